@@ -1,0 +1,81 @@
+"""Ownership of native objects: one base class for `with`, `close()`, finalisers and parents."""
+
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from pymiopen.errors import ClosedError
+
+_R = TypeVar("_R", bound="Resource")
+
+
+class _Claim:
+    """Holding one keeps a native object alive. The object is released when its last claim goes."""
+
+    __slots__ = ("__weakref__", "kept")
+
+    def __init__(self, kept: object) -> None:
+        self.kept = kept
+
+
+def _release(release: Callable[[int], object], pointer: int, kept: object) -> None:
+    # `kept` is an argument so that parents outlive this call, even when a garbage cycle holds them all.
+    try:
+        release(pointer)
+    except Exception as error:
+        warnings.warn(f"could not release a native object: {error}", RuntimeWarning, stacklevel=1)
+
+
+class Resource:
+    """A native pointer and its lifetime.
+
+    `release(pointer)` runs once, after this object and everything built on it are closed or collected.
+    Without `release` the pointer is borrowed. `parents` and `owner` stay alive as long as the pointer does.
+    """
+
+    _claim: _Claim | None = None
+
+    def __init__(
+        self,
+        pointer: int,
+        release: Callable[[int], object] | None = None,
+        parents: Iterable["Resource"] = (),
+        owner: object = None,
+    ) -> None:
+        kept = (owner, [parent._open_claim() for parent in parents])
+        self._pointer = pointer
+        self._claim = _Claim(kept)
+        if release is not None:
+            # At interpreter exit the runtime may be gone already, so the OS cleans up.
+            weakref.finalize(self._claim, _release, release, pointer, kept).atexit = False
+
+    def _open_claim(self) -> _Claim:
+        if self._claim is None:
+            raise ClosedError(f"this {type(self).__name__} is closed")
+        return self._claim
+
+    @property
+    def pointer(self) -> int:
+        """The native address, for calls that the wrappers do not make."""
+        if self._claim is None:
+            self._open_claim()
+        return self._pointer
+
+    @property
+    def closed(self) -> bool:
+        return self._claim is None
+
+    def close(self) -> None:
+        """Give the native object up. Closing twice is harmless, and objects built on this one stay usable."""
+        self._claim = None
+
+    def __enter__(self: _R) -> _R:
+        self._open_claim()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> str:
+        raise TypeError(f"a {type(self).__name__} owns native memory and cannot be copied or pickled")

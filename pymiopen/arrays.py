@@ -1,0 +1,210 @@
+"""Devices and the arrays that live on them."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import operator
+import platform
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from pymiopen._resource import Resource
+from pymiopen.errors import OutOfMemoryError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Like `np.dtype`, but it also knows the name "bfloat16"."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(dtype)
+
+
+class Stream(Resource):
+    """A device's work queue. Calls take its `pointer`; 0 is the default stream."""
+
+
+class Timer(ABC):
+    """Measures the device time of the work queued between `start` and `stop`."""
+
+    @abstractmethod
+    def start(self, stream: int) -> None: ...
+
+    @abstractmethod
+    def stop(self, stream: int) -> float:
+        """Wait for the work, and return its milliseconds."""
+
+
+class Device(ABC):
+    """Allocates, copies and times. There is one object for each physical device."""
+
+    index: int
+    name: str
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Resource:
+        """Uninitialised memory, aligned to at least 64 bytes."""
+
+    @abstractmethod
+    def upload(self, target: int, source: Array, stream: int = 0) -> None:
+        """Copy a contiguous host array to the device. The array may change as soon as this returns."""
+
+    @abstractmethod
+    def download(self, target: Array, source: int, stream: int = 0) -> None:
+        """Wait for the stream, and fill a contiguous host array."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int, stream: int = 0) -> None:
+        """Queue a copy within the device."""
+
+    @abstractmethod
+    def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
+        """Queue a memset."""
+
+    @abstractmethod
+    def synchronize(self, stream: int = 0) -> None: ...
+
+    @abstractmethod
+    def create_stream(self) -> Stream: ...
+
+    @abstractmethod
+    def create_timer(self) -> Timer: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.index}: {self.name}>"
+
+
+class DeviceArray(Resource):
+    """A contiguous array in one device's memory. A new one is uninitialised."""
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
+        self._describe(shape, dtype, device)
+        memory = device.allocate(self.nbytes)
+        super().__init__(memory.pointer, owner=memory)
+
+    def _describe(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
+        if not isinstance(device, Device):
+            raise TypeError(f"device must be a Device, such as handle.device or rnn.device, not {device!r}")
+        self.device = device
+        self.shape: Shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+        self.dtype = numpy_dtype(dtype)
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"shape {self.shape} has a negative size")
+        if self.dtype.hasobject:
+            raise TypeError("a DeviceArray cannot hold Python objects")
+        self.size = math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+    @classmethod
+    def from_numpy(cls, array: ArrayLike, device: Device, stream: int = 0) -> DeviceArray:
+        """A copy of a host array."""
+        source = np.asarray(array)
+        result = cls(source.shape, source.dtype, device)
+        result.write(source, stream)
+        return result
+
+    @classmethod
+    def zeros(cls, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> DeviceArray:
+        result = cls(shape, dtype, device)
+        device.fill(result.pointer, 0, result.nbytes)
+        device.synchronize()
+        return result
+
+    @classmethod
+    def borrow(cls, pointer: int, shape: Sequence[int], dtype: DTypeLike, device: Device, owner: object) -> DeviceArray:
+        """An array over memory that `owner` holds, such as another library's tensor. Nothing is copied or freed."""
+        result = cls.__new__(cls)
+        result._describe(shape, dtype, device)
+        Resource.__init__(result, pointer, parents=[owner] if isinstance(owner, Resource) else (), owner=owner)
+        return result
+
+    def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, byte_offset: int = 0) -> DeviceArray:
+        """Part of this array's memory, under another shape or type."""
+        dtype = self.dtype if dtype is None else dtype
+        result = self.borrow(self.pointer + byte_offset, shape, dtype, self.device, self)
+        if not 0 <= byte_offset <= self.nbytes - result.nbytes:
+            raise ValueError(f"{result.nbytes} bytes at offset {byte_offset} do not fit an array of {self.nbytes}")
+        return result
+
+    def write(self, array: Array, stream: int = 0) -> None:
+        """Overwrite the contents with a host array of the same shape and type."""
+        if array.dtype != self.dtype:
+            raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")
+        if array.shape != self.shape:
+            raise ValueError(f"cannot write shape {array.shape} to an array of shape {self.shape}")
+        self.device.upload(self.pointer, np.ascontiguousarray(array), stream)
+
+    def numpy(self, stream: int = 0) -> Array:
+        """Wait for the stream, and return a copy on the host."""
+        result = np.empty(self.shape, self.dtype)
+        self.device.download(result, self.pointer, stream)
+        return result
+
+    def __repr__(self) -> str:
+        return f"<{'closed ' * self.closed}DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+
+class _HostTimer(Timer):
+    def start(self, stream: int) -> None:
+        self._started = time.perf_counter()
+
+    def stop(self, stream: int) -> float:
+        return (time.perf_counter() - self._started) * 1e3
+
+
+class HostDevice(Device):
+    """The CPU and its memory. Every call is finished when it returns, so streams mean nothing here."""
+
+    index = 0
+
+    @cached_property
+    def name(self) -> str:  # type: ignore[override]
+        cpuinfo = Path("/proc/cpuinfo")
+        lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        return next(models, "") or f"{platform.machine()} CPU"
+
+    def allocate(self, nbytes: int) -> Resource:
+        try:
+            block = np.empty(nbytes + 64, np.uint8)
+        except (MemoryError, ValueError):
+            raise OutOfMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes on the host") from None
+        return Resource((block.ctypes.data + 63) & ~63, owner=block)
+
+    def upload(self, target: int, source: Array, stream: int = 0) -> None:
+        ctypes.memmove(target, source.ctypes.data, source.nbytes)
+
+    def download(self, target: Array, source: int, stream: int = 0) -> None:
+        ctypes.memmove(target.ctypes.data, source, target.nbytes)
+
+    def copy(self, target: int, source: int, nbytes: int, stream: int = 0) -> None:
+        ctypes.memmove(target, source, nbytes)
+
+    def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
+        ctypes.memset(target, byte, nbytes)
+
+    def synchronize(self, stream: int = 0) -> None:
+        pass
+
+    def create_stream(self) -> Stream:
+        return Stream(0)
+
+    def create_timer(self) -> Timer:
+        return _HostTimer()
+
+
+@cache
+def host_device() -> HostDevice:
+    return HostDevice()

@@ -1,0 +1,56 @@
+"""Choosing a back end, and preparing problems on it."""
+
+import importlib
+import os
+import warnings
+from functools import cache
+
+from pymiopen.backends._empty import EmptyPlan
+from pymiopen.backends._logged import LoggedPlan, logging_enabled
+from pymiopen.backends.base import Backend, Call, Plan
+from pymiopen.errors import BackendUnavailableError
+from pymiopen.problem import Problem, checked_int
+
+__all__ = ["NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
+
+# Each is a class in the module of its name, imported at first use.
+_CLASSES = {"miopen": "MIOpenBackend", "cudnn": "CudnnBackend", "cpu": "CpuBackend", "reference": "ReferenceBackend"}
+NAMES = tuple(_CLASSES)
+
+
+def requested_name(name: str | None = None) -> str:
+    """The back end that a request means: PYMIOPEN_BACKEND stands in for None and for "auto"."""
+    source = "the back end"
+    if name in (None, "auto"):
+        name, source = os.environ.get("PYMIOPEN_BACKEND") or "auto", "PYMIOPEN_BACKEND"
+    if name != "auto" and name not in _CLASSES:
+        raise ValueError(f"{source} must be one of auto, {', '.join(NAMES)}, not {name!r}")
+    return name
+
+
+@cache
+def _open(name: str, device: int) -> Backend:
+    backend: Backend = getattr(importlib.import_module(f"{__name__}.{name}"), _CLASSES[name])(device)
+    return backend
+
+
+def open_backend(name: str | None = None, device: int = 0) -> Backend:
+    """The named back end, or for "auto" the first usable of miopen, cudnn and cpu."""
+    name, device = requested_name(name), checked_int("device", device, 0)
+    if name != "auto":
+        return _open(name, device)
+    for candidate in ("miopen", "cudnn"):
+        try:
+            return _open(candidate, device)
+        except BackendUnavailableError as error:
+            if error.broken:
+                warnings.warn(f"passing over the {candidate} back end: {error}", RuntimeWarning, stacklevel=2)
+    return _open("cpu", device)
+
+
+def plan(backend: Backend, problem: Problem) -> Plan:
+    """Prepare a problem, with the command log if MIOPEN_ENABLE_LOGGING_CMD asks for it."""
+    if not problem.batch.rows:
+        return EmptyPlan(problem)
+    prepared = backend.build_plan(problem)
+    return LoggedPlan(prepared) if logging_enabled() and not backend.logs_commands else prepared

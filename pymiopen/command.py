@@ -1,0 +1,227 @@
+"""Driver commands as text: the flags, their parser, and the canonical and logged forms."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pymiopen.problem import INT_MAX, Batch, Layout, Network, Pass, Problem, checked_int
+
+_SUFFIXES = {"float32": "", "float16": "fp16", "bfloat16": "bfp16"}
+# name -> (whether it uses the sequence API, data type)
+OPERATIONS = {
+    f"{base}{suffix}": (base == "rnn_seq", dtype) for base in ("rnn", "rnn_seq") for dtype, suffix in _SUFFIXES.items()
+}
+_LONGEST_LIST = 2**24  # the canonical form writes lists out, so a few typed digits must not become gigabytes
+
+
+class Flag(NamedTuple):
+    letter: str
+    names: tuple[str, ...]  # where MIOpenDriver's two operations spell it differently, both take both
+    default: str | None
+    help: str
+
+
+_COMMON = (
+    Flag("W", ("in_h", "in_vec"), "32", "Input size: the width of x."),
+    Flag("H", ("hid_h",), "32", "Hidden size."),
+    Flag("l", ("num_layer",), "1", "Number of stacked layers."),
+    Flag("m", ("mode",), "tanh", "Cell: relu, tanh, lstm or gru."),
+    Flag("b", ("bias",), "0", "1 adds biases."),
+    Flag("r", ("bidirection",), "0", "1 runs each layer in both directions."),
+    Flag("p", ("inputmode",), "0", "1 skips the first layer's input matrices and adds x to each gate; needs W = H."),
+    Flag("c", ("fwdtype",), "0", "0 is training; 1 is inference, which has a forward pass only."),
+    Flag("F", ("forw",), "0", "Passes to time, as a sum: 1 forward, 2 backward data, 4 backward weights. 0 is all. "
+         "The passes they depend on run untimed."),
+    Flag("a", ("rnnalgo",), "0", "MIOpen's algorithm: 0 default, 1 fundamental, 2 rounded dynamic (LSTM only). "
+         "The other back ends choose their own."),
+    Flag("U", ("use_dropout",), "0", "1 turns on dropout between layers, at the rate -P."),
+    Flag("P", ("dropout",), "0", "Dropout rate, from 0 to 1."),
+    Flag("L", ("seed_low",), "0", "Low 32 bits of the dropout seed."),
+    Flag("M", ("seed_high",), "0", "High 32 bits of the dropout seed."),
+    Flag("V", ("verify",), "1", "1 compares every output with a float64 reference; 0 does not."),
+    Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget."),
+    Flag("o", ("dump_output",), "0", "1 writes MIOpenDriver's dump_*.bin files to the current folder."),
+    Flag("t", ("time",), "1", "Accepted because logs carry it. Timing is always on."),
+    Flag("w", ("wall",), "0", "Accepted, 0 to 3. Wall time is always reported."),
+    Flag("f", ("datatype",), "1", "Ignored, as in MIOpenDriver. The operation's name sets the type."),
+)  # fmt: skip
+_PER_STEP = (
+    Flag("n", ("batchsize", "batch_size"), "4", "Batch size, or one for each step, never rising: 4,3,1. "
+         "A short list repeats its last value, and a long one is cut."),
+    Flag("k", ("seq_len",), "1", "Number of time steps."),
+    Flag("q", ("use_padding",), "0", "0 packs x and y as [rows, width]; 1 pads them to [k, n, width]."),
+)  # fmt: skip
+_SEQUENCE = (
+    Flag("n", ("batch_size", "batchsize"), "4", "Number of sequences."),
+    Flag("k", ("seq_len",), "10", "Number of time steps: the most that a sequence can have."),
+    Flag("K", ("seq_len_array",), None, "Length of each sequence: 5,2,3. A short list repeats its last value. "
+         "Without it, every length is -k."),
+    Flag("I", ("io_layout",), "1", "Layout of x and y: 1 packed (lengths never rising), 2 [k, n, width], "
+         "3 [n, k, width]."),
+)  # fmt: skip
+FLAGS = {name: (_SEQUENCE if sequence else _PER_STEP) + _COMMON for name, (sequence, _) in OPERATIONS.items()}
+_LETTERS = {
+    name: {spelling: flag.letter for flag in flags for spelling in (f"-{flag.letter}", *(f"--{n}" for n in flag.names))}
+    for name, flags in FLAGS.items()
+}
+_DEFAULTS = {name: {flag.letter: flag.default for flag in flags if flag.default} for name, flags in FLAGS.items()}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+
+
+@dataclass(frozen=True)
+class Command:
+    """A parsed command: the problem, and the flags that only say how to run it."""
+
+    problem: Problem
+    verify: bool = True
+    iterations: int | None = None
+    dump: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+def _integer(letter: str, text: str, low: int, high: int = INT_MAX) -> int:
+    if not _INTEGER.fullmatch(text):
+        raise ValueError(f"-{letter} needs a whole number, not {text[:40]!r}")
+    return checked_int(f"-{letter}", int(text), low, high)
+
+
+def _integers(letter: str, text: str, low: int, high: int = INT_MAX) -> list[int]:
+    return [_integer(letter, item.strip(), low, high) for item in text.split(",")]
+
+
+def _check_list_size(letter: str, size: int) -> None:
+    if size > _LONGEST_LIST:
+        raise ValueError(f"-{letter} would list {size} values; the most is {_LONGEST_LIST}")
+
+
+def _per_step_batch(values: Mapping[str, str], steps: int, warnings: list[str]) -> Batch:
+    sizes = _integers("n", values["n"], 1)
+    if len(sizes) > steps:
+        warnings.append(f"-n lists {len(sizes)} batch sizes but -k is {steps}, so the list is cut to {steps}")
+    layout = Layout.PADDED if _integer("q", values["q"], 0, 1) else Layout.PACKED
+    batch = Batch.from_batch_sizes(sizes[:steps], steps, layout)
+    _check_list_size("n", 1 if batch.is_full else steps)
+    return batch
+
+
+def _sequence_batch(values: Mapping[str, str], steps: int) -> Batch:
+    size = _integer("n", values["n"], 1)
+    _check_list_size("K", size)
+    lengths = _integers("K", values["K"], 0, steps) if "K" in values else [steps]
+    if len(lengths) > size:
+        raise ValueError(f"-K lists {len(lengths)} lengths, but -n is {size}")
+    lengths += lengths[-1:] * (size - len(lengths))
+    return Batch.from_lengths(lengths, steps, Layout(_integer("I", values["I"], 1, 3)))
+
+
+def from_flags(operation: str, given: Mapping[str, str]) -> Command:
+    """The command for an operation and its flags' values, keyed by letter. Raises ValueError for a bad one."""
+    sequence_api, dtype = OPERATIONS[operation]
+    values = {**_DEFAULTS[operation], **given}
+
+    def number(letter: str, low: int, high: int = INT_MAX) -> int:
+        return _integer(letter, values[letter], low, high)
+
+    def switch(letter: str) -> bool:
+        return bool(number(letter, 0, 1))
+
+    try:
+        rate = float(values["P"])
+    except ValueError:
+        raise ValueError(f"-P needs a number, not {values['P'][:40]!r}") from None
+    if not 0 <= rate <= 1:
+        raise ValueError(f"-P must be between 0 and 1, not {rate}")
+    number("t", 0, 1), number("w", 0, 3), number("f", 0)  # checked, but they change nothing
+    warnings: list[str] = []
+    steps = number("k", 1)
+    network = Network(
+        mode=values["m"],
+        input_size=number("W", 1),
+        hidden_size=number("H", 1),
+        num_layers=number("l", 1),
+        bias=switch("b"),
+        bidirectional=switch("r"),
+        skip_input=switch("p"),
+        dropout=rate if switch("U") else 0.0,
+        dtype=dtype,
+    )
+    problem = Problem(
+        network,
+        _sequence_batch(values, steps) if sequence_api else _per_step_batch(values, steps, warnings),
+        sequence_api=sequence_api,
+        inference=switch("c"),
+        passes=Pass(number("F", 0, 7) or Pass.ALL),
+        algorithm=number("a", 0, 2),
+        dropout_seed=number("M", 0, 2**32 - 1) << 32 | number("L", 0, 2**32 - 1),
+    )
+    return Command(problem, switch("V"), number("i", 1) if "i" in values else None, switch("o"), tuple(warnings))
+
+
+def parse(command: str | Sequence[str]) -> Command:
+    """Parse `rnn -n 4 ...`, as text or as words. The last repeat of a flag wins."""
+    words = iter(command.split() if isinstance(command, str) else command)
+    operation = next(words, "")
+    if operation not in OPERATIONS:
+        raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}, not {operation[:40]!r}")
+    letters, given = _LETTERS[operation], {}
+    for word in words:
+        spelling, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
+        if spelling not in letters:
+            raise ValueError(f"{operation} has no flag {spelling[:40]!r}")
+        value = attached if equals else next(words, None)
+        if value is None or value in letters:
+            raise ValueError(f"{spelling} needs a value")
+        given[letters[spelling]] = value
+    return from_flags(operation, given)
+
+
+def _flag_values(problem: Problem) -> dict[str, object]:
+    net, batch = problem.network, problem.batch
+    values: dict[str, object] = {
+        "n": batch.size,
+        "W": net.input_size,
+        "H": net.hidden_size,
+        "l": net.num_layers,
+        "b": int(net.bias),
+        "m": net.mode,
+        "p": int(net.skip_input),
+        "r": int(net.bidirectional),
+        "k": batch.steps,
+        "a": problem.algorithm,
+        "c": int(problem.inference),
+        "F": int(problem.passes) % Pass.ALL,
+        "t": 1,
+        "w": 1,
+    }
+    if problem.sequence_api:
+        values |= {"K": ",".join(map(str, batch.lengths.tolist())), "I": int(batch.layout)}
+    else:
+        values["q"] = int(batch.layout is Layout.PADDED)
+        if not batch.is_full:
+            values["n"] = ",".join(map(str, batch.batch_sizes.tolist()))
+    if net.dropout:
+        seed = problem.dropout_seed
+        values |= {"U": 1, "P": f"{net.dropout:.6f}", "L": seed & 0xFFFFFFFF, "M": seed >> 32}
+    return values
+
+
+def _text(problem: Problem, values: Mapping[str, object], without: Iterable[str]) -> str:
+    order = "nWHlbmprkKaIcFtwUPLM" if problem.sequence_api else "nWHlbmprqkcFtwaUPLM"
+    shown = values.keys() - set(without)
+    operation = ("rnn_seq" if problem.sequence_api else "rnn") + _SUFFIXES[problem.network.dtype]
+    return " ".join([operation, *(f"-{letter} {values[letter]}" for letter in order if letter in shown)])
+
+
+def canonical(problem: Problem) -> str:
+    """The one way to write a problem. Parsing it gives the problem back."""
+    values = _flag_values(problem)
+    return _text(problem, values, (letter for letter in ("F" if problem.sequence_api else "qFa") if not values[letter]))
+
+
+def logged(problem: Problem, step: Pass, dropout_seed: int) -> str:
+    """The command that MIOpen logs for one pass. It leaves the algorithm out, or gives it as 0 or 1."""
+    values = _flag_values(dataclasses.replace(problem, passes=step, dropout_seed=dropout_seed))
+    values["a"] = min(problem.algorithm, 1)
+    return _text(problem, values, ("" if problem.sequence_api else "a") + ("" if step is Pass.FORWARD else "c"))
