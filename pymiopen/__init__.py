@@ -1,3 +1,58 @@
-"""MIOpen's RNN API from Python, with the same calls on a CPU and on NVIDIA GPUs."""
+"""MIOpen's RNN API from Python, with the same calls on a CPU and on NVIDIA GPUs.
 
-__version__ = "0.1.0"
+The names in `__all__`, and the declarations in `pymiopen._capi`, are the public interface. The submodules are not.
+"""
+
+from pymiopen._version import __version__
+from pymiopen.arrays import Device, DeviceArray, Stream
+from pymiopen.driver.record import Record, Timing
+from pymiopen.driver.run import Result, run
+from pymiopen.errors import (
+    BackendUnavailableError,
+    ClosedError,
+    DeviceError,
+    OutOfMemoryError,
+    PymiopenError,
+    UnsupportedError,
+)
+from pymiopen.native.dropout import DropoutDescriptor
+from pymiopen.native.handle import Handle
+from pymiopen.native.library import load_library
+from pymiopen.native.passes import SequencePasses, StepPasses
+from pymiopen.native.rnn_descriptor import RNNDescriptor
+from pymiopen.native.status import AllocFailedError, BadParmError, MIOpenError, NotSupportedError
+from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor
+from pymiopen.problem import Layout
+from pymiopen.rnn import RNN, Tape
+
+__all__ = [
+    "RNN",
+    "AllocFailedError",
+    "BackendUnavailableError",
+    "BadParmError",
+    "ClosedError",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "DropoutDescriptor",
+    "Handle",
+    "Layout",
+    "MIOpenError",
+    "NotSupportedError",
+    "OutOfMemoryError",
+    "PymiopenError",
+    "RNNDescriptor",
+    "Record",
+    "Result",
+    "SeqTensorDescriptor",
+    "SequencePasses",
+    "StepPasses",
+    "Stream",
+    "Tape",
+    "TensorDescriptor",
+    "Timing",
+    "UnsupportedError",
+    "__version__",
+    "load_library",
+    "run",
+]

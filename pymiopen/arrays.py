@@ -28,12 +28,20 @@ def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     if isinstance(dtype, str) and dtype == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype = ml_dtypes.bfloat16
     return np.dtype(dtype)
 
 
 class Stream(Resource):
     """A device's work queue. Calls take its `pointer`; 0 is the default stream."""
+
+
+def stream_pointer(stream: Stream | int | None) -> int:
+    if isinstance(stream, Stream):
+        return stream.pointer
+    if stream is not None and (type(stream) is not int or stream < 0):
+        raise TypeError(f"stream must be a Stream, a stream's address or None, not {stream!r}")
+    return stream or 0
 
 
 class Timer(ABC):

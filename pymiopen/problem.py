@@ -23,6 +23,7 @@ def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int
     """`value` as a plain int, or an error that names it."""
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
+    value = int(value)
     if not low <= value <= high:
         bound = f"at least {low}" if value < low and high >= INT_MAX else f"between {low} and {high}"
         raise ValueError(f"{name} must be {bound}, not {value}")
@@ -223,6 +224,11 @@ class Batch:
         sequence = self.order[rank]
         index: Array = step * self.size + sequence if self.layout is Layout.PADDED else sequence * self.steps + step
         return index
+
+    def pack(self, array: Array) -> Array:
+        """A copy of an array in this layout, as packed rows."""
+        packed: Array = array.reshape(-1, array.shape[-1])[self.row_index]
+        return packed
 
     def shape(self, width: int) -> Shape:
         if self.layout is Layout.PACKED:

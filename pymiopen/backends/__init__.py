@@ -11,11 +11,12 @@ from pymiopen.backends.base import Backend, Call, Plan
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.problem import Problem, checked_int
 
-__all__ = ["NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
+__all__ = ["AUTO", "NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
 
 # Each is a class in the module of its name, imported at first use.
 _CLASSES = {"miopen": "MIOpenBackend", "cudnn": "CudnnBackend", "cpu": "CpuBackend", "reference": "ReferenceBackend"}
 NAMES = tuple(_CLASSES)
+AUTO = ("miopen", "cudnn", "cpu")  # in order of preference
 
 
 def requested_name(name: str | None = None) -> str:
@@ -39,13 +40,13 @@ def open_backend(name: str | None = None, device: int = 0) -> Backend:
     name, device = requested_name(name), checked_int("device", device, 0)
     if name != "auto":
         return _open(name, device)
-    for candidate in ("miopen", "cudnn"):
+    for candidate in AUTO[:-1]:
         try:
             return _open(candidate, device)
         except BackendUnavailableError as error:
             if error.broken:
                 warnings.warn(f"passing over the {candidate} back end: {error}", RuntimeWarning, stacklevel=2)
-    return _open("cpu", device)
+    return _open(AUTO[-1], device)
 
 
 def plan(backend: Backend, problem: Problem) -> Plan:

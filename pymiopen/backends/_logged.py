@@ -45,5 +45,5 @@ class LoggedPlan(Plan):
     def dropout_masks(self, call: Call) -> Array | None:
         return self._inner.dropout_masks(call)
 
-    def inner_outputs(self, call: Call) -> Array | None:
-        return self._inner.inner_outputs(call)
+    def layer_outputs(self, call: Call) -> Array | None:
+        return self._inner.layer_outputs(call)

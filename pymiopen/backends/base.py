@@ -68,15 +68,15 @@ class Plan(ABC):
     def backward_weights(self, call: Call) -> None:
         """Write `dw`, in MIOpen's flat layout."""
 
-    # Verification reads these two after a training forward and before backward_data. Both have the shape
-    # [layers - 1, rows, directions * H], with rows in packed order (Batch.row_index), or are None if unreadable.
+    # Verification reads these two after a training forward and before backward_data. Both hold one
+    # [rows, directions * H] array a layer, with rows in packed order (Batch.row_index), or are None if unreadable.
 
     def dropout_masks(self, call: Call) -> Array | None:
-        """True where dropout kept a value."""
+        """True where dropout kept a value, for each layer but the last."""
         return None
 
-    def inner_outputs(self, call: Call) -> Array | None:
-        """A ReLU network's outputs below the last layer, before dropout. They tell which way each near-tie fell."""
+    def layer_outputs(self, call: Call) -> Array | None:
+        """The output of each layer of a ReLU network, before dropout. It tells which way each near-tie fell."""
         return None
 
 

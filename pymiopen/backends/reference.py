@@ -97,7 +97,7 @@ class Evaluation:
     def __init__(self, problem: Problem, w: Array, masks: Array | None = None, relu: ReluRule | None = None) -> None:
         self._problem, self._net, self._masks = problem, problem.network, masks
         self._relu: ReluRule = relu or (lambda layer, rows, columns, z: z > 0)
-        self._order, self._row_index = problem.batch.order, problem.batch.row_index
+        self._order = problem.batch.order
         self._weights = self._by_block(w.astype(np.float64))
         self._sweeps: dict[tuple[int, int], _Sweep] = {}
 
@@ -105,11 +105,11 @@ class Evaluation:
         return {(block.kind, block.layer, block.direction): block.of(flat) for block in blocks(self._net)}
 
     def _pack(self, array: Array) -> Array:
-        return array.reshape(-1, array.shape[-1])[self._row_index].astype(np.float64)
+        return self._problem.batch.pack(array).astype(np.float64)
 
     def _unpack(self, rows: Array) -> Array:
         result = np.zeros(self._problem.batch.shape(rows.shape[1]))
-        result.reshape(-1, rows.shape[1])[self._row_index] = rows
+        result.reshape(-1, rows.shape[1])[self._problem.batch.row_index] = rows
         return result
 
     def _sorted_state(self, state: Array | None) -> Array:

@@ -1,0 +1,1 @@
+"""Running driver commands: one run, its verification, and the replay of logs."""

@@ -1,0 +1,38 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Sequence
+
+from pymiopen.driver.run import Result
+
+
+def number(value: float) -> str:
+    """About four digits, never in exponent form."""
+    return f"{value:.{4 if value < 1 else 3 if value < 10 else 2 if value < 100 else 1}f}"
+
+
+def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """Columns as wide as their cells. `align` has a < or > for each."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip() for row in rows]
+
+
+def result_text(result: Result) -> str:
+    """Everything but the canonical command, which is printed before the run starts."""
+    record = result.record
+    lines = [
+        f"back end: {record.backend}{f' ({record.engine})' if record.engine else ''}",
+        f"device:   {record.device}",
+    ]
+    if record.passes:
+        rows = [("pass", "device ms", "min ms", "wall ms", "first ms", "GFLOP/s", "calls")]
+        for name, t in record.passes.items():
+            times = number(t.median_ms), number(t.min_ms), number(t.wall_ms), number(t.first_ms)
+            rows.append((name, *times, number(t.gflops), str(t.calls)))
+        lines += ["", *table(rows, "<>>>>>>")]
+    if record.errors:
+        checks = [("tensor", "error", "tolerance", "")]
+        for name, error in record.errors.items():
+            mark = "FAILED" if name in result.faults else ""
+            checks.append((name, f"{error:.1e}", f"{record.tolerance:.0e}", mark))
+        lines += ["", *table(checks, "<>><")]
+    return "\n".join([*lines, "", f"status: {record.status}{f': {record.message}' if record.message else ''}"])

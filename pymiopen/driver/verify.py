@@ -1,0 +1,160 @@
+"""Comparing a back end's outputs with the float64 reference."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pymiopen.arrays import Array
+from pymiopen.backends.reference import Evaluation, ReluRule
+from pymiopen.layout import blocks
+from pymiopen.problem import Pass, Problem
+
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
+_ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+_SMALLEST_NORMAL = {"float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**-126}
+_ROW_FACTOR = 4  # the worst of many rows strays further than their mean
+_SENSITIVITY_FACTOR = 8  # a back end rounds at every step; the probe rounds the weights once
+
+
+@dataclass
+class Observation:
+    """What one run of the passes gave. `masks` and `layers` come from the plan's two inspection methods."""
+
+    outputs: dict[str, Array]
+    masks: Array | None = None
+    layers: Array | None = None
+
+
+@dataclass
+class Verdict:
+    status: str  # ok, mismatch or unverified
+    errors: dict[str, float] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed, why
+    message: str = ""
+
+
+def evaluate(
+    problem: Problem, inputs: Mapping[str, Array], masks: Array | None = None, relu: ReluRule | None = None
+) -> dict[str, Array]:
+    """The reference's outputs for the passes that the problem needs."""
+    evaluation = Evaluation(problem, inputs["w"], masks, relu)
+    with np.errstate(all="ignore"):
+        outputs = evaluation.forward(inputs["x"], inputs.get("hx"), inputs.get("cx"))
+        if Pass.BACKWARD_DATA in problem.needed_passes:
+            outputs |= evaluation.backward_data(inputs["dy"], inputs.get("dhy"), inputs.get("dcy"))
+        if Pass.BACKWARD_WEIGHTS in problem.needed_passes:
+            outputs |= evaluation.backward_weights()
+    return outputs
+
+
+def _relu_rule(problem: Problem, seen: Observation, flip_unseen: bool) -> ReluRule | None:
+    """ReLU's derivative jumps at zero, so a tie that rounding broke the other way changes whole gradient rows.
+
+    Within the tolerance of zero, and only there, the reference follows the back end. Where the back end's choice
+    cannot be seen, `flip_unseen` takes the opposite one, to learn how much it matters.
+    """
+    net = problem.network
+    if net.mode != "relu" or problem.passes is Pass.FORWARD:
+        return None
+    outputs = {net.num_layers - 1: problem.batch.pack(seen.outputs["y"])}
+    outputs |= dict(enumerate(() if seen.layers is None else seen.layers))
+    typical = [0.0] * net.num_layers
+
+    def rule(layer: int, rows: slice, columns: slice, z: Array) -> Array:
+        typical[layer] = max(typical[layer], float(np.sqrt(np.mean(z * z))))
+        if layer in outputs:
+            return np.where(abs(z) <= TOLERANCES[net.dtype] * typical[layer], outputs[layer][rows, columns] > 0, z > 0)
+        tied = abs(z) <= max(4 * _ROUNDING[net.dtype], 4e-6) * typical[layer]
+        is_open: Array = (z > 0) ^ (tied & flip_unseen)
+        return is_open
+
+    return rule
+
+
+def _parts(problem: Problem, name: str, array: Array) -> Iterator[tuple[str, Array]]:
+    """A tensor as matrices of like rows. Each block of `dw` stands alone, so that large ones hide no small one."""
+    if name != "dw":
+        yield name, array.reshape(-1, array.shape[-1])
+        return
+    for block in blocks(problem.network):
+        yield (
+            f"dw ({block.name})",
+            block.of(array).reshape(-1, block.shape[1] if block.shape[1:] else problem.network.hidden_size),
+        )
+
+
+def _squares(rows: Array) -> Array:
+    squares: Array = np.einsum("ij,ij->i", rows, rows)
+    return squares
+
+
+def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: Array | None) -> tuple[float, str]:
+    """The relative L2 error, and what is wrong, if anything. `shaken` excuses what rounding alone can cause."""
+    tolerance, floor = TOLERANCES[problem.network.dtype], _SMALLEST_NORMAL[problem.network.dtype] ** 2
+    difference = got.astype(np.float64)
+    if count := np.count_nonzero(~np.isfinite(difference)):
+        return float("inf"), f"{name} has NaN or infinity in {count} of its {got.size} values"
+    if not np.isfinite(expected).all():
+        return float("inf"), f"the reference's {name} has NaN or infinite values, and the back end's has none"
+    if not got.size:
+        return 0.0, ""
+    difference -= expected
+    excuse = np.broadcast_to(0.0, got.shape) if shaken is None else _SENSITIVITY_FACTOR * (shaken - expected)
+    mean_square = max(float(np.vdot(expected, expected)) / expected.size, floor)
+    error = float(np.sqrt(np.vdot(difference, difference) / expected.size / mean_square))
+    excused = 0.0 if shaken is None else float(np.sqrt(np.vdot(excuse, excuse) / expected.size / mean_square))
+    if not error <= max(tolerance, excused):
+        return error, f"{name} is off by {error:.1e}"
+    for (label, wrong), (_, right), (_, allowed) in zip(
+        *(_parts(problem, name, a) for a in (difference, expected, excuse)), strict=True
+    ):
+        sizes = _squares(right)
+        # A row is measured against its own size, or its part's typical row if that is larger. A part of a few values
+        # may cancel to nearly nothing by chance, so the whole tensor has the weight of four more.
+        typical = max((sizes.sum() + 4 * mean_square) / (right.size + 4), floor) * right.shape[1]
+        sizes = np.maximum(sizes, typical)
+        row_errors = np.sqrt(_squares(wrong) / sizes)
+        bad = np.flatnonzero(~(row_errors <= np.maximum(_ROW_FACTOR * tolerance, np.sqrt(_squares(allowed) / sizes))))
+        if bad.size:
+            worst = bad[np.argmax(row_errors[bad])]
+            return (
+                error,
+                f"row {worst} of {label} is off by {row_errors[worst]:.1e} ({bad.size} of {len(right)} rows are bad)",
+            )
+    return error, ""
+
+
+def _compare_all(
+    problem: Problem, got: Mapping[str, Array], expected: Mapping[str, Array], shaken: Mapping[str, Array]
+) -> Verdict:
+    verdict = Verdict("ok")
+    with np.errstate(all="ignore"):
+        for name in expected:
+            verdict.errors[name], fault = _compare(problem, name, got[name], expected[name], shaken.get(name))
+            if fault:
+                verdict.status, verdict.faults[name] = "mismatch", fault
+    verdict.message = "; ".join(verdict.faults.values())
+    return verdict
+
+
+def verify(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> Verdict:
+    """Check every output of the problem's passes, at full size."""
+    if problem.drops and seen.masks is None:
+        # Without the mask there is no reference, but a NaN is wrong under any mask.
+        verdict = _compare_all(problem, seen.outputs, {n: a.astype(np.float64) for n, a in seen.outputs.items()}, {})
+        if verdict.faults:
+            return Verdict("mismatch", faults=verdict.faults, message=verdict.message)
+        return Verdict("unverified", message="this back end's dropout mask cannot be read")
+    expected = evaluate(problem, inputs, seen.masks, _relu_rule(problem, seen, flip_unseen=False))
+    verdict = _compare_all(problem, seen.outputs, expected, {})
+    if verdict.status == "ok" or not np.isfinite(list(verdict.errors.values())).all():
+        return verdict
+    # Before blaming the back end, ask whether any back end could do better: move each weight by one rounding error.
+    nudges = np.random.default_rng(0).choice([-1.0, 1.0], inputs["w"].shape) * _ROUNDING[problem.network.dtype]
+    nudged = {**inputs, "w": inputs["w"].astype(np.float64) * (1 + nudges)}
+    shaken = evaluate(problem, nudged, seen.masks, _relu_rule(problem, seen, flip_unseen=True))
+    if _compare_all(problem, seen.outputs, expected, shaken).faults:
+        return verdict
+    message = f"{verdict.message}; but on this data rounding alone can do that, so the comparison proves nothing"
+    return Verdict("unverified", verdict.errors, message=message)

@@ -1,0 +1,1 @@
+"""libMIOpen and HIP as Python objects, one to one with the C API."""

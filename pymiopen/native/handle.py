@@ -1,0 +1,59 @@
+"""miopenHandle_t."""
+
+import ctypes
+
+from pymiopen._resource import Resource
+from pymiopen.arrays import Stream, stream_pointer
+from pymiopen.native.hip import hip_device
+from pymiopen.native.library import load_library
+from pymiopen.problem import checked_int
+
+
+class Handle(Resource):
+    """MIOpen on one device and stream. One thread uses a handle at a time."""
+
+    def __init__(self, device: int = 0, stream: Stream | int | None = None) -> None:
+        self._library = library = load_library()
+        self.device = hip_device(checked_int("device", device, 0))
+        self.device.activate()
+        self._stream = stream_pointer(stream)
+        self._stream_claims = claims = _claims_on(stream)
+        pointer = ctypes.c_void_p()
+        library.miopenCreateWithStream(pointer, self._stream)
+
+        def release(handle: int) -> None:
+            library.miopenDestroy(handle)
+            claims.clear()
+
+        super().__init__(pointer.value or 0, release)
+
+    @property
+    def stream(self) -> int:
+        """The stream that calls are queued on. Assign a Stream, a raw pointer, or None for the default."""
+        stream = ctypes.c_void_p()
+        self._library.miopenGetStream(self.pointer, stream)
+        return stream.value or 0
+
+    @stream.setter
+    def stream(self, stream: Stream | int | None) -> None:
+        self.device.activate()
+        self._library.miopenSetStream(self.pointer, stream_pointer(stream))
+        self._stream, self._stream_claims[:] = stream_pointer(stream), _claims_on(stream)
+
+    def synchronize(self) -> None:
+        self.device.synchronize(self.stream)
+
+    def enable_profiling(self, enable: bool = True) -> None:
+        """Have MIOpen time each call, and wait for it, so that `kernel_time` can be read."""
+        self._library.miopenEnableProfiling(self.pointer, enable)
+
+    @property
+    def kernel_time(self) -> float:
+        """The milliseconds of the last call made with profiling on."""
+        milliseconds = ctypes.c_float()
+        self._library.miopenGetKernelTime(self.pointer, milliseconds)
+        return milliseconds.value
+
+
+def _claims_on(stream: Stream | int | None) -> list[Resource]:
+    return [Resource(0, parents=[stream])] if isinstance(stream, Stream) else []

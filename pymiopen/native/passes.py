@@ -1,0 +1,342 @@
+"""MIOpen's RNN passes, through its per-step calls and its sequence-tensor calls."""
+
+import ctypes
+import math
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from pymiopen import _capi
+from pymiopen._resource import Resource
+from pymiopen._states import empty_state_spans, pass_through
+from pymiopen.arrays import Array, DeviceArray
+from pymiopen.errors import UnsupportedError
+from pymiopen.native.handle import Handle
+from pymiopen.native.rnn_descriptor import RNNDescriptor
+from pymiopen.native.status import BadParmError, NotSupportedError
+from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor, array_pointer, pointer_of
+from pymiopen.problem import Batch, Layout, Problem
+
+_Optional = DeviceArray | None
+
+
+class Reserve(DeviceArray):
+    """What a training forward keeps for the backward passes. Get one from `new_reserve`."""
+
+    _passes: object = None  # the token of the passes that made it
+    _filled = False  # by a forward pass that no backward pass has used yet
+
+
+class _Passes(Resource, ABC):
+    """The checks and repairs that both families of calls need. Descriptors and the workspace are made once.
+
+    Arrays are checked for type, device and element count. An absent input state means zeros, an absent output state
+    is not computed, and padding in `y` and `dx` becomes zero. Calls are queued on the handle's stream.
+    """
+
+    workspace_size: int
+    reserve_size: int
+
+    def __init__(self, handle: Handle, rnn: RNNDescriptor, problem: Problem, owned: list[Resource]) -> None:
+        """Subclasses call this once they know both sizes. `owned` is what they built, and is closed here."""
+        net, shapes = rnn.network, problem.shapes
+        self.problem, self._handle, self._rnn, self._device = problem, handle, rnn, handle.device
+        self._dtype, self._is_lstm = net.numpy_dtype, net.mode == "lstm"
+        self._x_size, self._y_size, self._w_size, self._state_size = (
+            math.prod(shapes[n]) for n in ("x", "y", "w", "hx")
+        )
+        self._empty_spans = empty_state_spans(problem)
+        self._dropout = rnn._dropout if net.dropout else None
+        self._token = object()
+        self._awaiting_weights: weakref.ref[Reserve] | None = None  # whose gradients are in the workspace
+        with ExitStack() as stack:
+            for resource in owned:
+                stack.enter_context(resource)
+            state = stack.enter_context(TensorDescriptor(shapes["hx"], net.dtype))
+            workspace = stack.enter_context(DeviceArray(self.workspace_size, "uint8", self._device))
+            # A null hx is not a zero hx: MIOpen would leave the recurrent bias out of the first step.
+            zeros = stack.enter_context(DeviceArray.zeros(shapes["hx"], net.dtype, self._device))
+            self._state, self._zeros = state.pointer, zeros.pointer
+            self._head, self._workspace = (handle.pointer, rnn.pointer), (workspace.pointer, self.workspace_size)
+            super().__init__(0, parents=[handle, rnn, state, workspace, zeros, *owned])
+
+    def new_reserve(self) -> Reserve:
+        self._open_claim()
+        reserve = Reserve(self.reserve_size, "uint8", self._device)
+        reserve._passes = self._token
+        return reserve
+
+    def _begin(self) -> None:
+        self._open_claim()
+        self._device.activate()
+        self._awaiting_weights = None
+
+    def _states(self, h_name: str, h: _Optional, c_name: str, c: _Optional, absent: int) -> tuple[int, int]:
+        size, dtype, device = self._state_size, self._dtype, self._device
+        h_pointer = absent if h is None else array_pointer(h_name, h, size, dtype, device)
+        if c is None:
+            return h_pointer, absent if self._is_lstm else 0
+        if not self._is_lstm:
+            raise ValueError(f"only an LSTM has {c_name}")
+        return h_pointer, array_pointer(c_name, c, size, dtype, device)
+
+    def _reserve_pointer(self, reserve: Reserve) -> int:
+        if not isinstance(reserve, Reserve) or reserve._passes is not self._token:
+            raise ValueError("reserve must come from this object's new_reserve()")
+        return reserve.pointer
+
+    def _pass_empty_through(self, h: _Optional, new_h: _Optional, c: _Optional, new_c: _Optional) -> None:
+        pass_through(self._empty_spans, h, new_h, self._handle._stream)
+        pass_through(self._empty_spans, c, new_c, self._handle._stream)
+
+    def forward(
+        self,
+        x: DeviceArray,
+        w: DeviceArray,
+        y: DeviceArray,
+        hx: _Optional = None,
+        cx: _Optional = None,
+        hy: _Optional = None,
+        cy: _Optional = None,
+        reserve: Reserve | None = None,
+        seed: int | None = None,
+    ) -> None:
+        """A training forward pass if given a `reserve`, else inference. Without `seed`, dropout takes a new one."""
+        self._begin()
+        dtype, device = self._dtype, self._device
+        pointers = (
+            array_pointer("x", x, self._x_size, dtype, device),
+            array_pointer("w", w, self._w_size, dtype, device),
+            array_pointer("y", y, self._y_size, dtype, device),
+            *self._states("hx", hx, "cx", cx, self._zeros),
+            *self._states("hy", hy, "cy", cy, 0),
+            0 if reserve is None else self._reserve_pointer(reserve),
+        )
+        if self._dropout is not None:
+            self._dropout._use_seed(seed, drawing=reserve is not None and self._rnn.network.num_layers > 1)
+        try:
+            self._forward(*pointers)
+        except (BadParmError, NotSupportedError) as error:
+            raise self._rnn._explained(error) from None
+        if reserve is not None:
+            reserve._filled = True
+        if self._empty_spans:
+            self._pass_empty_through(hx, hy, cx, cy)
+
+    def backward_data(
+        self,
+        y: DeviceArray,
+        dy: DeviceArray,
+        w: DeviceArray,
+        dx: DeviceArray,
+        reserve: Reserve,
+        hx: _Optional = None,
+        cx: _Optional = None,
+        dhy: _Optional = None,
+        dcy: _Optional = None,
+        dhx: _Optional = None,
+        dcx: _Optional = None,
+    ) -> None:
+        """Once for each training forward: MIOpen overwrites the reserve, so a repeat would give wrong gradients."""
+        self._begin()
+        dtype, device = self._dtype, self._device
+        pointers = (
+            array_pointer("y", y, self._y_size, dtype, device),
+            array_pointer("dy", dy, self._y_size, dtype, device),
+            array_pointer("w", w, self._w_size, dtype, device),
+            array_pointer("dx", dx, self._x_size, dtype, device),
+            *self._states("hx", hx, "cx", cx, self._zeros),
+            *self._states("dhy", dhy, "dcy", dcy, self._zeros),
+            *self._states("dhx", dhx, "dcx", dcx, 0),
+            self._reserve_pointer(reserve),
+        )
+        if not reserve._filled:
+            raise ValueError("backward_data needs a training forward with this reserve before each call")
+        reserve._filled = False
+        self._backward_data(*pointers)
+        self._awaiting_weights = weakref.ref(reserve)
+        if self._empty_spans:
+            self._pass_empty_through(dhy, dhx, dcy, dcx)
+
+    def backward_weights(
+        self, x: DeviceArray, y: DeviceArray, dw: DeviceArray, reserve: Reserve, hx: _Optional = None
+    ) -> None:
+        """Overwrite `dw`. It must directly follow `backward_data`, whose workspace it reads and may overwrite."""
+        dtype, device, expected = self._dtype, self._device, self._awaiting_weights
+        pointers = (
+            array_pointer("x", x, self._x_size, dtype, device),
+            array_pointer("y", y, self._y_size, dtype, device),
+            array_pointer("dw", dw, self._w_size, dtype, device),
+            self._zeros if hx is None else array_pointer("hx", hx, self._state_size, dtype, device),
+            self._reserve_pointer(reserve),
+        )
+        self._begin()
+        if expected is None or expected() is not reserve:
+            raise ValueError("backward_weights must directly follow backward_data with this reserve, once")
+        self._backward_weights(*pointers)
+
+    def _read(self, reserve: Reserve, shape: tuple[int, ...], dtype: Any, byte_offset: int) -> Array:
+        self._reserve_pointer(reserve)
+        if not reserve._filled:
+            raise ValueError("the reserve can be read only between a training forward and backward_data")
+        return reserve.view(shape, dtype, byte_offset).numpy(self._handle._stream)
+
+    def dropout_masks(self, reserve: Reserve) -> Array:
+        """What a training forward kept, as bytes `[layers - 1, rows, directions * H]` with rows in packed order."""
+        net, batch = self._rnn.network, self.problem.batch
+        if not net.dropout:
+            raise ValueError("this RNN has no dropout")
+        shape = (net.num_layers - 1, batch.rows, net.output_size)
+        end = self.reserve_size * batch.rows // self._reserved_rows
+        return self._read(reserve, shape, "uint8", end - math.prod(shape))
+
+    def layer_outputs(self, reserve: Reserve) -> Array:
+        """Each layer's output in a ReLU or tanh RNN, as `[layers, rows, directions * H]` with rows in packed order."""
+        net = self._rnn.network
+        if net.gates > 1:
+            raise ValueError(f"layer outputs can be read for relu and tanh, not for {net.mode}")
+        shape = (net.num_layers, self.problem.batch.rows, net.output_size)
+        return self._read(reserve, shape, self._dtype, math.prod(shape) * self._dtype.itemsize)
+
+    @property
+    def _reserved_rows(self) -> int:
+        """The number of rows that MIOpen sized the reserve for."""
+        return self.problem.batch.rows
+
+    @abstractmethod
+    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None: ...
+
+    @abstractmethod
+    def _backward_data(
+        self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
+    ) -> None: ...
+
+    @abstractmethod
+    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None: ...
+
+
+def _check_arguments(handle: Handle, rnn: RNNDescriptor) -> None:
+    pointer_of("handle", handle, Handle)
+    pointer_of("rnn", rnn, RNNDescriptor)
+    if rnn._dropout is not None and rnn._dropout._handle.device is not handle.device:
+        raise ValueError(f"the RNN's dropout states are on {rnn._dropout._handle.device}, not on {handle.device}")
+
+
+def _check_input(rnn: RNNDescriptor, width: int, dtype: Any) -> None:
+    if dtype != rnn.network.numpy_dtype:
+        raise TypeError(f"the input is described as {dtype}, but the RNN is {rnn.network.dtype}")
+    if width != rnn.network.input_size:
+        raise ValueError(f"the input is described as {width} wide, but the RNN takes {rnn.network.input_size}")
+
+
+class StepPasses(_Passes):
+    """The passes that take one `[batch size, W]` descriptor for each step, as the `rnn` command does."""
+
+    def __init__(self, handle: Handle, rnn: RNNDescriptor, x_descs: Sequence[TensorDescriptor]) -> None:
+        _check_arguments(handle, rnn)
+        net, self._library, size_of = rnn.network, rnn._library, {}
+        for desc in dict.fromkeys(x_descs):
+            pointer_of("each of x_descs", desc, TensorDescriptor)
+            if len(desc.shape) != 2 or desc.strides != (desc.shape[1], 1):
+                raise ValueError(f"each of x_descs must be a packed [batch size, W] matrix, not {desc.shape}")
+            _check_input(rnn, desc.shape[1], desc.dtype)
+            size_of[desc] = desc.shape[0]
+        sizes, steps = [size_of[desc] for desc in x_descs], len(x_descs)
+        batch = Batch.from_batch_sizes(sizes, steps, Layout.PADDED if rnn._padded else Layout.PACKED)
+        y_descs = {size: TensorDescriptor((size, net.output_size), net.dtype) for size in set(sizes)}
+        w_desc = rnn.params_descriptor(handle)
+        self._steps, self._w_desc = steps, w_desc.pointer
+        self._x = (ctypes.c_void_p * steps)(*(desc.pointer for desc in x_descs))
+        self._y = (ctypes.c_void_p * steps)(*(y_descs[size].pointer for size in sizes))
+        self._clears_padding = rnn._padded and not batch.is_full  # these calls have no padding marker
+        head = handle.pointer, rnn.pointer, steps
+        self.workspace_size = self._library.size("miopenGetRNNWorkspaceSize", *head, self._x)
+        self.reserve_size = self._library.size("miopenGetRNNTrainingReserveSize", *head, self._x)
+        self.input_nbytes = self._library.size("miopenGetRNNInputTensorSize", *head, self._x)
+        self.state_nbytes = self._library.size("miopenGetRNNHiddenTensorSize", *head, self._x)
+        super().__init__(handle, rnn, Problem(net, batch), [w_desc, *y_descs.values(), Resource(0, parents=size_of)])
+
+    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None:
+        if self._clears_padding:
+            self._device.fill(y, 0, self._y_size * self._dtype.itemsize, self._handle._stream)
+        state = self._state
+        arguments = (
+            *self._head, self._steps, self._x, x, state, hx, state, cx, self._w_desc, w,
+            self._y, y, state, hy, state, cy, *self._workspace,
+        )  # fmt: skip
+        if reserve:
+            self._library.miopenRNNForwardTraining(*arguments, reserve, self.reserve_size)
+        else:
+            self._library.miopenRNNForwardInference(*arguments)
+
+    def _backward_data(
+        self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
+    ) -> None:
+        if self._clears_padding:
+            self._device.fill(dx, 0, self._x_size * self._dtype.itemsize, self._handle._stream)
+        state = self._state
+        self._library.miopenRNNBackwardData(
+            *self._head, self._steps, self._y, y, self._y, dy, state, dhy, state, dcy, self._w_desc, w,
+            state, hx, state, cx, self._x, dx, state, dhx, state, dcx, *self._workspace, reserve, self.reserve_size,
+        )  # fmt: skip
+
+    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None:
+        self._library.miopenRNNBackwardWeights(
+            *self._head, self._steps, self._x, x, self._state, hx, self._y, y, self._w_desc, dw,
+            *self._workspace, reserve, self.reserve_size,
+        )  # fmt: skip
+
+
+class SequencePasses(_Passes):
+    """The passes that take a sequence tensor, as the `rnn_seq` command does. `y` has the layout of `x`."""
+
+    def __init__(self, handle: Handle, rnn: RNNDescriptor, x_desc: SeqTensorDescriptor) -> None:
+        _check_arguments(handle, rnn)
+        self._x = pointer_of("x_desc", x_desc, SeqTensorDescriptor)
+        _check_input(rnn, x_desc.vector_size, x_desc.dtype)
+        net, batch, self._library = rnn.network, x_desc.batch, rnn._library
+        if not batch.rows:
+            raise UnsupportedError("MIOpen needs at least one sequence that has a step")
+        y_desc = SeqTensorDescriptor(batch.lengths.tolist(), net.output_size, batch.layout, batch.steps, net.dtype)
+        self._y, self._w_bytes = y_desc.pointer, rnn.params_size(handle)
+        self.workspace_size = self.reserve_size = 0
+        for mode in _capi.miopenRNNInference, _capi.miopenRNNTraining:
+            workspace, reserve = ctypes.c_size_t(), ctypes.c_size_t()
+            self._library.miopenGetRNNTempSpaceSizes(handle.pointer, rnn.pointer, self._x, mode, workspace, reserve)
+            self.workspace_size, self.reserve_size = max(self.workspace_size, workspace.value), reserve.value
+        self._spare_reserve: Reserve | None = None
+        super().__init__(handle, rnn, Problem(net, batch, sequence_api=True), [y_desc, Resource(0, parents=[x_desc])])
+
+    def close(self) -> None:
+        self._spare_reserve = None
+        super().close()
+
+    @property
+    def _reserved_rows(self) -> int:
+        return self.problem.batch.size * self.problem.batch.steps
+
+    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None:
+        mode = _capi.miopenRNNTraining if reserve else _capi.miopenRNNInference
+        if not reserve:  # inference reports no reserve size, yet demands the training one
+            self._spare_reserve = self._spare_reserve or self.new_reserve()
+            reserve = self._spare_reserve.pointer
+        self._library.miopenRNNForward(
+            *self._head, mode, self._x, x, self._state, hx, hy, self._state, cx, cy, self._y, y, w, self._w_bytes,
+            *self._workspace, reserve, self.reserve_size,
+        )  # fmt: skip
+
+    def _backward_data(
+        self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
+    ) -> None:
+        self._library.miopenRNNBackwardSeqData(
+            *self._head, self._y, y, dy, self._state, hx, dhy, dhx, self._state, cx, dcy, dcx, self._x, dx,
+            w, self._w_bytes, *self._workspace, reserve, self.reserve_size,
+        )  # fmt: skip
+
+    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None:
+        self._library.miopenRNNBackwardWeightsSeqTensor(
+            *self._head, self._x, x, self._state, hx, self._y, y, dw, self._w_bytes,
+            *self._workspace, reserve, self.reserve_size,
+        )  # fmt: skip

@@ -1,0 +1,286 @@
+"""RNN and its tape: the objects that scripts use."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from pymiopen import backends, casefile, layout
+from pymiopen.arrays import Array, Device, DeviceArray, Shape, Stream, stream_pointer
+from pymiopen.backends import Backend, Call, Plan
+from pymiopen.command import canonical
+from pymiopen.problem import Batch, Layout, Network, Pass, Problem, checked_dtype, checked_int
+
+_CACHED_PLANS = 8
+Tensor = Any  # a DeviceArray, or anything that NumPy can read as an array of numbers
+
+
+class _Prepared(NamedTuple):
+    plan: Plan
+    lock: threading.Lock
+
+
+def _problem(
+    network: Network, shape: Shape, lengths: tuple[int, ...] | None, batch_first: bool, training: bool, seed: int = 0
+) -> Problem:
+    if len(shape) == 2 and lengths is not None and not batch_first:
+        batch = Batch.from_lengths(lengths, max([1, *lengths]))
+    elif len(shape) != 3:
+        form = "[batch, steps, input]" if batch_first else "[steps, batch, input], or [rows, input] with lengths"
+        raise ValueError(f"x must be {form}, not shape {shape}")
+    else:
+        steps, size = shape[1::-1] if batch_first else shape[:2]
+        if lengths is None:
+            batch = Batch.uniform(size, steps, Layout.BATCH_FIRST if batch_first else Layout.PACKED)
+        elif len(lengths) != size:
+            raise ValueError(f"lengths has {len(lengths)} values, but x has {size} sequences")
+        else:
+            batch = Batch.from_lengths(lengths, steps, Layout.BATCH_FIRST if batch_first else Layout.PADDED)
+    expected = batch.shape(network.input_size) if len(shape) == 2 else (*shape[:2], network.input_size)
+    if shape != expected:
+        raise ValueError(f"x must have shape {expected}, not {shape}")
+    return Problem(network, batch, lengths is not None or batch_first, inference=not training, dropout_seed=seed)
+
+
+def _prepare(backend: Backend, network: Network, stream: int, *call_shape: Any) -> _Prepared:
+    # `stream` is here for the cache's key: a plan's scratch memory serves one stream.
+    return _Prepared(backends.plan(backend, _problem(network, *call_shape)), threading.Lock())
+
+
+def _as_tuple(lengths: Iterable[int] | None) -> tuple[int, ...] | None:
+    if lengths is None:
+        return None
+    return tuple(lengths.tolist() if hasattr(lengths, "tolist") else lengths)
+
+
+def _shape_of(x: Tensor) -> Shape:
+    return x.shape if isinstance(x, DeviceArray) else np.shape(x)
+
+
+class _Transfer:
+    """Moves one call's arrays to and from the device. Results are of the kind that the first argument was."""
+
+    def __init__(self, device: Device, problem: Problem, stream: int, first: Tensor) -> None:
+        self._device, self._problem, self._stream = device, problem, stream
+        self._dtype, self._on_device = problem.network.numpy_dtype, isinstance(first, DeviceArray)
+
+    def input(self, name: str, value: Tensor, shape: Shape | None = None) -> Any:
+        if value is None:
+            return None
+        if name not in self._problem.shapes:
+            raise ValueError(f"only an LSTM has {name}")
+        shape = shape or self._problem.shapes[name]
+        if not isinstance(value, DeviceArray):
+            value = casefile.converted(name, value, self._dtype)
+        elif value.dtype != self._dtype:
+            raise TypeError(f"{name} must be {self._dtype}, not {value.dtype}")
+        elif value.device is not self._device:
+            raise ValueError(f"{name} is on {value.device}, but this RNN is on {self._device}")
+        if value.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, not {value.shape}")
+        if isinstance(value, DeviceArray):
+            return value.view(shape)  # a tape keeps the memory even if the caller closes the array
+        return DeviceArray.from_numpy(value, self._device, self._stream)
+
+    def empty(self, name: str, shape: Shape | None = None) -> Any:
+        shapes = self._problem.shapes
+        return DeviceArray(shape or shapes[name], self._dtype, self._device) if name in shapes else None
+
+    def results(self, *arrays: DeviceArray | None) -> tuple[Tensor, ...]:
+        if self._on_device:
+            return tuple(array and array.view(array.shape) for array in arrays)
+        return tuple(array and array.numpy(self._stream) for array in arrays)
+
+
+class Tape:
+    """What one training forward keeps for the backward passes: its inputs, weights, dropout seed and reserve.
+
+    Device arrays are kept, not copied: do not overwrite `x`, the initial states or `y` before `backward`.
+    """
+
+    def __init__(self, prepared: _Prepared, call: Call, stream: Stream | int | None) -> None:
+        self._prepared, self._call, self._reserve_is_fresh = prepared, call, True
+        self._stream = stream  # kept alive for the backward passes
+
+    def backward(self, dy: Tensor, dhy: Tensor = None, dcy: Tensor = None) -> tuple[Tensor, ...]:
+        """Return `(dx, dhx, dcx, dw)`. `dw` is flat, like `RNN.weights`; `dcx` is None unless LSTM.
+
+        It may be called again. The libraries use their reserve up, so each repeat runs the forward pass again first.
+        """
+        if dy is None:
+            raise TypeError("dy must be an array, not None")
+        (plan, lock), call = self._prepared, self._call
+        stream_pointer(self._stream)  # refuses a stream that was closed since
+        transfer = _Transfer(call.x.device, plan.problem, call.stream, dy)
+        inputs = transfer.input("dy", dy, call.y.shape), transfer.input("dhy", dhy), transfer.input("dcy", dcy)
+        outputs = transfer.empty("dx", call.x.shape), *map(transfer.empty, ("dhx", "dcx", "dw"))
+        with lock:
+            if not self._reserve_is_fresh:
+                call.y, call.hy, call.cy = transfer.empty("y", call.y.shape), transfer.empty("hy"), transfer.empty("cy")
+                plan.forward(call)
+            self._reserve_is_fresh = False
+            call.dy, call.dhy, call.dcy = inputs
+            call.dx, call.dhx, call.dcx, call.dw = outputs
+            plan.backward_data(call)
+            plan.backward_weights(call)
+        return transfer.results(*outputs)
+
+
+class RNN:
+    """A recurrent network and its weights, on one back end.
+
+    NumPy arrays in give NumPy arrays out, and the call blocks. A DeviceArray `x` gives DeviceArrays, queued on
+    `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is the first dropout seed.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        bidirectional: bool = False,
+        skip_input: bool = False,
+        dropout: float = 0.0,
+        dtype: DTypeLike = "float32",
+        backend: str = "auto",
+        seed: int = 0,
+        device: int = 0,
+    ) -> None:
+        self._network = Network(
+            mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, checked_dtype(dtype)
+        )
+        self._next_seed, self._seed_lock = checked_int("seed", seed, 0, 2**64 - 1), threading.Lock()
+        self._backend = backends.open_backend(backend, device)
+        self._plans = lru_cache(_CACHED_PLANS)(partial(_prepare, self._backend, self._network))
+        uniform = np.random.default_rng(seed).random(self._network.weight_count, np.float32)
+        self.weights = (2 * uniform - 1) / np.float32(np.sqrt(hidden_size))
+
+    @property
+    def network(self) -> Network:
+        """The constructor's settings."""
+        return self._network
+
+    @property
+    def backend(self) -> str:
+        """The name of the back end in use."""
+        return self._backend.name
+
+    @property
+    def device(self) -> Device:
+        return self._backend.device
+
+    @property
+    def weights(self) -> Array:
+        """The flat weights in MIOpen's layout, read-only. Assign to change them."""
+        return self._weights.view()
+
+    @weights.setter
+    def weights(self, value: ArrayLike) -> None:
+        flat = casefile.converted("weights", value, self._network.numpy_dtype).copy()
+        if flat.shape != (self._network.weight_count,):
+            raise ValueError(f"weights must have shape {(self._network.weight_count,)}, not {flat.shape}")
+        flat.flags.writeable = False
+        self._weights, self._loaded = flat, self._backend.load_weights(self._network, flat)
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights, with PyTorch's names and gate order."""
+        return layout.to_state_dict(self._network, self._weights)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.weights = layout.from_state_dict(self._network, state)
+
+    def _forward(
+        self,
+        training: bool,
+        x: Tensor,
+        hx: Tensor,
+        cx: Tensor,
+        lengths: Iterable[int] | None,
+        batch_first: bool,
+        stream: Stream | int | None,
+    ) -> tuple[tuple[Tensor, ...], Tape]:
+        shape, pointer = _shape_of(x), stream_pointer(stream)
+        plan, lock = prepared = self._plans(pointer, shape, _as_tuple(lengths), bool(batch_first), training)
+        transfer = _Transfer(self.device, plan.problem, pointer, x)
+        call = Call(
+            self._loaded,
+            x=transfer.input("x", x, shape),
+            hx=transfer.input("hx", hx),
+            cx=transfer.input("cx", cx),
+            y=transfer.empty("y", (*shape[:-1], self._network.output_size)),
+            hy=transfer.empty("hy"),
+            cy=transfer.empty("cy"),
+            reserve=plan.new_reserve() if training else None,
+            stream=pointer,
+        )
+        with self._seed_lock:
+            call.seed, self._next_seed = self._next_seed, (self._next_seed + training) % 2**64
+        with lock:
+            plan.forward(call)
+        return transfer.results(call.y, call.hy, call.cy), Tape(prepared, call, stream)
+
+    def __call__(
+        self,
+        x: Tensor,
+        hx: Tensor = None,
+        cx: Tensor = None,
+        lengths: Iterable[int] | None = None,
+        batch_first: bool = False,
+        stream: Stream | int | None = None,
+    ) -> tuple[Tensor, ...]:
+        """Inference. Returns `(y, hy, cy)`; `cy` is None unless LSTM.
+
+        `x` is `[steps, batch, input]`, or `[batch, steps, input]` with `batch_first`, or packed `[rows, input]` with
+        `lengths` that never rise. States are `[layers * directions, batch, H]`, and None means zeros.
+        """
+        return self._forward(False, x, hx, cx, lengths, batch_first, stream)[0]
+
+    def forward_training(
+        self,
+        x: Tensor,
+        hx: Tensor = None,
+        cx: Tensor = None,
+        lengths: Iterable[int] | None = None,
+        batch_first: bool = False,
+        stream: Stream | int | None = None,
+    ) -> tuple[tuple[Tensor, ...], Tape]:
+        """Like a call, with dropout. Returns `(y, hy, cy), tape`."""
+        return self._forward(True, x, hx, cx, lengths, batch_first, stream)
+
+    def command(
+        self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool = False
+    ) -> str:
+        """The canonical driver command for that call."""
+        call_shape = _shape_of(x), _as_tuple(lengths), bool(batch_first), training
+        return canonical(_problem(self._network, *call_shape, self._next_seed))
+
+    def save_case(
+        self,
+        path: casefile.FilePath,
+        x: Tensor,
+        hx: Tensor = None,
+        cx: Tensor = None,
+        lengths: Iterable[int] | None = None,
+        batch_first: bool = False,
+    ) -> None:
+        """Write the file with which `pymiopen <command> --load` repeats that call."""
+        problem = _problem(self._network, _shape_of(x), _as_tuple(lengths), bool(batch_first), True)
+        given = {"x": x, "hx": hx, "cx": cx}
+        # Absent states are written as zeros, or the driver would generate them.
+        arrays = {name[0] + "x": np.zeros(problem.shapes[name]) for name in problem.outputs(Pass.FORWARD)[1:]}
+        arrays |= {
+            n: v.numpy() if isinstance(v, DeviceArray) else np.asarray(v) for n, v in given.items() if v is not None
+        }
+        arrays |= {"x": arrays["x"].reshape(problem.shapes["x"]), "w": self._weights}
+        casefile.save_case(path, casefile.checked_inputs(problem, arrays))
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={getattr(self._network, name)!r}" for name in Network.__dataclass_fields__)
+        return f"RNN({settings}, backend={self.backend!r})"
