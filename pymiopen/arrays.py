@@ -8,10 +8,11 @@ import operator
 import platform
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -21,6 +22,7 @@ from pymiopen.errors import OutOfMemoryError
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+_A = TypeVar("_A", bound="DeviceArray")
 
 
 def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -33,7 +35,7 @@ def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 class Stream(Resource):
-    """A device's work queue. Calls take its `pointer`; 0 is the default stream."""
+    """A device's work queue. The methods of Device take its `pointer`; 0 is the default stream."""
 
 
 def stream_pointer(stream: Stream | int | None) -> int:
@@ -90,6 +92,10 @@ class Device(ABC):
     @abstractmethod
     def create_timer(self) -> Timer: ...
 
+    def as_numpy(self, array: DeviceArray, stream: int = 0) -> Array:
+        """An array's contents on the host. They may share its memory."""
+        return array.numpy(stream)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.index}: {self.name}>"
 
@@ -116,7 +122,7 @@ class DeviceArray(Resource):
         self.nbytes = self.size * self.dtype.itemsize
 
     @classmethod
-    def from_numpy(cls, array: ArrayLike, device: Device, stream: int = 0) -> DeviceArray:
+    def from_numpy(cls, array: ArrayLike, device: Device, stream: Stream | int | None = None) -> DeviceArray:
         """A copy of a host array."""
         source = np.asarray(array)
         result = cls(source.shape, source.dtype, device)
@@ -146,22 +152,51 @@ class DeviceArray(Resource):
             raise ValueError(f"{result.nbytes} bytes at offset {byte_offset} do not fit an array of {self.nbytes}")
         return result
 
-    def write(self, array: Array, stream: int = 0) -> None:
+    def _twin(self: _A) -> _A:
+        """The same array as another object, which can be closed on its own."""
+        self._open_claim()
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def write(self, array: Array, stream: Stream | int | None = None) -> None:
         """Overwrite the contents with a host array of the same shape and type."""
         if array.dtype != self.dtype:
             raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")
         if array.shape != self.shape:
             raise ValueError(f"cannot write shape {array.shape} to an array of shape {self.shape}")
-        self.device.upload(self.pointer, np.ascontiguousarray(array), stream)
+        self.device.upload(self.pointer, np.ascontiguousarray(array), stream_pointer(stream))
 
-    def numpy(self, stream: int = 0) -> Array:
+    def numpy(self, stream: Stream | int | None = None) -> Array:
         """Wait for the stream, and return a copy on the host."""
         result = np.empty(self.shape, self.dtype)
-        self.device.download(result, self.pointer, stream)
+        self.device.download(result, self.pointer, stream_pointer(stream))
         return result
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self.closed}DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+
+class Recycler(Generic[_A]):
+    """Hands out arrays from `make`, and takes a few back once they are given up.
+
+    Freeing GPU memory waits for the device, and fresh host pages can cost as much as the pass that fills them.
+    Memory is reused without waiting, so all of one recycler's arrays belong on one stream.
+    """
+
+    def __init__(self, make: Callable[[], _A]) -> None:
+        self._make = make
+        self._spare: deque[_A] = deque(maxlen=2)
+
+    def take(self) -> _A:
+        spare = self._spare
+        try:
+            original = spare.pop()
+        except IndexError:
+            original = self._make()
+        array = original._twin()
+        Resource.__init__(array, original.pointer, lambda _: spare.append(original))
+        return array
 
 
 class _HostTimer(Timer):
@@ -211,6 +246,11 @@ class HostDevice(Device):
 
     def create_timer(self) -> Timer:
         return _HostTimer()
+
+    def as_numpy(self, array: DeviceArray, stream: int = 0) -> Array:
+        memory: Any = (ctypes.c_char * array.nbytes).from_address(array.pointer)
+        memory.claim = array._open_claim()
+        return np.ndarray(array.shape, array.dtype, memory)
 
 
 @cache

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from pymiopen import backends, casefile, layout
-from pymiopen.arrays import Array, Device, DeviceArray, Shape, Stream, stream_pointer
-from pymiopen.backends import Backend, Call, Plan
+from pymiopen.arrays import Array, Device, DeviceArray, Recycler, Shape, Stream, stream_pointer
+from pymiopen.backends import Backend, Call
 from pymiopen.command import canonical
 from pymiopen.problem import Batch, Layout, Network, Pass, Problem, checked_dtype, checked_int
 
 _CACHED_PLANS = 8
 Tensor = Any  # a DeviceArray, or anything that NumPy can read as an array of numbers
-
-
-class _Prepared(NamedTuple):
-    plan: Plan
-    lock: threading.Lock
 
 
 def _problem(
@@ -47,11 +43,6 @@ def _problem(
     return Problem(network, batch, lengths is not None or batch_first, inference=not training, dropout_seed=seed)
 
 
-def _prepare(backend: Backend, network: Network, stream: int, *call_shape: Any) -> _Prepared:
-    # `stream` is here for the cache's key: a plan's scratch memory serves one stream.
-    return _Prepared(backends.plan(backend, _problem(network, *call_shape)), threading.Lock())
-
-
 def _as_tuple(lengths: Iterable[int] | None) -> tuple[int, ...] | None:
     if lengths is None:
         return None
@@ -62,39 +53,46 @@ def _shape_of(x: Tensor) -> Shape:
     return x.shape if isinstance(x, DeviceArray) else np.shape(x)
 
 
-class _Transfer:
-    """Moves one call's arrays to and from the device. Results are of the kind that the first argument was."""
+class _Prepared:
+    """A plan for one shape of call on one stream, and the moving of that call's arrays to and from the device."""
 
-    def __init__(self, device: Device, problem: Problem, stream: int, first: Tensor) -> None:
-        self._device, self._problem, self._stream = device, problem, stream
-        self._dtype, self._on_device = problem.network.numpy_dtype, isinstance(first, DeviceArray)
+    def __init__(self, backend: Backend, network: Network, stream: int, x_shape: Shape, *settings: Any) -> None:
+        problem = _problem(network, x_shape, *settings)
+        self.plan, self.lock = backends.plan(backend, problem), threading.Lock()
+        self._device, self._dtype, self._stream = backend.device, network.numpy_dtype, stream
+        y_shape = (*x_shape[:-1], network.output_size)
+        self._shapes = problem.shapes | {"x": x_shape, "dx": x_shape, "y": y_shape, "dy": y_shape}
+        self._arrays = {
+            name: Recycler(partial(DeviceArray, shape, self._dtype, self._device))
+            for name, shape in self._shapes.items()
+        }
 
-    def input(self, name: str, value: Tensor, shape: Shape | None = None) -> Any:
+    def input(self, name: str, value: Tensor) -> Any:
         if value is None:
             return None
-        if name not in self._problem.shapes:
+        if name not in self._shapes:
             raise ValueError(f"only an LSTM has {name}")
-        shape = shape or self._problem.shapes[name]
         if not isinstance(value, DeviceArray):
             value = casefile.converted(name, value, self._dtype)
         elif value.dtype != self._dtype:
             raise TypeError(f"{name} must be {self._dtype}, not {value.dtype}")
         elif value.device is not self._device:
             raise ValueError(f"{name} is on {value.device}, but this RNN is on {self._device}")
-        if value.shape != shape:
-            raise ValueError(f"{name} must have shape {shape}, not {value.shape}")
+        if value.shape != self._shapes[name]:
+            raise ValueError(f"{name} must have shape {self._shapes[name]}, not {value.shape}")
         if isinstance(value, DeviceArray):
-            return value.view(shape)  # a tape keeps the memory even if the caller closes the array
-        return DeviceArray.from_numpy(value, self._device, self._stream)
+            return value._twin()  # a tape keeps the memory even if the caller closes the array
+        array = self._arrays[name].take()
+        self._device.upload(array.pointer, value, self._stream)
+        return array
 
-    def empty(self, name: str, shape: Shape | None = None) -> Any:
-        shapes = self._problem.shapes
-        return DeviceArray(shape or shapes[name], self._dtype, self._device) if name in shapes else None
+    def empty(self, *names: str) -> list[Any]:
+        return [self._arrays[name].take() if name in self._arrays else None for name in names]
 
-    def results(self, *arrays: DeviceArray | None) -> tuple[Tensor, ...]:
-        if self._on_device:
-            return tuple(array and array.view(array.shape) for array in arrays)
-        return tuple(array and array.numpy(self._stream) for array in arrays)
+    def results(self, like: Tensor, arrays: list[Any]) -> tuple[Tensor, ...]:
+        if isinstance(like, DeviceArray):
+            return tuple([array and array._twin() for array in arrays])
+        return tuple([array and self._device.as_numpy(array, self._stream) for array in arrays])
 
 
 class Tape:
@@ -105,7 +103,7 @@ class Tape:
 
     def __init__(self, prepared: _Prepared, call: Call, stream: Stream | int | None) -> None:
         self._prepared, self._call, self._reserve_is_fresh = prepared, call, True
-        self._stream = stream  # kept alive for the backward passes
+        self._stream = stream
 
     def backward(self, dy: Tensor, dhy: Tensor = None, dcy: Tensor = None) -> tuple[Tensor, ...]:
         """Return `(dx, dhx, dcx, dw)`. `dw` is flat, like `RNN.weights`; `dcx` is None unless LSTM.
@@ -114,21 +112,18 @@ class Tape:
         """
         if dy is None:
             raise TypeError("dy must be an array, not None")
-        (plan, lock), call = self._prepared, self._call
         stream_pointer(self._stream)  # refuses a stream that was closed since
-        transfer = _Transfer(call.x.device, plan.problem, call.stream, dy)
-        inputs = transfer.input("dy", dy, call.y.shape), transfer.input("dhy", dhy), transfer.input("dcy", dcy)
-        outputs = transfer.empty("dx", call.x.shape), *map(transfer.empty, ("dhx", "dcx", "dw"))
-        with lock:
+        prepared, call = self._prepared, copy.copy(self._call)
+        call.dy, call.dhy, call.dcy = prepared.input("dy", dy), prepared.input("dhy", dhy), prepared.input("dcy", dcy)
+        call.dx, call.dhx, call.dcx, call.dw = outputs = prepared.empty("dx", "dhx", "dcx", "dw")
+        with prepared.lock:
             if not self._reserve_is_fresh:
-                call.y, call.hy, call.cy = transfer.empty("y", call.y.shape), transfer.empty("hy"), transfer.empty("cy")
-                plan.forward(call)
+                call.y, call.hy, call.cy = prepared.empty("y", "hy", "cy")
+                prepared.plan.forward(call)
             self._reserve_is_fresh = False
-            call.dy, call.dhy, call.dcy = inputs
-            call.dx, call.dhx, call.dcx, call.dw = outputs
-            plan.backward_data(call)
-            plan.backward_weights(call)
-        return transfer.results(*outputs)
+            prepared.plan.backward_data(call)
+            prepared.plan.backward_weights(call)
+        return prepared.results(dy, outputs)
 
 
 class RNN:
@@ -158,7 +153,7 @@ class RNN:
         )
         self._next_seed, self._seed_lock = checked_int("seed", seed, 0, 2**64 - 1), threading.Lock()
         self._backend = backends.open_backend(backend, device)
-        self._plans = lru_cache(_CACHED_PLANS)(partial(_prepare, self._backend, self._network))
+        self._plans = lru_cache(_CACHED_PLANS)(partial(_Prepared, self._backend, self._network))
         uniform = np.random.default_rng(seed).random(self._network.weight_count, np.float32)
         self.weights = (2 * uniform - 1) / np.float32(np.sqrt(hidden_size))
 
@@ -206,25 +201,18 @@ class RNN:
         batch_first: bool,
         stream: Stream | int | None,
     ) -> tuple[tuple[Tensor, ...], Tape]:
-        shape, pointer = _shape_of(x), stream_pointer(stream)
-        plan, lock = prepared = self._plans(pointer, shape, _as_tuple(lengths), bool(batch_first), training)
-        transfer = _Transfer(self.device, plan.problem, pointer, x)
-        call = Call(
-            self._loaded,
-            x=transfer.input("x", x, shape),
-            hx=transfer.input("hx", hx),
-            cx=transfer.input("cx", cx),
-            y=transfer.empty("y", (*shape[:-1], self._network.output_size)),
-            hy=transfer.empty("hy"),
-            cy=transfer.empty("cy"),
-            reserve=plan.new_reserve() if training else None,
-            stream=pointer,
-        )
-        with self._seed_lock:
-            call.seed, self._next_seed = self._next_seed, (self._next_seed + training) % 2**64
-        with lock:
-            plan.forward(call)
-        return transfer.results(call.y, call.hy, call.cy), Tape(prepared, call, stream)
+        pointer = stream_pointer(stream)
+        prepared = self._plans(pointer, _shape_of(x), _as_tuple(lengths), bool(batch_first), training)
+        inputs = prepared.input("x", x), prepared.input("hx", hx), prepared.input("cx", cx)
+        y, hy, cy = outputs = prepared.empty("y", "hy", "cy")
+        call = Call(self._loaded, inputs[0], y, hy, cy, *inputs[1:], seed=self._next_seed, stream=pointer)
+        if training:
+            call.reserve = prepared.plan.new_reserve()
+            with self._seed_lock:
+                call.seed, self._next_seed = self._next_seed, (self._next_seed + 1) % 2**64
+        with prepared.lock:
+            prepared.plan.forward(call)
+        return prepared.results(x, outputs), Tape(prepared, call, stream)
 
     def __call__(
         self,

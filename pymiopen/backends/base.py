@@ -10,7 +10,7 @@ from pymiopen.arrays import Array, Device, DeviceArray
 from pymiopen.problem import Network, Problem
 
 
-@dataclass(slots=True)
+@dataclass
 class Call:
     """Everything that one forward pass, and the backward passes after it, read and write.
 
@@ -96,7 +96,10 @@ class Backend(ABC):
 
     @abstractmethod
     def load_weights(self, network: Network, flat: Array) -> Any:
-        """The back end's own copy of flat weights in MIOpen's layout. It serves every plan of that network."""
+        """The back end's own copy of flat weights in MIOpen's layout. It serves every plan of that network.
+
+        The caller never changes `flat` afterwards.
+        """
 
     @abstractmethod
     def build_plan(self, problem: Problem) -> Plan:

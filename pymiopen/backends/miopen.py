@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray
+from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Backend, Call, Plan
 from pymiopen.native.dropout import DropoutDescriptor
 from pymiopen.native.handle import Handle
@@ -48,10 +48,10 @@ class _MIOpenPlan(Plan):
         self._handle, self._lock = handle, lock
         with lock:
             self._passes: Any = _prepare(handle, problem)  # Any: a Call's arrays are optional until their pass
+        self._reserves: Recycler[Reserve] = Recycler(self._passes.new_reserve)
 
     def new_reserve(self) -> Reserve:
-        reserve: Reserve = self._passes.new_reserve()
-        return reserve
+        return self._reserves.take()
 
     def _on(self, stream: int) -> Any:
         if stream != self._handle._stream:

@@ -253,7 +253,7 @@ class ReferenceBackend(Backend):
         return {"numpy": np.__version__}
 
     def load_weights(self, network: Network, flat: Array) -> Array:
-        return flat.copy()
+        return flat
 
     def build_plan(self, problem: Problem) -> Plan:
         return _ReferencePlan(problem, "float64 NumPy")

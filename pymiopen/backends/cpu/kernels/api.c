@@ -1,0 +1,54 @@
+/* The functions that Python calls. */
+#include <string.h>
+
+#include "dropout.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* The build for an instruction set, or null if this CPU cannot run it. */
+EXPORT const Engine *rnn_engine(const char *name) {
+#if defined(__x86_64__)
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    int avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+    if (avx512 && !strcmp(name, "avx512")) return &engine_avx512;
+    if (avx2 && !strcmp(name, "avx2")) return &engine_avx2;
+#endif
+    return strcmp(name, "portable") ? 0 : &engine_portable;
+}
+
+EXPORT Index rnn_reserve_floats(const Plan *p) {
+    return reserve_before(p, 0, p->training ? p->layers : min(p->layers, 2)).used;
+}
+
+EXPORT Index rnn_scratch_floats(const Plan *p) {
+    Arena arena = {0, 0};
+    take_scratch(p, &arena);
+    return arena.used;
+}
+
+EXPORT int rnn_forward(const Engine *engine, const Arguments *a) {
+    return pool_run(engine->forward, a, a->plan->threads);
+}
+
+EXPORT int rnn_backward_data(const Engine *engine, const Arguments *a) {
+    return pool_run(engine->backward_data, a, a->plan->threads);
+}
+
+EXPORT int rnn_backward_weights(const Engine *engine, const Arguments *a) {
+    return pool_run(engine->backward_weights, a, a->plan->threads);
+}
+
+/* For verification; both fill [rows][output_width]. */
+EXPORT void rnn_layer_output(const Arguments *a, Index layer, float *rows) {
+    Index width = output_width(a->plan);
+    Matrix h = layer_of(a->plan, a->reserve, layer).h;
+    for (Index row = 0; row < a->plan->rows; row++) memcpy(rows + row * width, row_of(h, row), width * sizeof(float));
+}
+
+EXPORT void rnn_dropout_factors(const Arguments *a, Index layer, float *rows) {
+    Index width = output_width(a->plan);
+    for (Index row = 0; row < a->plan->rows; row++, rows += width) {
+        for (Index column = 0; column < width; column++) rows[column] = 1;
+        drop_row(a->plan, a->seed, layer, row, rows, rows);
+    }
+}

@@ -1,0 +1,80 @@
+/* The data gradients: for each layer, the recurrence in reverse, then one product for all steps' inputs. */
+#pragma once
+#include "cells.h"
+#include "dropout.h"
+#include "sharing.h"
+
+static void sum_over_gates(const Plan *p, Worker *worker, Matrix gates, Matrix dx) {
+    FOR_SHARE (row, p->rows, worker) {
+        const float *from = row_of(gates, row);
+        memset(row_of(dx, row), 0, padded_hidden(p) * sizeof *from);
+        for (Index block = 0; block < p->directions * blocks(p); block++)
+            for (Index gate = 0; gate < p->gates; gate++, from += STRIP)
+                for (int lane = 0; lane < STRIP; lane += LANES)
+                    AT(row_of(dx, row) + block % blocks(p) * STRIP + lane) += AT(from + lane);
+    }
+}
+
+static void backward_step(const Plan *p, const Layer *layer, const LayerWeights *weights, const Share *share,
+                          const Scratch *scratch, Index direction, Index step) {
+    const Range sequences = active(p, share, step);
+    if (sequences.begin >= sequences.end) return;
+    const Index first = p->step_start[step], mine = share->blocks.end - share->blocks.begin;
+    const Index unit = (direction * blocks(p) + share->blocks.begin) * STRIP, depth = p->gates * padded_hidden(p);
+    for (Index i = sequences.begin; i < sequences.end; i++) {
+        Index previous = p->previous[direction * p->rows + first + i];
+        BackwardRow row = {
+            .gates = row_of(layer->gates, first + i) + unit * p->gates,
+            .recurrent_gates = row_of(layer->recurrent_gates, first + i) + unit * p->gates,
+            .h = row_of(layer->h, first + i) + unit,
+            .kept = row_of(layer->kept, first + i) + unit,
+            .previous_h = row_of(layer->h, previous) + unit,
+            .previous_c = row_of(layer->kept, previous) + unit,
+            .dy = row_of(scratch->gradient, first + i) + unit,
+            .dh = row_of(scratch->dh, i) + unit,
+            .dc = row_of(scratch->dc, i) + unit,
+        };
+        cell_backward(p, row, mine);
+    }
+    barrier_wait(share->barrier, share->members);
+    const Index count = sequences.end - sequences.begin, parts = divide_up(count, STEP_ROWS);
+    const Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS;
+    for (Index part = 0; part < parts; part++)
+        for (Index index = 0; index * size < mine; index++) {
+            Range rows = part_of(count, part, parts), chunk = chunk_of(share, index, size, step);
+            Index i = sequences.begin + rows.begin, column = (direction * blocks(p) + chunk.begin) * STRIP;
+            multiply((Product){rows.end - rows.begin, chunk.end - chunk.begin, depth,
+                               row_of(layer->recurrent_gates, first + i) + direction * depth,
+                               layer->recurrent_gates.stride, weights->recurrent_back + column * depth, depth * STRIP,
+                               row_of(scratch->dh, i) + column, scratch->dh.stride, p->cell == GRU});
+        }
+}
+
+static void backward_data(const Arguments *a, Worker *worker) {
+    const Plan *p = a->plan;
+    const Share share = share_of(p, worker);
+    const Scratch scratch = scratch_of(p);
+    load_rows(p, worker, a->in, p->directions, p->hidden, scratch.gradient);
+    for (Index index = p->layers - 1; index >= 0; index--) {
+        const Layer layer = layer_of(p, a->reserve, index);
+        load_states(p, worker, a->h_in, index, scratch.dh, 0);
+        if (p->cell == LSTM) load_states(p, worker, a->c_in, index, scratch.dc, 0);
+        everyone_waits(worker);
+        for (Index direction = share.directions.begin; direction < share.directions.end; direction++)
+            for (Index turn = 0; turn < p->steps; turn++)
+                backward_step(p, &layer, a->weights + index, &share, &scratch, direction,
+                              direction ? turn : p->steps - 1 - turn);
+        everyone_waits(worker);
+        store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
+        if (p->cell == LSTM) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);
+        if (skips_input(p, index)) sum_over_gates(p, worker, layer.gates, scratch.gradient);
+        else
+            multiply_all(worker, p->rows, input_strips(p, index), p->gates * output_width(p), layer.gates,
+                         a->weights[index].input_back, scratch.gradient);
+        everyone_waits(worker);
+        if (index && p->dropout)
+            FOR_SHARE (row, p->rows, worker)
+                drop_row(p, a->seed, index - 1, row, row_of(scratch.gradient, row), row_of(scratch.gradient, row));
+    }
+    store_rows(p, worker, a->out, 1, p->input, scratch.gradient);
+}

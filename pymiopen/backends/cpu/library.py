@@ -1,0 +1,99 @@
+"""The kernels' C interface (kernels/rnn.h), and what this machine offers them."""
+
+import ctypes
+import importlib.util
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+from pymiopen.errors import BackendUnavailableError
+
+STRIP = 16
+INSTRUCTION_SETS = ("avx512", "avx2", "portable")  # fastest first
+_MOST_THREADS = 256
+_CPUS = Path("/sys/devices/system/cpu")
+
+
+def _fields(names: str, kind: type) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class CPlan(ctypes.Structure):
+    _fields_ = (
+        *_fields("cell gates directions layers input hidden bias skip dtype training", ctypes.c_int64),
+        *_fields("batch steps rows padding_rows threads cache_bytes", ctypes.c_int64),
+        ("dropout", ctypes.c_double),
+        *_fields("step_start order row_index padding previous last scratch", ctypes.c_void_p),
+    )
+
+
+class CLayerWeights(ctypes.Structure):
+    _fields_ = _fields("input recurrent input_bias recurrent_bias input_back recurrent_back", ctypes.c_void_p)
+
+
+class CArguments(ctypes.Structure):
+    _fields_ = (
+        *_fields("plan weights reserve", ctypes.c_void_p),
+        ("seed", ctypes.c_uint64),
+        *_fields("source h_in c_in target h_out c_out", ctypes.c_void_p),
+    )
+
+
+@cache
+def kernels() -> ctypes.CDLL:
+    spec, hint = (
+        importlib.util.find_spec(f"{__package__}._kernels"),
+        "install pymiopen with pip, which needs a C compiler",
+    )
+    if spec is None or spec.origin is None:
+        raise BackendUnavailableError("the CPU kernels were not built", hint=hint, broken=True)
+    try:
+        library = ctypes.CDLL(spec.origin)
+    except OSError as error:
+        raise BackendUnavailableError(f"the CPU kernels cannot be loaded: {error}", hint=hint, broken=True) from None
+    library.rnn_engine.restype = ctypes.c_void_p
+    for function in library.rnn_reserve_floats, library.rnn_scratch_floats:
+        function.argtypes, function.restype = [ctypes.POINTER(CPlan)], ctypes.c_int64
+    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights:
+        function.argtypes = [ctypes.c_void_p, ctypes.POINTER(CArguments)]
+    for function in library.rnn_layer_output, library.rnn_dropout_factors:
+        function.argtypes, function.restype = [ctypes.POINTER(CArguments), ctypes.c_int64, ctypes.c_void_p], None
+    return library
+
+
+def instruction_set() -> tuple[str, int]:
+    """The name and address of the build to run: PYMIOPEN_CPU_ISA, or the fastest that this CPU has."""
+    wanted = os.environ.get("PYMIOPEN_CPU_ISA")
+    if wanted and wanted not in INSTRUCTION_SETS:
+        raise ValueError(f"PYMIOPEN_CPU_ISA must be one of {', '.join(INSTRUCTION_SETS)}, not {wanted!r}")
+    for name in [wanted] if wanted else INSTRUCTION_SETS:
+        if engine := kernels().rnn_engine(name.encode()):
+            return name, engine
+    raise BackendUnavailableError(f"PYMIOPEN_CPU_ISA asks for {wanted}, which this CPU lacks")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def thread_count() -> int:
+    """PYMIOPEN_THREADS, or one thread for each physical core that this process may use."""
+    if setting := os.environ.get("PYMIOPEN_THREADS"):
+        if not setting.isdecimal() or not 1 <= int(setting) <= _MOST_THREADS:
+            raise ValueError(f"PYMIOPEN_THREADS must be between 1 and {_MOST_THREADS}, not {setting!r}")
+        return int(setting)
+    cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cores = len({_read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in cpus})
+    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")  # a container's share
+    return min(cores, math.ceil(int(quota) / int(period)) if quota.isdecimal() else cores, _MOST_THREADS)
+
+
+@cache
+def l2_bytes() -> int:
+    """It only steers how threads share a step, so a guess does where the system will not say."""
+    kilobytes = _read(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
+    return 1024 * (int(kilobytes) if kilobytes.isdecimal() else 1024)

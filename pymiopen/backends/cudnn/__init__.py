@@ -1,0 +1,62 @@
+"""cuDNN 9 on NVIDIA GPUs, through ctypes."""
+
+import importlib.metadata
+import os
+
+from pymiopen.arrays import Array
+from pymiopen.backends.base import Backend, Plan
+from pymiopen.backends.cudnn.descriptors import ALGORITHMS, Weights
+from pymiopen.backends.cudnn.library import Handle
+from pymiopen.backends.cudnn.plan import CudnnPlan
+from pymiopen.backends.cudnn.tuning import Choice, tune
+from pymiopen.problem import Network, Pass, Problem
+
+
+class CudnnBackend(Backend):
+    name = "cudnn"
+
+    def __init__(self, device: int = 0) -> None:
+        self._handle = Handle(device)
+        self.device = self._handle.device
+        self._choices: dict[tuple[object, ...], Choice] = {}
+
+    def environment(self) -> dict[str, str]:
+        cudnn, driver = self._handle.cudnn, self._handle.device.driver_version
+        return {
+            "cudnn": cudnn.version,
+            "cudnn_library": cudnn.path,
+            "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}",
+            "cuda-bindings": importlib.metadata.version("cuda-bindings"),
+        }
+
+    def load_weights(self, network: Network, flat: Array) -> Weights:
+        with self._handle.lock:
+            return Weights(self._handle, network, flat)
+
+    def _choose(self, problem: Problem) -> Choice:
+        if forced := os.environ.get("PYMIOPEN_CUDNN_ALGORITHM"):
+            if forced not in ALGORITHMS:
+                raise ValueError(f"PYMIOPEN_CUDNN_ALGORITHM must be one of {', '.join(ALGORITHMS)}, not {forced!r}")
+            return Choice(forced, Pass.ALL)
+        batch = problem.batch
+        if not batch.is_full:  # the others refuse unequal lengths
+            return Choice("standard", Pass.ALL)
+        # Similar lengths share a choice, so that a stream of varying batches is not tuned call by call.
+        key = (
+            problem.network,
+            problem.inference,
+            problem.needed_passes,
+            batch.size,
+            batch.layout,
+            batch.steps.bit_length(),
+        )
+        if key not in self._choices:
+            self._choices[key] = tune(self._handle, problem)
+        return self._choices[key]
+
+    def build_plan(self, problem: Problem) -> Plan:
+        with self._handle.lock:
+            choice = self._choose(problem)
+            plan = CudnnPlan(self._handle, problem, choice.algorithm)
+        plan.graphed = choice.graphed
+        return plan

@@ -1,0 +1,117 @@
+"""cuDNN's descriptors for a network, and its weight layout."""
+
+import ctypes
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from pymiopen._resource import Resource
+from pymiopen.arrays import Array, DeviceArray
+from pymiopen.backends.cudnn.library import Handle
+from pymiopen.errors import UnsupportedError
+from pymiopen.layout import TORCH_GATES, blocks
+from pymiopen.problem import GATES, Batch, Layout, Network
+
+ALGORITHMS = {"standard": 0, "static": 1, "dynamic": 2, "small": 3}
+_DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}
+_LAYOUTS = {Layout.PADDED: 0, Layout.PACKED: 1, Layout.BATCH_FIRST: 2}
+_TENSOR_OP_MATH, _FMA_MATH = 1, 3  # without FMA math, fp32 means TF32
+_TWO_BIASES = 2
+
+
+class Dropout:
+    """cuDNN advances its generator at each call. Restoring the states makes equal seeds give equal masks."""
+
+    def __init__(self, handle: Handle, rate: float) -> None:
+        self._handle, self._rate = handle, rate
+        self._seed: int | None = None
+        self.descriptor = handle.cudnn.create("DropoutDescriptor")
+        if rate:
+            self._size = handle.cudnn.size("DropoutGetStatesSize", handle.on(0))
+            self._states, self._seeded = handle.device.allocate(self._size), handle.device.allocate(self._size)
+            self.restart(0, 0)
+            handle.device.synchronize()
+        else:
+            handle.cudnn.SetDropoutDescriptor(self.descriptor.pointer, handle.on(0), 0, None, 0, 0)
+
+    def restart(self, seed: int, stream: int) -> None:
+        handle, states, seeded = self._handle, self._states.pointer, self._seeded.pointer
+        if seed == self._seed:
+            handle.device.copy(states, seeded, self._size, stream)
+            return
+        handle.cudnn.SetDropoutDescriptor(
+            self.descriptor.pointer, handle.on(stream), self._rate, states, self._size, seed
+        )
+        handle.device.copy(seeded, states, self._size, stream)
+        self._seed = seed
+
+
+def rnn_descriptor(handle: Handle, net: Network, algorithm: str, dropout: Dropout, padded: bool) -> Resource:
+    descriptor, math = handle.cudnn.create("RNNDescriptor"), _FMA_MATH if net.dtype == "float32" else _TENSOR_OP_MATH
+    handle.cudnn.SetRNNDescriptor_v8(
+        descriptor.pointer, ALGORITHMS[algorithm], list(GATES).index(net.mode), _TWO_BIASES * net.bias,
+        net.bidirectional, net.skip_input, _DATA_TYPES[net.dtype], _DATA_TYPES["float32"], math,
+        net.input_size, net.hidden_size, net.hidden_size, net.num_layers, dropout.descriptor.pointer, padded,
+    )  # fmt: skip
+    return Resource(descriptor.pointer, parents=[descriptor], owner=dropout)
+
+
+def data_descriptor(handle: Handle, batch: Batch, layout: Layout, width: int, dtype: str) -> Resource:
+    descriptor, lengths, zero = handle.cudnn.create("RNNDataDescriptor"), batch.lengths, ctypes.c_int64()
+    handle.cudnn.SetRNNDataDescriptor(
+        descriptor.pointer, _DATA_TYPES[dtype], _LAYOUTS[layout], batch.steps, batch.size, width,
+        lengths.ctypes.data, ctypes.byref(zero),
+    )  # fmt: skip
+    return descriptor
+
+
+def state_descriptor(handle: Handle, shape: tuple[int, ...], dtype: str) -> Resource:
+    descriptor, triple = handle.cudnn.create("TensorDescriptor"), ctypes.c_int * 3
+    strides = triple(shape[1] * shape[2], shape[2], 1)
+    handle.cudnn.SetTensorNdDescriptor(descriptor.pointer, _DATA_TYPES[dtype], 3, triple(*shape), strides)
+    return descriptor
+
+
+class Span(NamedTuple):
+    """Bytes that are neighbours in both layouts."""
+
+    ours: int
+    theirs: int
+    size: int
+
+
+class Weights:
+    """The weights on the device in cuDNN's layout, and where each of MIOpen's bytes lies in it."""
+
+    def __init__(self, handle: Handle, net: Network, flat: Array) -> None:
+        self.flat = flat
+        rnn = rnn_descriptor(handle, net, "standard", Dropout(handle, 0), padded=False)
+        self.size = handle.cudnn.size("GetRNNWeightSpaceSize", handle.on(0), rnn.pointer)
+        self.array = DeviceArray(self.size, np.uint8, handle.device)
+        self.spans = self._find_spans(handle, net, rnn)
+        space = np.zeros(self.size, np.uint8)
+        for ours, theirs, size in self.spans:
+            space[theirs : theirs + size] = flat.view(np.uint8)[ours : ours + size]
+        self.array.write(space)
+
+    def _find_spans(self, handle: Handle, net: Network, rnn: Resource) -> list[Span]:
+        unused, spans = handle.cudnn.create("TensorDescriptor"), list[Span]()
+        for block, (gate, their_gate) in itertools.product(blocks(net), enumerate(TORCH_GATES[net.mode])):
+            matrix, bias = ctypes.c_void_p(), ctypes.c_void_p()
+            layer = block.layer * net.directions + block.direction
+            handle.cudnn.GetRNNWeightParams(
+                handle.on(0), rnn.pointer, layer, self.size, self.array.pointer,
+                their_gate + net.gates * block.kind.endswith("hh"),
+                unused.pointer, ctypes.byref(matrix), unused.pointer, ctypes.byref(bias),
+            )  # fmt: skip
+            address = (matrix if block.kind.startswith("weight") else bias).value
+            if address is None:
+                raise UnsupportedError(f"cuDNN has no place for {block.name}")
+            size = block.of(self.flat).nbytes // net.gates
+            span = Span(block.offset * self.flat.itemsize + gate * size, address - self.array.pointer, size)
+            if spans and spans[-1].theirs + spans[-1].size == span.theirs:
+                spans[-1] = spans[-1]._replace(size=spans[-1].size + size)
+            else:
+                spans.append(span)
+        return spans

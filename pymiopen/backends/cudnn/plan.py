@@ -1,0 +1,151 @@
+"""A problem on one of cuDNN's algorithms, with repeated calls replayed as CUDA graphs."""
+
+import ctypes
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pymiopen._resource import Resource
+from pymiopen._states import empty_state_spans, pass_through
+from pymiopen.arrays import Array, DeviceArray, Recycler
+from pymiopen.backends.base import Call, Plan
+from pymiopen.backends.cudnn import descriptors
+from pymiopen.backends.cudnn.descriptors import Dropout, Weights
+from pymiopen.backends.cudnn.library import Handle
+from pymiopen.layout import blocks
+from pymiopen.problem import Layout, Pass, Problem
+
+_REMEMBERED_CALLS = 24
+_Launch = Callable[[Call, tuple[int, ...], int], None]
+
+
+def _pointers(call: Call, *arrays: DeviceArray | None) -> tuple[int, ...]:
+    return tuple([0 if array is None else array.pointer for array in (*arrays, call.weights.array, call.reserve)])
+
+
+class CudnnPlan(Plan):
+    def __init__(self, handle: Handle, problem: Problem, algorithm: str) -> None:
+        super().__init__(problem, f"cuDNN {handle.cudnn.version}, {algorithm} algorithm")
+        net, batch, device = problem.network, problem.batch, handle.device
+        self._handle, self._cudnn, self._device, self._algorithm = handle, handle.cudnn, device, algorithm
+        # With no padding the two layouts are the same bytes, and only the packed one admits every algorithm.
+        layout = Layout.PACKED if batch.layout is Layout.PADDED and batch.is_full else batch.layout
+        self._has_padding = layout is not Layout.PACKED and not batch.is_full
+        self._empty_spans = empty_state_spans(problem)
+        self._dropout = Dropout(handle, net.dropout if problem.drops else 0)
+        self._drops = problem.drops
+        self._owned = (
+            descriptors.rnn_descriptor(handle, net, algorithm, self._dropout, padded=layout is not Layout.PACKED),
+            descriptors.data_descriptor(handle, batch, layout, net.input_size, net.dtype),
+            descriptors.data_descriptor(handle, batch, layout, net.output_size, net.dtype),
+            descriptors.state_descriptor(handle, problem.shapes["hx"], net.dtype),
+            DeviceArray.from_numpy(batch.lengths, device),
+        )
+        self._rnn, self._x, self._y, self._state, self._lengths = (resource.pointer for resource in self._owned)
+        if algorithm == "dynamic":
+            self._cudnn.BuildRNNDynamic(handle.on(0), self._rnn, batch.size)
+        workspace, reserve, self._training = ctypes.c_size_t(), ctypes.c_size_t(), not problem.inference
+        self._cudnn.GetRNNTempSpaceSizes(
+            handle.on(0), self._rnn, self._training, self._x, ctypes.byref(workspace), ctypes.byref(reserve)
+        )
+        self._workspace = device.allocate(workspace.value)
+        self._space = workspace.value, self._workspace.pointer, reserve.value * self._training
+        self._reserves = Recycler(partial(DeviceArray, reserve.value, np.uint8, device))
+        self._their_dw: Resource | None = None
+        self.graphed = Pass.ALL  # the passes that are worth capturing
+        # For the addresses of each recent call: its graph, or None if it has been seen only once.
+        self._graphs: OrderedDict[tuple[Pass, tuple[int, ...]], Resource | None] = OrderedDict()
+
+    def new_reserve(self) -> DeviceArray:
+        return self._reserves.take()
+
+    def _run(self, step: Pass, launch: _Launch, call: Call, pointers: tuple[int, ...]) -> None:
+        """A graph holds addresses, so it is captured when a call comes with the same ones a second time."""
+        key, graphs = (step, pointers), self._graphs
+        graph = graphs.get(key)
+        if graph is None and key in graphs and step in self.graphed:
+            with self._handle.lock:
+                graph = self._device.capture(partial(launch, call, pointers))
+            if graph is None:
+                self.graphed &= ~step
+            elif not self.engine.endswith("graphs"):
+                self.engine += ", CUDA graphs"
+        if graph is None:
+            with self._handle.lock:
+                launch(call, pointers, call.stream)
+        else:
+            self._device.call("cuGraphLaunch", graph.pointer, call.stream)
+        graphs[key] = graph
+        graphs.move_to_end(key)
+        if len(graphs) > _REMEMBERED_CALLS:
+            graphs.popitem(last=False)
+
+    def forward(self, call: Call) -> None:
+        if self._drops:
+            with self._handle.lock:
+                self._dropout.restart(call.seed, call.stream)
+        self._run(
+            Pass.FORWARD, self._forward, call, _pointers(call, call.x, call.y, call.hx, call.hy, call.cx, call.cy)
+        )
+
+    def _forward(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+        x, y, hx, hy, cx, cy, w, reserve = pointers
+        if self._has_padding:
+            self._device.fill(y, 0, call.y.nbytes, stream)
+        self._cudnn.RNNForward(
+            self._handle.on(stream), self._rnn, self._training, self._lengths, self._x, x, self._y, y,
+            self._state, hx, hy, self._state, cx, cy, call.weights.size, w, *self._space, reserve,
+        )  # fmt: skip
+        pass_through(self._empty_spans, call.hx, call.hy, stream)
+        pass_through(self._empty_spans, call.cx, call.cy, stream)
+
+    def backward_data(self, call: Call) -> None:
+        arrays = call.y, call.dy, call.dx, call.hx, call.dhy, call.dhx, call.cx, call.dcy, call.dcx
+        self._run(Pass.BACKWARD_DATA, self._backward_data, call, _pointers(call, *arrays))
+
+    def _backward_data(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+        y, dy, dx, hx, dhy, dhx, cx, dcy, dcx, w, reserve = pointers
+        if self._has_padding:
+            self._device.fill(dx, 0, call.x.nbytes, stream)
+        self._cudnn.RNNBackwardData_v8(
+            self._handle.on(stream), self._rnn, self._lengths, self._y, y, dy, self._x, dx,
+            self._state, hx, dhy, dhx, self._state, cx, dcy, dcx, call.weights.size, w, *self._space, reserve,
+        )  # fmt: skip
+        pass_through(self._empty_spans, call.dhy, call.dhx, stream)
+        pass_through(self._empty_spans, call.dcy, call.dcx, stream)
+
+    def backward_weights(self, call: Call) -> None:
+        self._run(
+            Pass.BACKWARD_WEIGHTS, self._backward_weights, call, _pointers(call, call.x, call.hx, call.y, call.dw)
+        )
+
+    def _backward_weights(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+        (x, hx, y, dw, _, reserve), weights = pointers, call.weights
+        same_layout = weights.spans == [(0, 0, weights.size)]
+        if not same_layout and self._their_dw is None:
+            self._their_dw = self._device.allocate(weights.size)
+        target = dw if self._their_dw is None else self._their_dw.pointer
+        self._device.fill(target, 0, weights.size, stream)  # cuDNN can only add to it
+        self._cudnn.RNNBackwardWeights_v8(
+            self._handle.on(stream), self._rnn, 0, self._lengths, self._x, x, self._state, hx, self._y, y,
+            weights.size, target, *self._space, reserve,
+        )  # fmt: skip
+        for ours, theirs, size in () if same_layout else weights.spans:
+            self._device.copy(dw + ours, target + theirs, size, stream)
+
+    def layer_outputs(self, call: Call) -> Array | None:
+        """cuDNN's reserve is opaque, so each lower layer's output comes from the network cut off above it."""
+        net, batch, outputs = self.problem.network, self.problem.batch, []
+        for depth in () if self._drops else range(1, net.num_layers):
+            cut = dataclasses.replace(self.problem, network=dataclasses.replace(net, num_layers=depth))
+            flat = np.concatenate([block.of(call.weights.flat).ravel() for block in blocks(net) if block.layer < depth])
+            with self._handle.lock:
+                plan, weights = CudnnPlan(self._handle, cut, self._algorithm), Weights(self._handle, cut.network, flat)
+            y, hy = (DeviceArray(cut.shapes[name], net.dtype, self._device) for name in ("y", "hy"))
+            cut_call = dataclasses.replace(call, weights=weights, y=y, hy=hy, reserve=plan.new_reserve())
+            plan.forward(cut_call)
+            outputs.append(batch.pack(y.numpy(call.stream)))
+        return np.stack(outputs) if outputs else None

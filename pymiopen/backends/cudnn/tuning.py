@@ -1,0 +1,60 @@
+"""Choosing cuDNN's algorithm, and whether graphs pay, by timing them. No rule wins on every shape."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from pymiopen.arrays import DeviceArray
+from pymiopen.backends.base import Call
+from pymiopen.backends.cudnn.descriptors import Weights
+from pymiopen.backends.cudnn.library import Handle
+from pymiopen.backends.cudnn.plan import CudnnPlan
+from pymiopen.errors import DeviceError, UnsupportedError
+from pymiopen.problem import PASS_NAMES, Pass, Problem
+
+_CANDIDATES = ("standard", "static", "small")  # "dynamic" takes seconds to build, so it runs only when asked for
+_TRIAL_SECONDS = 0.02
+
+
+class Choice(NamedTuple):
+    algorithm: str
+    graphed: Pass
+
+
+def _best_times(plan: CudnnPlan, call: Call, graphed: Pass) -> dict[Pass, float]:
+    device, plan.graphed = call.x.device, graphed
+    timer, best = device.create_timer(), dict.fromkeys(plan.problem.needed_passes, float("inf"))
+    rounds, deadline = 0, time.perf_counter() + _TRIAL_SECONDS
+    while rounds < 3 or time.perf_counter() < deadline:  # the first round loads the kernels, or captures them
+        for step in best:
+            timer.start(call.stream)
+            getattr(plan, PASS_NAMES[step])(call)
+            best[step] = min(best[step], timer.stop(call.stream))
+        rounds += 1
+    return best
+
+
+def tune(handle: Handle, problem: Problem) -> Choice:
+    net, device = problem.network, handle.device
+    names = [
+        "x",
+        *(["dy"] * (not problem.inference)),
+        *(n for step in problem.needed_passes for n in problem.outputs(step)),
+    ]
+    arrays = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, device) for name in names}
+    weights, stream = Weights(handle, net, np.zeros(net.weight_count, net.numpy_dtype)), device.create_stream()
+    results = []
+    for algorithm in _CANDIDATES:
+        try:
+            plan = CudnnPlan(handle, problem, algorithm)
+            reserve = None if problem.inference else plan.new_reserve()
+            call = Call(weights, reserve=reserve, seed=0, stream=stream.pointer, **arrays)
+            direct, replayed = _best_times(plan, call, Pass(0)), _best_times(plan, call, Pass.ALL)
+        except (UnsupportedError, DeviceError):
+            if algorithm == "standard":
+                raise
+            continue  # the persistent algorithms refuse many shapes, some of them only when called
+        graphed = Pass(sum(step for step in direct if replayed[step] < direct[step])) & plan.graphed
+        results.append((sum(min(direct[step], replayed[step]) for step in direct), Choice(algorithm, graphed)))
+    return min(results)[1]
