@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import pymiopen
+from pymiopen.backends import open_backend
+from support import miopen_missing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+for _name in ("PYMIOPEN_BACKEND", "MIOPEN_ENABLE_LOGGING_CMD"):
+    os.environ.pop(_name, None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("miopen") or item.get_closest_marker("rig"):
+        try:
+            open_backend("miopen")
+        except pymiopen.BackendUnavailableError as error:
+            miopen_missing(os.environ.get("PYMIOPEN_RIG_FAILURE") or f"{error}; scripts/test sets it up")
+    if item.get_closest_marker("rig") and "HOST_ROCM_CC" not in os.environ:
+        pytest.skip("needs the host rig's fault injection or block count")
+    if item.get_closest_marker("cudnn"):
+        try:
+            open_backend("cudnn")
+        except pymiopen.BackendUnavailableError as error:
+            pytest.skip(str(error))
+
+
+@pytest.fixture(
+    params=[
+        "reference",
+        "cpu",
+        pytest.param("miopen", marks=pytest.mark.miopen),
+        pytest.param("cudnn", marks=pytest.mark.cudnn),
+    ]
+)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def handle():
+    with pymiopen.Handle() as handle:
+        yield handle
