@@ -10,7 +10,7 @@ from pymiopen.errors import ClosedError
 _R = TypeVar("_R", bound="Resource")
 
 
-class _Claim:
+class Claim:
     """Holding one keeps a native object alive. The object is released when its last claim goes."""
 
     __slots__ = ("__weakref__", "kept")
@@ -34,7 +34,7 @@ class Resource:
     Without `release` the pointer is borrowed. `parents` and `owner` stay alive as long as the pointer does.
     """
 
-    _claim: _Claim | None = None
+    _claim: Claim | None = None
 
     def __init__(
         self,
@@ -45,12 +45,12 @@ class Resource:
     ) -> None:
         kept = (owner, [parent._open_claim() for parent in parents])
         self._pointer = pointer
-        self._claim = _Claim(kept)
+        self._claim = Claim(kept)
         if release is not None:
             # At interpreter exit the runtime may be gone already, so the OS cleans up.
             weakref.finalize(self._claim, _release, release, pointer, kept).atexit = False
 
-    def _open_claim(self) -> _Claim:
+    def _open_claim(self) -> Claim:
         if self._claim is None:
             raise ClosedError(f"this {type(self).__name__} is closed")
         return self._claim

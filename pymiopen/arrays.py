@@ -7,6 +7,7 @@ import math
 import operator
 import platform
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from pymiopen._resource import Resource
+from pymiopen._resource import Claim, Resource
 from pymiopen.errors import OutOfMemoryError
 
 Array = NDArray[Any]
@@ -106,7 +107,7 @@ class DeviceArray(Resource):
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
         self._describe(shape, dtype, device)
         memory = device.allocate(self.nbytes)
-        super().__init__(memory.pointer, owner=memory)
+        self._attach(memory.pointer, memory)
 
     def _describe(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
         if not isinstance(device, Device):
@@ -120,6 +121,15 @@ class DeviceArray(Resource):
             raise TypeError("a DeviceArray cannot hold Python objects")
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
+
+    def _attach(self, pointer: int, owner: object) -> None:
+        Resource.__init__(self, pointer, owner=owner._open_claim() if isinstance(owner, Resource) else owner)
+        # All that a pass checks about an array, so that a repeated call needs one comparison.
+        self._identity: object = pointer, self.size, self.dtype, self.device
+
+    def close(self) -> None:
+        self._identity = False
+        super().close()
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, device: Device, stream: Stream | int | None = None) -> DeviceArray:
@@ -141,7 +151,7 @@ class DeviceArray(Resource):
         """An array over memory that `owner` holds, such as another library's tensor. Nothing is copied or freed."""
         result = cls.__new__(cls)
         result._describe(shape, dtype, device)
-        Resource.__init__(result, pointer, parents=[owner] if isinstance(owner, Resource) else (), owner=owner)
+        result._attach(pointer, owner)
         return result
 
     def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, byte_offset: int = 0) -> DeviceArray:
@@ -154,9 +164,8 @@ class DeviceArray(Resource):
 
     def _twin(self: _A) -> _A:
         """The same array as another object, which can be closed on its own."""
-        self._open_claim()
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
+        twin.__dict__ = self.__dict__.copy()
         return twin
 
     def write(self, array: Array, stream: Stream | int | None = None) -> None:
@@ -178,24 +187,25 @@ class DeviceArray(Resource):
 
 
 class Recycler(Generic[_A]):
-    """Hands out arrays from `make`, and takes a few back once they are given up.
+    """Hands out arrays from `make`, and uses the last few again once they are given up.
 
     Freeing GPU memory waits for the device, and fresh host pages can cost as much as the pass that fills them.
-    Memory is reused without waiting, so all of one recycler's arrays belong on one stream.
+    Memory is reused without waiting, so a recycler serves one stream, and one thread at a time.
     """
 
     def __init__(self, make: Callable[[], _A]) -> None:
         self._make = make
-        self._spare: deque[_A] = deque(maxlen=2)
+        self._lent: deque[list[Any]] = deque(maxlen=3)  # [an array, a weak reference to its borrower's claim]
 
     def take(self) -> _A:
-        spare = self._spare
-        try:
-            original = spare.pop()
-        except IndexError:
-            original = self._make()
-        array = original._twin()
-        Resource.__init__(array, original.pointer, lambda _: spare.append(original))
+        for loan in self._lent:
+            if loan[1]() is None:
+                break
+        else:
+            self._lent.append(loan := [self._make(), None])
+        array: _A = loan[0]._twin()
+        array._claim = claim = Claim(loan[0])
+        loan[1] = weakref.ref(claim)
         return array
 
 

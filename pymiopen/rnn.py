@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
@@ -54,7 +55,10 @@ def _shape_of(x: Tensor) -> Shape:
 
 
 class _Prepared:
-    """A plan for one shape of call on one stream, and the moving of that call's arrays to and from the device."""
+    """A plan for one shape of call on one stream, and the moving of that call's arrays to and from the device.
+
+    Hold `lock` while using the plan or taking arrays.
+    """
 
     def __init__(self, backend: Backend, network: Network, stream: int, x_shape: Shape, *settings: Any) -> None:
         problem = _problem(network, x_shape, *settings)
@@ -81,17 +85,23 @@ class _Prepared:
         if value.shape != self._shapes[name]:
             raise ValueError(f"{name} must have shape {self._shapes[name]}, not {value.shape}")
         if isinstance(value, DeviceArray):
-            return value._twin()  # a tape keeps the memory even if the caller closes the array
+            return value
         array = self._arrays[name].take()
         self._device.upload(array.pointer, value, self._stream)
         return array
 
     def empty(self, *names: str) -> list[Any]:
-        return [self._arrays[name].take() if name in self._arrays else None for name in names]
+        arrays = self._arrays
+        return [arrays[name].take() if name in arrays else None for name in names]
 
-    def results(self, like: Tensor, arrays: list[Any]) -> tuple[Tensor, ...]:
+    def forward_call(self, weights: Any, x: Tensor, hx: Tensor, cx: Tensor, seed: int) -> Call:
+        x, hx, cx = self.input("x", x), self.input("hx", hx), self.input("cx", cx)
+        y, hy, cy = self.empty("y", "hy", "cy")
+        return Call(weights, x, y, hy, cy, hx, cx, seed=seed, stream=self._stream)
+
+    def results(self, like: Tensor, *arrays: Any) -> tuple[Tensor, ...]:
         if isinstance(like, DeviceArray):
-            return tuple([array and array._twin() for array in arrays])
+            return arrays
         return tuple([array and self._device.as_numpy(array, self._stream) for array in arrays])
 
 
@@ -102,8 +112,10 @@ class Tape:
     """
 
     def __init__(self, prepared: _Prepared, call: Call, stream: Stream | int | None) -> None:
-        self._prepared, self._call, self._reserve_is_fresh = prepared, call, True
-        self._stream = stream
+        self._prepared, self._stream, self._reserve_is_fresh = prepared, stream, True
+        # Twins keep the memory even if the caller closes the arrays.
+        twins: dict[str, Any] = {n: a._twin() for n in ("x", "y", "hx", "cx") if (a := getattr(call, n)) is not None}
+        self._call = dataclasses.replace(call, **twins)
 
     def backward(self, dy: Tensor, dhy: Tensor = None, dcy: Tensor = None) -> tuple[Tensor, ...]:
         """Return `(dx, dhx, dcx, dw)`. `dw` is flat, like `RNN.weights`; `dcx` is None unless LSTM.
@@ -114,16 +126,16 @@ class Tape:
             raise TypeError("dy must be an array, not None")
         stream_pointer(self._stream)  # refuses a stream that was closed since
         prepared, call = self._prepared, copy.copy(self._call)
-        call.dy, call.dhy, call.dcy = prepared.input("dy", dy), prepared.input("dhy", dhy), prepared.input("dcy", dcy)
-        call.dx, call.dhx, call.dcx, call.dw = outputs = prepared.empty("dx", "dhx", "dcx", "dw")
         with prepared.lock:
+            call.dy, call.dhy, call.dcy = map(prepared.input, ("dy", "dhy", "dcy"), (dy, dhy, dcy))
+            call.dx, call.dhx, call.dcx, call.dw = outputs = prepared.empty("dx", "dhx", "dcx", "dw")
             if not self._reserve_is_fresh:
                 call.y, call.hy, call.cy = prepared.empty("y", "hy", "cy")
                 prepared.plan.forward(call)
             self._reserve_is_fresh = False
             prepared.plan.backward_data(call)
             prepared.plan.backward_weights(call)
-        return prepared.results(dy, outputs)
+        return prepared.results(dy, *outputs)
 
 
 class RNN:
@@ -191,29 +203,6 @@ class RNN:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.weights = layout.from_state_dict(self._network, state)
 
-    def _forward(
-        self,
-        training: bool,
-        x: Tensor,
-        hx: Tensor,
-        cx: Tensor,
-        lengths: Iterable[int] | None,
-        batch_first: bool,
-        stream: Stream | int | None,
-    ) -> tuple[tuple[Tensor, ...], Tape]:
-        pointer = stream_pointer(stream)
-        prepared = self._plans(pointer, _shape_of(x), _as_tuple(lengths), bool(batch_first), training)
-        inputs = prepared.input("x", x), prepared.input("hx", hx), prepared.input("cx", cx)
-        y, hy, cy = outputs = prepared.empty("y", "hy", "cy")
-        call = Call(self._loaded, inputs[0], y, hy, cy, *inputs[1:], seed=self._next_seed, stream=pointer)
-        if training:
-            call.reserve = prepared.plan.new_reserve()
-            with self._seed_lock:
-                call.seed, self._next_seed = self._next_seed, (self._next_seed + 1) % 2**64
-        with prepared.lock:
-            prepared.plan.forward(call)
-        return prepared.results(x, outputs), Tape(prepared, call, stream)
-
     def __call__(
         self,
         x: Tensor,
@@ -228,7 +217,10 @@ class RNN:
         `x` is `[steps, batch, input]`, or `[batch, steps, input]` with `batch_first`, or packed `[rows, input]` with
         `lengths` that never rise. States are `[layers * directions, batch, H]`, and None means zeros.
         """
-        return self._forward(False, x, hx, cx, lengths, batch_first, stream)[0]
+        prepared = self._plans(stream_pointer(stream), _shape_of(x), _as_tuple(lengths), bool(batch_first), False)
+        with prepared.lock:
+            prepared.plan.forward(call := prepared.forward_call(self._loaded, x, hx, cx, self._next_seed))
+        return prepared.results(x, call.y, call.hy, call.cy)
 
     def forward_training(
         self,
@@ -240,7 +232,14 @@ class RNN:
         stream: Stream | int | None = None,
     ) -> tuple[tuple[Tensor, ...], Tape]:
         """Like a call, with dropout. Returns `(y, hy, cy), tape`."""
-        return self._forward(True, x, hx, cx, lengths, batch_first, stream)
+        prepared = self._plans(stream_pointer(stream), _shape_of(x), _as_tuple(lengths), bool(batch_first), True)
+        with prepared.lock:
+            call = prepared.forward_call(self._loaded, x, hx, cx, 0)
+            call.reserve = prepared.plan.new_reserve()
+            with self._seed_lock:
+                call.seed, self._next_seed = self._next_seed, (self._next_seed + 1) % 2**64
+            prepared.plan.forward(call)
+        return prepared.results(x, call.y, call.hy, call.cy), Tape(prepared, call, stream)
 
     def command(
         self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool = False

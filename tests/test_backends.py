@@ -168,8 +168,9 @@ def test_dropout_draws_a_new_mask_for_each_call_and_repeats_with_the_seed(backen
 @pytest.mark.parametrize("rate", [0.25, 1.0])
 def test_dropout_has_its_rate_and_scale_in_all_passes(backend, rate):
     """Two ReLU layers that only copy their input show the mask in y, on any back end."""
-    rnn = RNN("relu", HIDDEN, HIDDEN, 2, bias=False, dropout=rate, backend=backend)
-    rnn.load_state_dict({name: np.eye(HIDDEN) * ("ih" in name) for name in rnn.state_dict()})
+    rnn = RNN("relu", HIDDEN, HIDDEN, 2, dropout=rate, backend=backend)
+    state = {name: np.eye(HIDDEN) if "weight_ih" in name else 0 * w for name, w in rnn.state_dict().items()}
+    rnn.load_state_dict(state | {"bias_ih_l1": np.full(HIDDEN, -0.5)})  # at exactly 0, libraries differ on the slope
     x, dy = 1 + abs(random(0, 33, BATCH, HIDDEN)), random(1, 33, BATCH, HIDDEN)
     (y, _, _), tape = rnn.forward_training(x)
     rnn.forward_training(x)  # a later mask must not reach the first tape

@@ -21,6 +21,13 @@ def test_every_algorithm_that_tuning_may_choose(monkeypatch, algorithm, operatio
     assert record.engine.endswith(f"{algorithm} algorithm, CUDA graphs")
 
 
+def test_the_dynamic_algorithm_serves_any_number_of_steps(monkeypatch):
+    monkeypatch.setenv("PYMIOPEN_CUDNN_ALGORITHM", "dynamic")
+    for steps in 20, 7:
+        record = pymiopen.run(f"rnn -m gru -n 8 -k {steps} -W 24 -H 64 -l 2 -b 1 -i 3", "cudnn").record
+        assert record.status == "ok", record.message
+
+
 def test_fp32_is_not_tf32():
     record = pymiopen.run("rnn -m lstm -n 64 -k 8 -W 512 -H 512 -i 1", "cudnn").record
     assert max(record.errors.values()) < 1e-5  # TF32 gives 3e-4

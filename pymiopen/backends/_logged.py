@@ -45,5 +45,5 @@ class LoggedPlan(Plan):
     def dropout_masks(self, call: Call) -> Array | None:
         return self._inner.dropout_masks(call)
 
-    def layer_outputs(self, call: Call) -> Array | None:
-        return self._inner.layer_outputs(call)
+    def relu_gates(self, call: Call) -> Array | None:
+        return self._inner.relu_gates(call)

@@ -75,8 +75,8 @@ class Plan(ABC):
         """True where dropout kept a value, for each layer but the last."""
         return None
 
-    def layer_outputs(self, call: Call) -> Array | None:
-        """The output of each layer of a ReLU network, before dropout. It tells which way each near-tie fell."""
+    def relu_gates(self, call: Call) -> Array | None:
+        """True where a ReLU network will let a gradient through. It tells which way each near-tie fell."""
         return None
 
 

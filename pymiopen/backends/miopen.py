@@ -81,10 +81,10 @@ class _MIOpenPlan(Plan):
         # Anything but zeros and ones means that this release keeps the mask elsewhere.
         return masks.astype(bool) if np.all(masks <= 1) else None
 
-    def layer_outputs(self, call: Call) -> Array | None:
+    def relu_gates(self, call: Call) -> Array | None:
         with self._lock:
             outputs: Array = self._on(call.stream).layer_outputs(call.reserve)
-        return outputs
+        return outputs > 0
 
 
 class MIOpenBackend(Backend):

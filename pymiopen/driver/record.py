@@ -33,7 +33,8 @@ class Record:
     status: str
     passes: dict[str, Timing] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
-    tolerance: float
+    tolerance: float  # of the data type
+    tolerances: dict[str, float] = field(default_factory=dict)  # of each tensor in `errors`
     message: str = ""
     environment: dict[str, str] = field(default_factory=dict)
 

@@ -18,7 +18,7 @@ from pymiopen.casefile import checked_inputs
 from pymiopen.command import Command, canonical, parse
 from pymiopen.driver import data
 from pymiopen.driver.record import Record, Timing
-from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, verify
+from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, tolerance_of, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from pymiopen.problem import PASS_NAMES, Pass, Problem, checked_int
 
@@ -79,7 +79,7 @@ class Bench:
             if step is Pass.FORWARD and problem.drops:
                 seen.masks = self.plan.dropout_masks(call)
             if step is Pass.FORWARD and problem.network.mode == "relu" and problem.passes is not Pass.FORWARD:
-                seen.layers = self.plan.layer_outputs(call)
+                seen.gates = self.plan.relu_gates(call)
         seen.outputs = {name: array.numpy(call.stream) for name, array in self._outputs.items()}
         return seen
 
@@ -143,6 +143,7 @@ def _measure(command: Command, backend: Backend, given: Mapping[str, Array], res
     del bench  # the reference needs the memory
     verdict = _verdict(problem, inputs, first, last) if command.verify else Verdict("unverified")
     record.status, record.errors, record.message = verdict.status, verdict.errors, verdict.message
+    record.tolerances = {name: tolerance_of(problem, name) for name in verdict.errors}
     result.faults = verdict.faults
     if command.dump:
         data.dump(

@@ -33,6 +33,6 @@ def result_text(result: Result) -> str:
         checks = [("tensor", "error", "tolerance", "")]
         for name, error in record.errors.items():
             mark = "FAILED" if name in result.faults else ""
-            checks.append((name, f"{error:.1e}", f"{record.tolerance:.0e}", mark))
+            checks.append((name, f"{error:.1e}", f"{record.tolerances[name]:.1e}", mark))
         lines += ["", *table(checks, "<>><")]
     return "\n".join([*lines, "", f"status: {record.status}{f': {record.message}' if record.message else ''}"])

@@ -1,5 +1,6 @@
 """Comparing a back end's outputs with the float64 reference."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -14,16 +15,17 @@ TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
 _ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**-126}
 _ROW_FACTOR = 4  # the worst of many rows strays further than their mean
-_SENSITIVITY_FACTOR = 8  # a back end rounds at every step; the probe rounds the weights once
+_NUDGE = 4  # rounding errors: a back end rounds at every step, and the probe moves the weights once
+_EXCUSE_FACTOR = 2
 
 
 @dataclass
 class Observation:
-    """What one run of the passes gave. `masks` and `layers` come from the plan's two inspection methods."""
+    """What one run of the passes gave. `masks` and `gates` come from the plan's two inspection methods."""
 
     outputs: dict[str, Array]
     masks: Array | None = None
-    layers: Array | None = None
+    gates: Array | None = None
 
 
 @dataclass
@@ -32,6 +34,16 @@ class Verdict:
     errors: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed, why
     message: str = ""
+
+
+def tolerance_of(problem: Problem, name: str) -> float:
+    """`dw` is a sum over all rows, which a library may keep in the data's own type, as MIOpen's fp16 GRU does.
+
+    The rounding errors of such a sum grow with the root of its length. The cap keeps a missing term visible.
+    """
+    dtype = problem.network.dtype
+    summed = min(_ROUNDING[dtype] * math.sqrt(problem.batch.rows) / 4, max(TOLERANCES.values()))
+    return max(TOLERANCES[dtype], float(f"{summed:.1e}") if name == "dw" else 0)
 
 
 def evaluate(
@@ -51,21 +63,19 @@ def evaluate(
 def _relu_rule(problem: Problem, seen: Observation, flip_unseen: bool) -> ReluRule | None:
     """ReLU's derivative jumps at zero, so a tie that rounding broke the other way changes whole gradient rows.
 
-    Within the tolerance of zero, and only there, the reference follows the back end. Where the back end's choice
-    cannot be seen, `flip_unseen` takes the opposite one, to learn how much it matters.
+    Within the tolerance of zero, and only there, the reference follows the back end. Where the back end's gates
+    cannot be read, `flip_unseen` takes the opposite choice at each near-tie, to learn how much it matters.
     """
     net = problem.network
     if net.mode != "relu" or problem.passes is Pass.FORWARD:
         return None
-    outputs = {net.num_layers - 1: problem.batch.pack(seen.outputs["y"])}
-    outputs |= dict(enumerate(() if seen.layers is None else seen.layers))
     typical = [0.0] * net.num_layers
 
     def rule(layer: int, rows: slice, columns: slice, z: Array) -> Array:
         typical[layer] = max(typical[layer], float(np.sqrt(np.mean(z * z))))
-        if layer in outputs:
-            return np.where(abs(z) <= TOLERANCES[net.dtype] * typical[layer], outputs[layer][rows, columns] > 0, z > 0)
-        tied = abs(z) <= max(4 * _ROUNDING[net.dtype], 4e-6) * typical[layer]
+        if seen.gates is not None:
+            return np.where(abs(z) <= TOLERANCES[net.dtype] * typical[layer], seen.gates[layer, rows, columns], z > 0)
+        tied = abs(z) <= max(_NUDGE * _ROUNDING[net.dtype], 4e-6) * typical[layer]
         is_open: Array = (z > 0) ^ (tied & flip_unseen)
         return is_open
 
@@ -91,7 +101,7 @@ def _squares(rows: Array) -> Array:
 
 def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: Array | None) -> tuple[float, str]:
     """The relative L2 error, and what is wrong, if anything. `shaken` excuses what rounding alone can cause."""
-    tolerance, floor = TOLERANCES[problem.network.dtype], _SMALLEST_NORMAL[problem.network.dtype] ** 2
+    tolerance, floor = tolerance_of(problem, name), _SMALLEST_NORMAL[problem.network.dtype] ** 2
     difference = got.astype(np.float64)
     if count := np.count_nonzero(~np.isfinite(difference)):
         return float("inf"), f"{name} has NaN or infinity in {count} of its {got.size} values"
@@ -100,7 +110,7 @@ def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: A
     if not got.size:
         return 0.0, ""
     difference -= expected
-    excuse = np.broadcast_to(0.0, got.shape) if shaken is None else _SENSITIVITY_FACTOR * (shaken - expected)
+    excuse = np.broadcast_to(0.0, got.shape) if shaken is None else _EXCUSE_FACTOR * (shaken - expected)
     mean_square = max(float(np.vdot(expected, expected)) / expected.size, floor)
     error = float(np.sqrt(np.vdot(difference, difference) / expected.size / mean_square))
     excused = 0.0 if shaken is None else float(np.sqrt(np.vdot(excuse, excuse) / expected.size / mean_square))
@@ -115,7 +125,8 @@ def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: A
         typical = max((sizes.sum() + 4 * mean_square) / (right.size + 4), floor) * right.shape[1]
         sizes = np.maximum(sizes, typical)
         row_errors = np.sqrt(_squares(wrong) / sizes)
-        bad = np.flatnonzero(~(row_errors <= np.maximum(_ROW_FACTOR * tolerance, np.sqrt(_squares(allowed) / sizes))))
+        limit = max(_ROW_FACTOR * tolerance, np.sqrt(np.max(_squares(allowed) / sizes)))
+        bad = np.flatnonzero(~(row_errors <= limit))
         if bad.size:
             worst = bad[np.argmax(row_errors[bad])]
             return (
@@ -150,8 +161,8 @@ def verify(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> 
     verdict = _compare_all(problem, seen.outputs, expected, {})
     if verdict.status == "ok" or not np.isfinite(list(verdict.errors.values())).all():
         return verdict
-    # Before blaming the back end, ask whether any back end could do better: move each weight by one rounding error.
-    nudges = np.random.default_rng(0).choice([-1.0, 1.0], inputs["w"].shape) * _ROUNDING[problem.network.dtype]
+    # Before blaming the back end, ask whether any back end could do better: move the weights by rounding errors.
+    nudges = np.random.default_rng(0).choice([-_NUDGE, _NUDGE], inputs["w"].shape) * _ROUNDING[problem.network.dtype]
     nudged = {**inputs, "w": inputs["w"].astype(np.float64) * (1 + nudges)}
     shaken = evaluate(problem, nudged, seen.masks, _relu_rule(problem, seen, flip_unseen=True))
     if _compare_all(problem, seen.outputs, expected, shaken).faults:

@@ -33,10 +33,13 @@ class DropoutDescriptor(Resource):
         self._named_seed: int | None = None
         self._states_seed: int | None = None
         size = self._library.size("miopenDropoutGetStatesSize", pointer_of("handle", handle, Handle))
-        with DeviceArray(size, "uint8", handle.device) as states, self._library.create("DropoutDescriptor") as native:
+        with (
+            DeviceArray(size, "uint8", handle.device) as states,
+            self._library.create("DropoutDescriptor", [states, handle]) as native,
+        ):
             self._pointer, self._states = native.pointer, (states.pointer, size)
             self._use_seed(self._next_seed, drawing=False)
-            super().__init__(native.pointer, parents=[native, states, handle])
+            super().__init__(native.pointer, parents=[native])
 
     def _use_seed(self, seed: int | None, drawing: bool) -> int:
         """Give the descriptor a seed, or the next one; with `drawing`, bring the states in line with it."""

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,8 @@ class Library:
         self.found_by = found_by
         self.path = self.file_of("miopenCreate")
 
-    def __getattr__(self, name: str) -> Any:
+    def _find(self, name: str) -> tuple[Any, tuple[Any, ...]]:
+        """A function that does not know its parameters' types yet, and those types."""
         prototype = getattr(_capi, name, None)
         if not isinstance(prototype, _capi.Function):
             raise AttributeError(f"miopen.h has no function {name}")
@@ -42,11 +43,20 @@ class Library:
             function = self._dll[name]
         except AttributeError:
             raise UnsupportedError(f"this MIOpen ({self.path}) has no {name}; a newer release is needed") from None
-        function.argtypes = prototype.argtypes
         # ctypes passes an int result through a callable restype, which is the cheapest way to check it.
         function.restype = partial(check, name) if prototype.restype is _capi.miopenStatus_t else prototype.restype
+        return function, prototype.argtypes
+
+    def __getattr__(self, name: str) -> Any:
+        function, types = self._find(name)
+        function.argtypes = types
         setattr(self, name, function)
         return function
+
+    def prepare(self, name: str, *arguments: object) -> Callable[[], object]:
+        """A call whose arguments are converted now, so that repeating it costs little."""
+        function, types = self._find(name)
+        return partial(function, *[kind.from_param(value) for kind, value in zip(types, arguments, strict=True)])
 
     def file_of(self, symbol: str) -> str:
         """The real path of the file that gives MIOpen this symbol. Raises AttributeError if none does."""
@@ -66,11 +76,11 @@ class Library:
         getattr(self, function)(*arguments, result)
         return result.value
 
-    def create(self, kind: str) -> Resource:
-        """A new descriptor, from miopenCreate<kind>, that miopenDestroy<kind> will release."""
+    def create(self, kind: str, parents: Iterable[Resource] = ()) -> Resource:
+        """A new descriptor, from miopenCreate<kind>, that miopenDestroy<kind> will release before its parents go."""
         pointer, destroy = ctypes.c_void_p(), getattr(self, f"miopenDestroy{kind}")
         getattr(self, f"miopenCreate{kind}")(pointer)
-        return Resource(pointer.value or 0, destroy)
+        return Resource(pointer.value or 0, destroy, parents)
 
 
 def loaded_files(stem: str) -> list[str]:

@@ -4,7 +4,7 @@ import ctypes
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,6 +20,14 @@ from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor, array
 from pymiopen.problem import Batch, Layout, Problem
 
 _Optional = DeviceArray | None
+_Prepared = Callable[[], object]
+# Each pass's arrays, in the order of its _prepare method.
+_ARRAYS = {
+    "forward": ("x", "w", "y", "hx", "cx", "hy", "cy", "reserve"),
+    "backward_data": ("y", "dy", "w", "dx", "hx", "cx", "dhy", "dcy", "dhx", "dcx", "reserve"),
+    "backward_weights": ("x", "y", "dw", "hx", "reserve"),
+}
+_INPUT_STATES, _OUTPUT_STATES = ("hx", "cx", "dhy", "dcy"), ("hy", "cy", "dhx", "dcx")
 
 
 class Reserve(DeviceArray):
@@ -38,15 +46,14 @@ class _Passes(Resource, ABC):
 
     workspace_size: int
     reserve_size: int
+    _clears_padding = False
 
     def __init__(self, handle: Handle, rnn: RNNDescriptor, problem: Problem, owned: list[Resource]) -> None:
         """Subclasses call this once they know both sizes. `owned` is what they built, and is closed here."""
         net, shapes = rnn.network, problem.shapes
         self.problem, self._handle, self._rnn, self._device = problem, handle, rnn, handle.device
-        self._dtype, self._is_lstm = net.numpy_dtype, net.mode == "lstm"
-        self._x_size, self._y_size, self._w_size, self._state_size = (
-            math.prod(shapes[n]) for n in ("x", "y", "w", "hx")
-        )
+        self._dtype, self._sizes = net.numpy_dtype, {name: math.prod(shape) for name, shape in shapes.items()}
+        self._last: dict[str, tuple[object, Any]] = dict.fromkeys(_ARRAYS, (None, None))
         self._empty_spans = empty_state_spans(problem)
         self._dropout = rnn._dropout if net.dropout else None
         self._token = object()
@@ -66,26 +73,42 @@ class _Passes(Resource, ABC):
         self._open_claim()
         reserve = Reserve(self.reserve_size, "uint8", self._device)
         reserve._passes = self._token
+        reserve._identity = reserve._identity, self._token
         return reserve
 
-    def _begin(self) -> None:
-        self._open_claim()
-        self._device.activate()
-        self._awaiting_weights = None
-
-    def _states(self, h_name: str, h: _Optional, c_name: str, c: _Optional, absent: int) -> tuple[int, int]:
-        size, dtype, device = self._state_size, self._dtype, self._device
-        h_pointer = absent if h is None else array_pointer(h_name, h, size, dtype, device)
-        if c is None:
-            return h_pointer, absent if self._is_lstm else 0
-        if not self._is_lstm:
-            raise ValueError(f"only an LSTM has {c_name}")
-        return h_pointer, array_pointer(c_name, c, size, dtype, device)
-
-    def _reserve_pointer(self, reserve: Reserve) -> int:
+    def _check_reserve(self, reserve: object) -> None:
         if not isinstance(reserve, Reserve) or reserve._passes is not self._token:
             raise ValueError("reserve must come from this object's new_reserve()")
-        return reserve.pointer
+
+    def _pointer_for(self, step: str, name: str, array: Any) -> int:
+        if name == "reserve":
+            if array is None and step == "forward":
+                return 0
+            self._check_reserve(array)
+            return int(array.pointer)
+        if name not in self._sizes:
+            if array is not None:
+                raise ValueError(f"only an LSTM has {name}")
+            return 0
+        if array is None and name in _INPUT_STATES + _OUTPUT_STATES:
+            return self._zeros if name in _INPUT_STATES else 0
+        return array_pointer(name, array, self._sizes[name], self._dtype, self._device)
+
+    def _prepared(self, step: str, *arrays: Any) -> _Prepared:
+        """The pass, ready to call. Arrays like the last call's need no second check."""
+        if self._claim is None:
+            self._open_claim()
+        try:
+            identities = [None if array is None else array._identity for array in arrays]
+        except AttributeError:
+            identities = []
+        last, call = self._last[step]
+        if identities != last:
+            pointers = [self._pointer_for(step, *pair) for pair in zip(_ARRAYS[step], arrays, strict=True)]
+            call = getattr(self, f"_prepare_{step}")(*pointers)
+            self._last[step] = identities, call
+        self._device.activate()
+        return call  # type: ignore[no-any-return]
 
     def _pass_empty_through(self, h: _Optional, new_h: _Optional, c: _Optional, new_c: _Optional) -> None:
         pass_through(self._empty_spans, h, new_h, self._handle._stream)
@@ -104,20 +127,14 @@ class _Passes(Resource, ABC):
         seed: int | None = None,
     ) -> None:
         """A training forward pass if given a `reserve`, else inference. Without `seed`, dropout takes a new one."""
-        self._begin()
-        dtype, device = self._dtype, self._device
-        pointers = (
-            array_pointer("x", x, self._x_size, dtype, device),
-            array_pointer("w", w, self._w_size, dtype, device),
-            array_pointer("y", y, self._y_size, dtype, device),
-            *self._states("hx", hx, "cx", cx, self._zeros),
-            *self._states("hy", hy, "cy", cy, 0),
-            0 if reserve is None else self._reserve_pointer(reserve),
-        )
+        call = self._prepared("forward", x, w, y, hx, cx, hy, cy, reserve)
+        self._awaiting_weights = None
+        if self._clears_padding:
+            self._device.fill(y.pointer, 0, y.nbytes, self._handle._stream)
         if self._dropout is not None:
             self._dropout._use_seed(seed, drawing=reserve is not None and self._rnn.network.num_layers > 1)
         try:
-            self._forward(*pointers)
+            call()
         except (BadParmError, NotSupportedError) as error:
             raise self._rnn._explained(error) from None
         if reserve is not None:
@@ -140,22 +157,13 @@ class _Passes(Resource, ABC):
         dcx: _Optional = None,
     ) -> None:
         """Once for each training forward: MIOpen overwrites the reserve, so a repeat would give wrong gradients."""
-        self._begin()
-        dtype, device = self._dtype, self._device
-        pointers = (
-            array_pointer("y", y, self._y_size, dtype, device),
-            array_pointer("dy", dy, self._y_size, dtype, device),
-            array_pointer("w", w, self._w_size, dtype, device),
-            array_pointer("dx", dx, self._x_size, dtype, device),
-            *self._states("hx", hx, "cx", cx, self._zeros),
-            *self._states("dhy", dhy, "dcy", dcy, self._zeros),
-            *self._states("dhx", dhx, "dcx", dcx, 0),
-            self._reserve_pointer(reserve),
-        )
+        call = self._prepared("backward_data", y, dy, w, dx, hx, cx, dhy, dcy, dhx, dcx, reserve)
         if not reserve._filled:
             raise ValueError("backward_data needs a training forward with this reserve before each call")
-        reserve._filled = False
-        self._backward_data(*pointers)
+        reserve._filled, self._awaiting_weights = False, None
+        if self._clears_padding:
+            self._device.fill(dx.pointer, 0, dx.nbytes, self._handle._stream)
+        call()
         self._awaiting_weights = weakref.ref(reserve)
         if self._empty_spans:
             self._pass_empty_through(dhy, dhx, dcy, dcx)
@@ -164,21 +172,14 @@ class _Passes(Resource, ABC):
         self, x: DeviceArray, y: DeviceArray, dw: DeviceArray, reserve: Reserve, hx: _Optional = None
     ) -> None:
         """Overwrite `dw`. It must directly follow `backward_data`, whose workspace it reads and may overwrite."""
-        dtype, device, expected = self._dtype, self._device, self._awaiting_weights
-        pointers = (
-            array_pointer("x", x, self._x_size, dtype, device),
-            array_pointer("y", y, self._y_size, dtype, device),
-            array_pointer("dw", dw, self._w_size, dtype, device),
-            self._zeros if hx is None else array_pointer("hx", hx, self._state_size, dtype, device),
-            self._reserve_pointer(reserve),
-        )
-        self._begin()
-        if expected is None or expected() is not reserve:
+        call = self._prepared("backward_weights", x, y, dw, hx, reserve)
+        if self._awaiting_weights is None or self._awaiting_weights() is not reserve:
             raise ValueError("backward_weights must directly follow backward_data with this reserve, once")
-        self._backward_weights(*pointers)
+        self._awaiting_weights = None
+        call()
 
     def _read(self, reserve: Reserve, shape: tuple[int, ...], dtype: Any, byte_offset: int) -> Array:
-        self._reserve_pointer(reserve)
+        self._check_reserve(reserve)
         if not reserve._filled:
             raise ValueError("the reserve can be read only between a training forward and backward_data")
         return reserve.view(shape, dtype, byte_offset).numpy(self._handle._stream)
@@ -206,15 +207,17 @@ class _Passes(Resource, ABC):
         return self.problem.batch.rows
 
     @abstractmethod
-    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None: ...
+    def _prepare_forward(
+        self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int
+    ) -> _Prepared: ...
 
     @abstractmethod
-    def _backward_data(
+    def _prepare_backward_data(
         self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
-    ) -> None: ...
+    ) -> _Prepared: ...
 
     @abstractmethod
-    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None: ...
+    def _prepare_backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> _Prepared: ...
 
 
 def _check_arguments(handle: Handle, rnn: RNNDescriptor) -> None:
@@ -258,32 +261,29 @@ class StepPasses(_Passes):
         self.state_nbytes = self._library.size("miopenGetRNNHiddenTensorSize", *head, self._x)
         super().__init__(handle, rnn, Problem(net, batch), [w_desc, *y_descs.values(), Resource(0, parents=size_of)])
 
-    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None:
-        if self._clears_padding:
-            self._device.fill(y, 0, self._y_size * self._dtype.itemsize, self._handle._stream)
+    def _prepare_forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> _Prepared:
         state = self._state
         arguments = (
             *self._head, self._steps, self._x, x, state, hx, state, cx, self._w_desc, w,
             self._y, y, state, hy, state, cy, *self._workspace,
         )  # fmt: skip
         if reserve:
-            self._library.miopenRNNForwardTraining(*arguments, reserve, self.reserve_size)
-        else:
-            self._library.miopenRNNForwardInference(*arguments)
+            return self._library.prepare("miopenRNNForwardTraining", *arguments, reserve, self.reserve_size)
+        return self._library.prepare("miopenRNNForwardInference", *arguments)
 
-    def _backward_data(
+    def _prepare_backward_data(
         self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
-    ) -> None:
-        if self._clears_padding:
-            self._device.fill(dx, 0, self._x_size * self._dtype.itemsize, self._handle._stream)
+    ) -> _Prepared:
         state = self._state
-        self._library.miopenRNNBackwardData(
+        return self._library.prepare(
+            "miopenRNNBackwardData",
             *self._head, self._steps, self._y, y, self._y, dy, state, dhy, state, dcy, self._w_desc, w,
             state, hx, state, cx, self._x, dx, state, dhx, state, dcx, *self._workspace, reserve, self.reserve_size,
         )  # fmt: skip
 
-    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None:
-        self._library.miopenRNNBackwardWeights(
+    def _prepare_backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> _Prepared:
+        return self._library.prepare(
+            "miopenRNNBackwardWeights",
             *self._head, self._steps, self._x, x, self._state, hx, self._y, y, self._w_desc, dw,
             *self._workspace, reserve, self.reserve_size,
         )  # fmt: skip
@@ -317,26 +317,29 @@ class SequencePasses(_Passes):
     def _reserved_rows(self) -> int:
         return self.problem.batch.size * self.problem.batch.steps
 
-    def _forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> None:
+    def _prepare_forward(self, x: int, w: int, y: int, hx: int, cx: int, hy: int, cy: int, reserve: int) -> _Prepared:
         mode = _capi.miopenRNNTraining if reserve else _capi.miopenRNNInference
         if not reserve:  # inference reports no reserve size, yet demands the training one
             self._spare_reserve = self._spare_reserve or self.new_reserve()
             reserve = self._spare_reserve.pointer
-        self._library.miopenRNNForward(
+        return self._library.prepare(
+            "miopenRNNForward",
             *self._head, mode, self._x, x, self._state, hx, hy, self._state, cx, cy, self._y, y, w, self._w_bytes,
             *self._workspace, reserve, self.reserve_size,
         )  # fmt: skip
 
-    def _backward_data(
+    def _prepare_backward_data(
         self, y: int, dy: int, w: int, dx: int, hx: int, cx: int, dhy: int, dcy: int, dhx: int, dcx: int, reserve: int
-    ) -> None:
-        self._library.miopenRNNBackwardSeqData(
+    ) -> _Prepared:
+        return self._library.prepare(
+            "miopenRNNBackwardSeqData",
             *self._head, self._y, y, dy, self._state, hx, dhy, dhx, self._state, cx, dcy, dcx, self._x, dx,
             w, self._w_bytes, *self._workspace, reserve, self.reserve_size,
         )  # fmt: skip
 
-    def _backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> None:
-        self._library.miopenRNNBackwardWeightsSeqTensor(
+    def _prepare_backward_weights(self, x: int, y: int, dw: int, hx: int, reserve: int) -> _Prepared:
+        return self._library.prepare(
+            "miopenRNNBackwardWeightsSeqTensor",
             *self._head, self._x, x, self._state, hx, self._y, y, dw, self._w_bytes,
             *self._workspace, reserve, self.reserve_size,
         )  # fmt: skip

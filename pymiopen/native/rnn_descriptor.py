@@ -54,7 +54,11 @@ class RNNDescriptor(Resource):
         self._library = library = load_library()
         sizes = net.hidden_size, net.num_layers
         settings = net.skip_input, net.bidirectional, _MODES[mode], net.bias, algorithm, DATA_TYPES[net.dtype]
-        with library.create("RNNDescriptor") as native, TensorDescriptor((1, input_size), net.dtype) as x_desc:
+        borrowed = [] if dropout is None else [dropout]
+        with (
+            library.create("RNNDescriptor", borrowed) as native,
+            TensorDescriptor((1, input_size), net.dtype) as x_desc,
+        ):
             try:
                 if dropout is None:
                     library.miopenSetRNNDescriptor(native.pointer, *sizes, *settings)
@@ -65,7 +69,7 @@ class RNNDescriptor(Resource):
             if padded:  # only then, since releases before ROCm 6 lack the function
                 library.miopenSetRNNPaddingMode(native.pointer, _capi.miopenRNNIOWithPadding)
             self._padded, self._x_desc = bool(padded), x_desc.pointer
-            super().__init__(native.pointer, parents=[native, x_desc, *([dropout] if dropout else [])])
+            super().__init__(native.pointer, parents=[native, x_desc])
 
     def _explained(self, error: Exception) -> Exception:
         """Name the cause of a refusal, where the settings hold something that only some releases run."""

@@ -45,14 +45,14 @@ def pointer_of(name: str, value: object, kind: type[Resource]) -> int:
 
 def array_pointer(name: str, array: Any, size: int, dtype: np.dtype[Any], device: Device) -> int:
     """The pointer of an argument that must be an open array of that many elements, of that type, on that device."""
-    if isinstance(array, DeviceArray) and array.size == size and array.dtype == dtype and array.device is device:
-        return array.pointer
-    pointer_of(name, array, DeviceArray)
+    pointer = pointer_of(name, array, DeviceArray)
     if array.dtype != dtype:
         raise TypeError(f"{name} must be {dtype}, not {array.dtype}")
     if array.device is not device:
         raise ValueError(f"{name} is on {array.device}, but the handle is on {device}")
-    raise ValueError(f"{name} must have {size} elements, not {array.size} (shape {array.shape})")
+    if array.size != size:
+        raise ValueError(f"{name} must have {size} elements, not {array.size} (shape {array.shape})")
+    return pointer
 
 
 class TensorDescriptor(Resource):

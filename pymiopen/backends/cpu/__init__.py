@@ -109,8 +109,8 @@ class _CpuPlan(Plan):
     def dropout_masks(self, call: Call) -> Array:
         return self._read_layers(self._kernels.rnn_dropout_factors, call, self.problem.network.num_layers - 1) > 0
 
-    def layer_outputs(self, call: Call) -> Array:
-        return self._read_layers(self._kernels.rnn_layer_output, call, self.problem.network.num_layers)
+    def relu_gates(self, call: Call) -> Array:
+        return self._read_layers(self._kernels.rnn_layer_output, call, self.problem.network.num_layers) > 0
 
 
 class CpuBackend(Backend):

@@ -8,6 +8,7 @@ from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.cudnn.descriptors import ALGORITHMS, Weights
 from pymiopen.backends.cudnn.library import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
+from pymiopen.backends.cudnn.trimmed import TrimmedPlan, trimmed
 from pymiopen.backends.cudnn.tuning import Choice, tune
 from pymiopen.problem import Network, Pass, Problem
 
@@ -55,8 +56,9 @@ class CudnnBackend(Backend):
         return self._choices[key]
 
     def build_plan(self, problem: Problem) -> Plan:
+        inner = trimmed(problem)
         with self._handle.lock:
-            choice = self._choose(problem)
-            plan = CudnnPlan(self._handle, problem, choice.algorithm)
+            choice = self._choose(inner)
+            plan = CudnnPlan(self._handle, inner, choice.algorithm)
         plan.graphed = choice.graphed
-        return plan
+        return plan if inner == problem else TrimmedPlan(problem, plan, self.device)

@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,13 +50,22 @@ class Dropout:
 
 
 def rnn_descriptor(handle: Handle, net: Network, algorithm: str, dropout: Dropout, padded: bool) -> Resource:
-    descriptor, math = handle.cudnn.create("RNNDescriptor"), _FMA_MATH if net.dtype == "float32" else _TENSOR_OP_MATH
+    descriptor = handle.cudnn.create("RNNDescriptor", owner=dropout)
+    math_type = _FMA_MATH if net.dtype == "float32" else _TENSOR_OP_MATH
     handle.cudnn.SetRNNDescriptor_v8(
         descriptor.pointer, ALGORITHMS[algorithm], list(GATES).index(net.mode), _TWO_BIASES * net.bias,
-        net.bidirectional, net.skip_input, _DATA_TYPES[net.dtype], _DATA_TYPES["float32"], math,
+        net.bidirectional, net.skip_input, _DATA_TYPES[net.dtype], _DATA_TYPES["float32"], math_type,
         net.input_size, net.hidden_size, net.hidden_size, net.num_layers, dropout.descriptor.pointer, padded,
     )  # fmt: skip
-    return Resource(descriptor.pointer, parents=[descriptor], owner=dropout)
+    return descriptor
+
+
+@lru_cache(16)
+def compiled_descriptor(handle: Handle, net: Network, batch_size: int) -> Resource:
+    """The dynamic algorithm's. Its kernels take seconds to build, and then serve any number of steps."""
+    descriptor = rnn_descriptor(handle, net, "dynamic", Dropout(handle, 0), padded=False)
+    handle.cudnn.BuildRNNDynamic(handle.on(0), descriptor.pointer, batch_size)
+    return descriptor
 
 
 def data_descriptor(handle: Handle, batch: Batch, layout: Layout, width: int, dtype: str) -> Resource:
@@ -85,7 +96,6 @@ class Weights:
     """The weights on the device in cuDNN's layout, and where each of MIOpen's bytes lies in it."""
 
     def __init__(self, handle: Handle, net: Network, flat: Array) -> None:
-        self.flat = flat
         rnn = rnn_descriptor(handle, net, "standard", Dropout(handle, 0), padded=False)
         self.size = handle.cudnn.size("GetRNNWeightSpaceSize", handle.on(0), rnn.pointer)
         self.array = DeviceArray(self.size, np.uint8, handle.device)
@@ -96,7 +106,7 @@ class Weights:
         self.array.write(space)
 
     def _find_spans(self, handle: Handle, net: Network, rnn: Resource) -> list[Span]:
-        unused, spans = handle.cudnn.create("TensorDescriptor"), list[Span]()
+        unused, spans, itemsize = handle.cudnn.create("TensorDescriptor"), list[Span](), net.numpy_dtype.itemsize
         for block, (gate, their_gate) in itertools.product(blocks(net), enumerate(TORCH_GATES[net.mode])):
             matrix, bias = ctypes.c_void_p(), ctypes.c_void_p()
             layer = block.layer * net.directions + block.direction
@@ -108,8 +118,8 @@ class Weights:
             address = (matrix if block.kind.startswith("weight") else bias).value
             if address is None:
                 raise UnsupportedError(f"cuDNN has no place for {block.name}")
-            size = block.of(self.flat).nbytes // net.gates
-            span = Span(block.offset * self.flat.itemsize + gate * size, address - self.array.pointer, size)
+            size = math.prod(block.shape) // net.gates * itemsize
+            span = Span(block.offset * itemsize + gate * size, address - self.array.pointer, size)
             if spans and spans[-1].theirs + spans[-1].size == span.theirs:
                 spans[-1] = spans[-1]._replace(size=spans[-1].size + size)
             else:

@@ -75,10 +75,10 @@ class Cudnn:
                 raise UnsupportedError(message)
             raise (OutOfMemoryError if status in _ALLOCATION_FAILED else DeviceError)(message)
 
-    def create(self, kind: str) -> Resource:
+    def create(self, kind: str, owner: object = None) -> Resource:
         pointer = ctypes.c_void_p()
         getattr(self, f"Create{kind}")(ctypes.byref(pointer))
-        return Resource(pointer.value or 0, getattr(self, f"Destroy{kind}"))
+        return Resource(pointer.value or 0, getattr(self, f"Destroy{kind}"), owner=owner)
 
     def size(self, function: str, *arguments: object) -> int:
         """Call a function whose last parameter receives a size_t."""

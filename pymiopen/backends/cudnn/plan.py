@@ -1,7 +1,7 @@
 """A problem on one of cuDNN's algorithms, with repeated calls replayed as CUDA graphs."""
 
 import ctypes
-import dataclasses
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
@@ -13,9 +13,9 @@ from pymiopen._states import empty_state_spans, pass_through
 from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Call, Plan
 from pymiopen.backends.cudnn import descriptors
-from pymiopen.backends.cudnn.descriptors import Dropout, Weights
+from pymiopen.backends.cudnn.descriptors import Dropout
 from pymiopen.backends.cudnn.library import Handle
-from pymiopen.layout import blocks
+from pymiopen.errors import UnsupportedError
 from pymiopen.problem import Layout, Pass, Problem
 
 _REMEMBERED_CALLS = 24
@@ -30,23 +30,27 @@ class CudnnPlan(Plan):
     def __init__(self, handle: Handle, problem: Problem, algorithm: str) -> None:
         super().__init__(problem, f"cuDNN {handle.cudnn.version}, {algorithm} algorithm")
         net, batch, device = problem.network, problem.batch, handle.device
-        self._handle, self._cudnn, self._device, self._algorithm = handle, handle.cudnn, device, algorithm
+        self._handle, self._cudnn, self._device = handle, handle.cudnn, device
         # With no padding the two layouts are the same bytes, and only the packed one admits every algorithm.
         layout = Layout.PACKED if batch.layout is Layout.PADDED and batch.is_full else batch.layout
         self._has_padding = layout is not Layout.PACKED and not batch.is_full
         self._empty_spans = empty_state_spans(problem)
         self._dropout = Dropout(handle, net.dropout if problem.drops else 0)
         self._drops = problem.drops
+        if algorithm == "dynamic" and layout is Layout.PACKED and not problem.drops:
+            rnn = descriptors.compiled_descriptor(handle, net, batch.size)
+        elif algorithm == "dynamic":
+            raise UnsupportedError("cuDNN's dynamic algorithm is not set up for padded data or dropout")
+        else:
+            rnn = descriptors.rnn_descriptor(handle, net, algorithm, self._dropout, padded=layout is not Layout.PACKED)
         self._owned = (
-            descriptors.rnn_descriptor(handle, net, algorithm, self._dropout, padded=layout is not Layout.PACKED),
+            rnn,
             descriptors.data_descriptor(handle, batch, layout, net.input_size, net.dtype),
             descriptors.data_descriptor(handle, batch, layout, net.output_size, net.dtype),
             descriptors.state_descriptor(handle, problem.shapes["hx"], net.dtype),
             DeviceArray.from_numpy(batch.lengths, device),
         )
         self._rnn, self._x, self._y, self._state, self._lengths = (resource.pointer for resource in self._owned)
-        if algorithm == "dynamic":
-            self._cudnn.BuildRNNDynamic(handle.on(0), self._rnn, batch.size)
         workspace, reserve, self._training = ctypes.c_size_t(), ctypes.c_size_t(), not problem.inference
         self._cudnn.GetRNNTempSpaceSizes(
             handle.on(0), self._rnn, self._training, self._x, ctypes.byref(workspace), ctypes.byref(reserve)
@@ -136,16 +140,19 @@ class CudnnPlan(Plan):
         for ours, theirs, size in () if same_layout else weights.spans:
             self._device.copy(dw + ours, target + theirs, size, stream)
 
-    def layer_outputs(self, call: Call) -> Array | None:
-        """cuDNN's reserve is opaque, so each lower layer's output comes from the network cut off above it."""
-        net, batch, outputs = self.problem.network, self.problem.batch, []
-        for depth in () if self._drops else range(1, net.num_layers):
-            cut = dataclasses.replace(self.problem, network=dataclasses.replace(net, num_layers=depth))
-            flat = np.concatenate([block.of(call.weights.flat).ravel() for block in blocks(net) if block.layer < depth])
-            with self._handle.lock:
-                plan, weights = CudnnPlan(self._handle, cut, self._algorithm), Weights(self._handle, cut.network, flat)
-            y, hy = (DeviceArray(cut.shapes[name], net.dtype, self._device) for name in ("y", "hy"))
-            cut_call = dataclasses.replace(call, weights=weights, y=y, hy=hy, reserve=plan.new_reserve())
-            plan.forward(cut_call)
-            outputs.append(batch.pack(y.numpy(call.stream)))
-        return np.stack(outputs) if outputs else None
+    def relu_gates(self, call: Call) -> Array | None:
+        """cuDNN lets the gradient through at exactly zero, which fp16 often hits, so outputs would not tell.
+
+        The reserve holds the lower layers' outputs, then the pre-activations. That is not documented, so the last
+        layer's are checked against y.
+        """
+        net, batch = self.problem.network, self.problem.batch
+        layer_bytes = batch.rows * net.output_size * net.numpy_dtype.itemsize
+        offset = math.ceil((net.num_layers - 1) * layer_bytes / 32) * 32
+        if self._drops or offset + net.num_layers * layer_bytes > call.reserve.nbytes:
+            return None
+        shape = net.num_layers, net.directions, batch.rows, net.hidden_size
+        z: Array = call.reserve.view(shape, net.dtype, offset).numpy(call.stream).astype(np.float32)
+        z = z.swapaxes(1, 2).reshape(net.num_layers, batch.rows, net.output_size)
+        y = batch.pack(call.y.numpy(call.stream)).astype(np.float32)
+        return z >= 0 if np.array_equal(np.maximum(z[-1], 0), y) else None

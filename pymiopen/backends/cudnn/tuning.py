@@ -13,7 +13,9 @@ from pymiopen.backends.cudnn.plan import CudnnPlan
 from pymiopen.errors import DeviceError, UnsupportedError
 from pymiopen.problem import PASS_NAMES, Pass, Problem
 
-_CANDIDATES = ("standard", "static", "small")  # "dynamic" takes seconds to build, so it runs only when asked for
+_CANDIDATES = ("standard", "static", "small", "dynamic")
+# The dynamic algorithm takes seconds to build, and is far slower unless the recurrent weights fit in registers.
+_DYNAMIC_FROM_MS, _DYNAMIC_UP_TO_BYTES = 20, 16 << 20
 _TRIAL_SECONDS = 0.02
 
 
@@ -44,8 +46,11 @@ def tune(handle: Handle, problem: Problem) -> Choice:
     ]
     arrays = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, device) for name in names}
     weights, stream = Weights(handle, net, np.zeros(net.weight_count, net.numpy_dtype)), device.create_stream()
-    results = []
+    results: list[tuple[float, Choice]] = []
+    fits = net.gates * net.hidden_size**2 * net.numpy_dtype.itemsize <= _DYNAMIC_UP_TO_BYTES
     for algorithm in _CANDIDATES:
+        if algorithm == "dynamic" and not (fits and min(results)[0] > _DYNAMIC_FROM_MS * len(problem.needed_passes)):
+            continue
         try:
             plan = CudnnPlan(handle, problem, algorithm)
             reserve = None if problem.inference else plan.new_reserve()
