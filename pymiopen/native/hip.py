@@ -16,14 +16,13 @@ _OUT_OF_MEMORY = 2
 
 
 @contextmanager
-def _steered_to(path: bytes) -> Iterator[None]:
+def _steered_to(hip: Any, path: bytes) -> Iterator[None]:
     """Make hip-python's first call open this file. Left alone it searches, and may find a second runtime."""
-    try:
-        paths: Any = importlib.import_module("rocm.bindings.util.paths")
-    except ImportError:  # hip-python 6 and 7
+    if hip.__name__ == "hip.hip":  # hip-python 6 and 7
         vars(importlib.import_module("hip.chip"))["DLL"] = path
         yield
         return
+    paths: Any = importlib.import_module("rocm.bindings.util.paths")
     search = paths.get_library_path
     paths.get_library_path = lambda name, *rest: path if name == "amdhip64" else search(name, *rest)
     try:
@@ -46,7 +45,7 @@ class Runtime:
         except (ImportError, AttributeError) as error:
             hint = "pip install hip-python (Linux on x86-64 only)"
             raise BackendUnavailableError(f"hip-python cannot be imported: {error}", hint=hint, broken=True) from None
-        with _steered_to(os.fsencode(self.path)):
+        with _steered_to(self.hip, os.fsencode(self.path)):
             self.version: int = self.hip.hipRuntimeGetVersion()[1]
         if others := [file for file in loaded_files("libamdhip64") if file != self.path]:
             raise BackendUnavailableError(
