@@ -5,7 +5,11 @@ The names in `__all__`, and the declarations in `pymiopen._capi`, are the public
 
 from pymiopen._version import __version__
 from pymiopen.arrays import Device, DeviceArray, Stream
+from pymiopen.driver.logs.scan import Log, LoggedCommand, Note, read_logs
 from pymiopen.driver.record import Record, Timing
+from pymiopen.driver.replay import replay
+from pymiopen.driver.report import Report
+from pymiopen.driver.results import read_results
 from pymiopen.driver.run import Result, run
 from pymiopen.errors import (
     BackendUnavailableError,
@@ -37,12 +41,16 @@ __all__ = [
     "DropoutDescriptor",
     "Handle",
     "Layout",
+    "Log",
+    "LoggedCommand",
     "MIOpenError",
     "NotSupportedError",
+    "Note",
     "OutOfMemoryError",
     "PymiopenError",
     "RNNDescriptor",
     "Record",
+    "Report",
     "Result",
     "SeqTensorDescriptor",
     "SequencePasses",
@@ -54,5 +62,8 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "load_library",
+    "read_logs",
+    "read_results",
+    "replay",
     "run",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,21 +14,28 @@ import click
 from pymiopen import __version__, backends, casefile
 from pymiopen.command import FLAGS, OPERATIONS, canonical, from_flags
 from pymiopen.driver import info as system
+from pymiopen.driver.logs.scan import Log, Note, read_logs
+from pymiopen.driver.plot import PLOT_MARK, check_can_plot
+from pymiopen.driver.replay import replay as replay_log
+from pymiopen.driver.replay import take_shard
+from pymiopen.driver.report import CSV_START, Report
 from pymiopen.driver.run import run
 from pymiopen.driver.stdout import native_stdout_diverted
-from pymiopen.driver.text import result_text
+from pymiopen.driver.text import printable, result_text
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
 
 _FAILED, _BAD_INPUT, _UNAVAILABLE, _INTERRUPTED = 1, 2, 3, 130
+_STDOUT = Path("-")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _warn(message: object, *_: object) -> None:
-    click.echo(f"warning: {message}", err=True)
+    erase = "\r\x1b[K" * sys.stderr.isatty()  # a progress bar may be on the line
+    click.echo(f"{erase}warning: {printable(str(message))}", err=True)
 
 
 def _fail(message: object, status: int) -> NoReturn:
-    click.echo(f"error: {' '.join(str(message).split())}", err=True)
+    click.echo(f"error: {printable(' '.join(str(message).split()))}", err=True)
     sys.exit(status)
 
 
@@ -134,6 +142,126 @@ def _add_operation(operation: str) -> None:
 
 for _operation in OPERATIONS:
     _add_operation(_operation)
+
+
+def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or not 0 <= int(match[1]) <= int(match[2]) > 0:
+        raise click.BadParameter(f"it must be I/N with I at most N, such as 2/4, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _check_replaceable(path: Path, mark: bytes, kind: str) -> None:
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if mark not in file.read(1 << 22):
+                raise ValueError(f"{path} exists and is not a {kind} of pymiopen's, so it is left alone")
+
+
+def _show_note(note: Note) -> None:
+    if note.invalid:
+        click.echo(f"invalid: {printable(str(note))}", err=True)
+    else:
+        _warn(note)
+
+
+def _read(files: tuple[str, ...]) -> Log:
+    log = read_logs(files, _show_note)
+    if log.skipped:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
+        click.echo(f"skipped commands of other operations: {kinds}", err=True)
+    if not log.commands:
+        how = "to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1"
+        _fail(
+            f"found no {'valid ' * bool(log.invalid_lines)}RNN command; {how}",
+            _FAILED if log.invalid_lines else _BAD_INPUT,
+        )
+    return log
+
+
+def _show_report(report: Report, as_json: bool, csv: Path | None, plot: Path | None) -> None:
+    if csv == _STDOUT:
+        report.write_csv(sys.stdout)
+    elif as_json:
+        for record in report.records:
+            click.echo(record.to_json())
+    else:
+        click.echo(report.text())
+    if csv and csv != _STDOUT:
+        with csv.open("w", newline="", encoding="utf-8") as file:
+            report.write_csv(file)
+    if plot:
+        report.plot(plot)
+
+
+@main.command()
+@click.argument(
+    "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+)
+@click.option(
+    "--list", "list_only", is_flag=True, help="Only list the commands, each after its count. Needs no device."
+)
+@click.option("--for-driver", is_flag=True, help="List them as arguments that MIOpenDriver itself runs rightly.")
+@_where_to_run
+@click.option("-V", "--verify", type=click.IntRange(0, 1), default=1, metavar="N", help="0 only times the commands.")
+@click.option("-i", "--iter", "iterations", type=click.IntRange(1), metavar="N", help="Timed calls of each command.")
+@click.option(
+    "--timeout", type=float, default=600, show_default=True, metavar="S", help="Seconds allowed for one command."
+)
+@click.option(
+    "--shard",
+    default="1/1",
+    callback=_shard,
+    metavar="I/N",
+    help="Take the Ith of N even shares. Count I from 1 or from 0.",
+)
+@click.option(
+    "--output",
+    type=_OUTPUT_FILE,
+    callback=_writable,
+    help="Append each record to this .jsonl file, and resume from it.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the ranked records, one line of JSON each.")
+@click.option("--csv", type=_OUTPUT_FILE, callback=_writable, help="Write the ranking as CSV; - is standard output.")
+@click.option("--plot", type=_OUTPUT_FILE, callback=_writable, help="Draw the ranking as .png, .svg or .pdf.")
+def replay(
+    files: tuple[str, ...],
+    list_only: bool,
+    for_driver: bool,
+    as_json: bool,
+    csv: Path | None,
+    plot: Path | None,
+    **options: Any,
+) -> None:
+    """Run, verify and rank the RNN commands in logs.
+
+    Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
+    or not; - is standard input. Each distinct command runs once.
+    """
+    outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
+    if (list_only or for_driver) and (as_json or outputs):
+        raise ValueError("--list runs nothing, so it cannot go with --json, --output, --csv or --plot")
+    if len(set(outputs)) < len(outputs) or (as_json and csv == _STDOUT):
+        raise ValueError("two of --output, --json, --csv and --plot would write to the same place")
+    if csv and csv != _STDOUT:
+        _check_replaceable(csv, CSV_START, "CSV report")
+    if plot:
+        check_can_plot(plot)
+        _check_replaceable(plot, PLOT_MARK.encode(), "plot")
+    log = _read(files)
+    commands, failed = take_shard(log.commands, *options["shard"]), bool(log.invalid_lines)
+    if list_only or for_driver:
+        for entry in commands:
+            click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
+    else:
+        hidden = not sys.stderr.isatty()
+        with click.progressbar(
+            length=len(commands), label="replaying", show_pos=True, file=sys.stderr, hidden=hidden
+        ) as bar:
+            report = replay_log(log, on_record=lambda record: bar.update(1), **options)
+        _show_report(report, as_json, csv, plot)
+        failed = failed or bool(report.failures)
+    sys.exit(_FAILED if failed else 0)
 
 
 @main.command()

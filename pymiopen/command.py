@@ -62,7 +62,7 @@ _SEQUENCE = (
          "3 [n, k, width]."),
 )  # fmt: skip
 FLAGS = {name: (_SEQUENCE if sequence else _PER_STEP) + _COMMON for name, (sequence, _) in OPERATIONS.items()}
-_LETTERS = {
+FLAG_LETTERS = {
     name: {spelling: flag.letter for flag in flags for spelling in (f"-{flag.letter}", *(f"--{n}" for n in flag.names))}
     for name, flags in FLAGS.items()
 }
@@ -165,7 +165,7 @@ def parse(command: str | Sequence[str]) -> Command:
     operation = next(words, "")
     if operation not in OPERATIONS:
         raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}, not {operation[:40]!r}")
-    letters, given = _LETTERS[operation], {}
+    letters, given = FLAG_LETTERS[operation], {}
     for word in words:
         spelling, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
         if spelling not in letters:
@@ -218,6 +218,12 @@ def canonical(problem: Problem) -> str:
     """The one way to write a problem. Parsing it gives the problem back."""
     values = _flag_values(problem)
     return _text(problem, values, (letter for letter in ("F" if problem.sequence_api else "qFa") if not values[letter]))
+
+
+def for_driver(problem: Problem) -> str:
+    """Arguments for MIOpenDriver, which rejects `-t` and does not run the passes that a backward pass depends on."""
+    text = canonical(dataclasses.replace(problem, passes=Pass(sum(problem.needed_passes))))
+    return text.replace(" -t 1", "")
 
 
 def logged(problem: Problem, step: Pass, dropout_seed: int) -> str:

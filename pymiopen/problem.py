@@ -6,7 +6,7 @@ import enum
 import itertools
 import numbers
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -265,6 +265,9 @@ class Problem:
         per_step = batch.is_sorted and batch.runs[0][0] == batch.steps and batch.runs[-1][0] > 0
         if not self.sequence_api and (batch.layout is Layout.BATCH_FIRST or not per_step):
             raise ValueError("only the sequence API takes batch-first data, unsorted lengths or empty steps")
+
+    def with_dropout_seed(self, seed: int) -> Problem:
+        return self if seed == self.dropout_seed else replace(self, dropout_seed=seed)
 
     @property
     def needed_passes(self) -> tuple[Pass, ...]:

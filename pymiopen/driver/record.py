@@ -42,6 +42,20 @@ class Record:
     def failed(self) -> bool:
         return self.status not in ("ok", "unverified")
 
+    @property
+    def call_ms(self) -> float:
+        """The device time of one call: its timed passes together. 0 if it never ran."""
+        return sum(timing.median_ms for timing in self.passes.values())
+
+    @property
+    def total_ms(self) -> float:
+        return self.count * self.call_ms
+
+    @property
+    def gflops(self) -> float:
+        work = sum(timing.gflops * timing.median_ms for timing in self.passes.values())
+        return work / self.call_ms if self.call_ms else 0.0
+
     def to_json(self) -> str:
         """JSON has no infinity, so the error of a tensor that holds NaN or infinity is written as null."""
         errors = {name: error if math.isfinite(error) else None for name, error in self.errors.items()}

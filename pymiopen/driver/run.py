@@ -5,6 +5,7 @@ import os
 import platform
 import statistics
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from pymiopen.backends import Backend, Call
 from pymiopen.casefile import checked_inputs
 from pymiopen.command import Command, canonical, parse
 from pymiopen.driver import data
+from pymiopen.driver.faults import known_faults
 from pymiopen.driver.record import Record, Timing
 from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, tolerance_of, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
@@ -98,6 +100,19 @@ def environment(backend: Backend) -> dict[str, str]:
     return versions | backend.environment() | settings
 
 
+def blank_record(problem: Problem, backend: str, device: str, seed: int, environment: dict[str, str]) -> Record:
+    """The record of a command that has not run."""
+    return Record(
+        command=canonical(problem),
+        backend=backend,
+        device=device,
+        seed=seed,
+        status="error",
+        tolerance=TOLERANCES[problem.network.dtype],
+        environment=environment,
+    )
+
+
 def _check_host_memory(command: Command, backend: Backend) -> None:
     """Refuse what certainly cannot fit: Linux would grant the memory, and then kill the process without a word."""
     problem, net = command.problem, command.problem.network
@@ -166,15 +181,9 @@ def run(
     command = parse(command) if isinstance(command, str) else command
     given, seed = checked_inputs(command.problem, inputs or {}), checked_int("seed", seed, 0, 2**64 - 1)
     opened = backends.open_backend(backend, device)
-    record = Record(
-        command=canonical(command.problem),
-        backend=opened.name,
-        device=opened.device.name,
-        seed=seed,
-        status="error",
-        tolerance=TOLERANCES[command.problem.network.dtype],
-        environment=environment(opened),
-    )
+    record = blank_record(command.problem, opened.name, opened.device.name, seed, environment(opened))
+    for fault in known_faults(command.problem, record.environment):
+        warnings.warn(fault, RuntimeWarning, stacklevel=2)
     result = Result(record)
     try:
         _measure(command, opened, given, result)

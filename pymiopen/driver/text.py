@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import re
 from collections.abc import Sequence
 
 from pymiopen.driver.run import Result
@@ -8,6 +9,16 @@ from pymiopen.driver.run import Result
 def number(value: float) -> str:
     """About four digits, never in exponent form."""
     return f"{value:.{4 if value < 1 else 3 if value < 10 else 2 if value < 100 else 1}f}"
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that text from a log or a library cannot drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shortened(command: str, most: int = 8) -> str:
+    """With the middle of a long list left out."""
+    return re.sub(rf"(?<= )((?:\d+,){{{most - 1}}})(?:\d+,){{2,}}", r"\1...,", command)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
