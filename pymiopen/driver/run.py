@@ -127,6 +127,15 @@ def _check_host_memory(command: Command, backend: Backend) -> None:
         raise OutOfMemoryError(f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays < total)}")
 
 
+def _wait_for_quiet() -> None:
+    """NumPy's BLAS threads spin for a while after a verification, and would take cores from the timed passes."""
+    for _ in range(100):
+        busy = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - busy < 0.001:
+            return
+
+
 def _same(a: Observation, b: Observation) -> bool:
     return all(np.array_equal(a.outputs[name].view(np.uint8), b.outputs[name].view(np.uint8)) for name in a.outputs)
 
@@ -145,6 +154,7 @@ def _measure(command: Command, backend: Backend, given: Mapping[str, Array], res
     _check_host_memory(command, backend)
     inputs = data.generate_inputs(problem, record.seed, given)
     bench = Bench(backend, problem, inputs)
+    _wait_for_quiet()
     first = bench.observed_round()
     deadline = time.perf_counter() + _BUDGET_SECONDS
     for _ in range((command.iterations or _MOST_CALLS) - 1):
