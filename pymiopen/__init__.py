@@ -5,12 +5,14 @@ The names in `__all__`, and the declarations in `pymiopen._capi`, are the public
 
 from pymiopen._version import __version__
 from pymiopen.arrays import Device, DeviceArray, Stream
+from pymiopen.driver.compare import Comparison, Pair, compare
 from pymiopen.driver.logs.scan import Log, LoggedCommand, Note, read_logs
 from pymiopen.driver.record import Record, Timing
 from pymiopen.driver.replay import replay
 from pymiopen.driver.report import Report
 from pymiopen.driver.results import read_results
 from pymiopen.driver.run import Result, run
+from pymiopen.driver.shrink import shrink
 from pymiopen.errors import (
     BackendUnavailableError,
     ClosedError,
@@ -35,6 +37,7 @@ __all__ = [
     "BackendUnavailableError",
     "BadParmError",
     "ClosedError",
+    "Comparison",
     "Device",
     "DeviceArray",
     "DeviceError",
@@ -47,6 +50,7 @@ __all__ = [
     "NotSupportedError",
     "Note",
     "OutOfMemoryError",
+    "Pair",
     "PymiopenError",
     "RNNDescriptor",
     "Record",
@@ -61,9 +65,11 @@ __all__ = [
     "Timing",
     "UnsupportedError",
     "__version__",
+    "compare",
     "load_library",
     "read_logs",
     "read_results",
     "replay",
     "run",
+    "shrink",
 ]

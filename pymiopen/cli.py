@@ -12,16 +12,19 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from pymiopen import __version__, backends, casefile
-from pymiopen.command import FLAGS, OPERATIONS, canonical, from_flags
+from pymiopen.command import FLAGS, OPERATIONS, canonical, from_flags, parse
+from pymiopen.driver import compare as comparing
 from pymiopen.driver import info as system
 from pymiopen.driver.logs.scan import Log, Note, read_logs
 from pymiopen.driver.plot import PLOT_MARK, check_can_plot
+from pymiopen.driver.record import Record
 from pymiopen.driver.replay import replay as replay_log
 from pymiopen.driver.replay import take_shard
 from pymiopen.driver.report import CSV_START, Report
 from pymiopen.driver.run import run
+from pymiopen.driver.shrink import shrink as shrink_command
 from pymiopen.driver.stdout import native_stdout_diverted
-from pymiopen.driver.text import printable, result_text
+from pymiopen.driver.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
 
 _FAILED, _BAD_INPUT, _UNAVAILABLE, _INTERRUPTED = 1, 2, 3, 130
@@ -98,6 +101,9 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
     return path
 
 
+_timeout = click.option(
+    "--timeout", type=float, default=600, show_default=True, metavar="S", help="Seconds allowed for one command."
+)
 _INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -133,7 +139,7 @@ def _add_operation(operation: str) -> None:
             click.echo(canonical(command.problem))
         with native_stdout_diverted():
             result = run(command, backend, device, seed, inputs)
-        click.echo(result.record.to_json() if as_json else result_text(result))
+        click.echo(result.record.to_json() if as_json else result_text(result.record))
         if save and result.arrays:
             casefile.save_case(save, result.arrays)
         if result.record.failed:
@@ -179,14 +185,30 @@ def _read(files: tuple[str, ...]) -> Log:
     return log
 
 
-def _show_report(report: Report, as_json: bool, csv: Path | None, plot: Path | None) -> None:
+def _report_files(command: _F) -> _F:
+    command = click.option(
+        "--plot", type=_OUTPUT_FILE, callback=_writable, help="Draw the table as .png, .svg or .pdf."
+    )(command)
+    return click.option(
+        "--csv", type=_OUTPUT_FILE, callback=_writable, help="Write the table as CSV; - is standard output."
+    )(command)
+
+
+def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_start: bytes) -> None:
+    if (as_json and csv == _STDOUT) or (csv and plot and csv.resolve() == plot.resolve()):
+        raise ValueError("two of --json, --csv and --plot would write to the same place")
+    if csv and csv != _STDOUT:
+        _check_replaceable(csv, csv_start, "CSV report")
+    if plot:
+        check_can_plot(plot)
+        _check_replaceable(plot, PLOT_MARK.encode(), "plot")
+
+
+def _show_report(report: Report | comparing.Comparison, as_json: bool, csv: Path | None, plot: Path | None) -> None:
     if csv == _STDOUT:
         report.write_csv(sys.stdout)
-    elif as_json:
-        for record in report.records:
-            click.echo(record.to_json())
-    else:
-        click.echo(report.text())
+    elif text := report.to_json() if as_json else report.text():
+        click.echo(text)
     if csv and csv != _STDOUT:
         with csv.open("w", newline="", encoding="utf-8") as file:
             report.write_csv(file)
@@ -205,9 +227,7 @@ def _show_report(report: Report, as_json: bool, csv: Path | None, plot: Path | N
 @_where_to_run
 @click.option("-V", "--verify", type=click.IntRange(0, 1), default=1, metavar="N", help="0 only times the commands.")
 @click.option("-i", "--iter", "iterations", type=click.IntRange(1), metavar="N", help="Timed calls of each command.")
-@click.option(
-    "--timeout", type=float, default=600, show_default=True, metavar="S", help="Seconds allowed for one command."
-)
+@_timeout
 @click.option(
     "--shard",
     default="1/1",
@@ -222,8 +242,7 @@ def _show_report(report: Report, as_json: bool, csv: Path | None, plot: Path | N
     help="Append each record to this .jsonl file, and resume from it.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the ranked records, one line of JSON each.")
-@click.option("--csv", type=_OUTPUT_FILE, callback=_writable, help="Write the ranking as CSV; - is standard output.")
-@click.option("--plot", type=_OUTPUT_FILE, callback=_writable, help="Draw the ranking as .png, .svg or .pdf.")
+@_report_files
 def replay(
     files: tuple[str, ...],
     list_only: bool,
@@ -241,13 +260,9 @@ def replay(
     outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
     if (list_only or for_driver) and (as_json or outputs):
         raise ValueError("--list runs nothing, so it cannot go with --json, --output, --csv or --plot")
-    if len(set(outputs)) < len(outputs) or (as_json and csv == _STDOUT):
-        raise ValueError("two of --output, --json, --csv and --plot would write to the same place")
-    if csv and csv != _STDOUT:
-        _check_replaceable(csv, CSV_START, "CSV report")
-    if plot:
-        check_can_plot(plot)
-        _check_replaceable(plot, PLOT_MARK.encode(), "plot")
+    if options["output"] and outputs[0] in outputs[1:]:
+        raise ValueError("--output and a report would write to the same place")
+    _check_report_files(as_json, csv, plot, CSV_START)
     log = _read(files)
     commands, failed = take_shard(log.commands, *options["shard"]), bool(log.invalid_lines)
     if list_only or for_driver:
@@ -262,6 +277,68 @@ def replay(
         _show_report(report, as_json, csv, plot)
         failed = failed or bool(report.failures)
     sys.exit(_FAILED if failed else 0)
+
+
+def _ratio(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else 1 + float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise click.BadParameter(f"it must be a ratio such as 1.1, or a percentage such as 10%, not {text!r}") from None
+
+
+@main.command()
+@click.argument("a", type=_INPUT_FILE)
+@click.argument("b", type=_INPUT_FILE)
+@click.option(
+    "--threshold",
+    callback=_ratio,
+    metavar="RATIO",
+    help="Exit 1 if a command fails in B alone, or its B/A is above this: 1.1, or 10%, allows a tenth more time.",
+)
+@click.option("--backend-a", metavar="NAME", help="Take only this back end's records from A.")
+@click.option("--backend-b", metavar="NAME", help="Take only this back end's records from B.")
+@click.option("--json", "as_json", is_flag=True, help="Print the comparison as one line of JSON.")
+@_report_files
+def compare(as_json: bool, csv: Path | None, plot: Path | None, **options: Any) -> None:
+    """Set two result files side by side.
+
+    A and B come from `replay --output` or `--json`. Each ratio is B's time over A's, so above 1 B is slower.
+    """
+    _check_report_files(as_json, csv, plot, comparing.CSV_START)
+    comparison = comparing.compare(**options)
+    _show_report(comparison, as_json, csv, plot)
+    if comparison.threshold and comparison.only_a:
+        _warn(f"B lacks {len(comparison.only_a)} of A's commands, so the threshold says nothing about those")
+    if comparison.regressions:
+        _fail(f"{len(comparison.regressions)} of {len(comparison.pairs)} commands regressed", _FAILED)
+
+
+@main.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="OPERATION [FLAGS]")
+@_where_to_run
+@_timeout
+@click.option("--json", "as_json", is_flag=True, help="Print the smallest command's record alone.")
+def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Reduce a failing command to a smallest one that fails the same way.
+
+    \b
+    For example: pymiopen shrink rnn -m lstm -n 256 -k 300 -H 64 -b 1
+
+    The operation and the cell stay. Each smaller failure goes to stderr as it is found. A command that does not fail
+    is bad input.
+    """
+    command = parse(" ".join(words))
+    if command.dump:
+        raise ValueError("shrink writes no dump files; give -o 1 to the command that it prints")
+    for warning in command.warnings:
+        _warn(warning)
+
+    def show_progress(record: Record) -> None:
+        click.echo(f"{record.status}: {shortened(record.command)}", err=True)
+
+    record = shrink_command(command, on_failure=show_progress, **options)
+    failure = failure_lines(record, reproducer(record, options["device"], command.iterations))
+    click.echo(record.to_json() if as_json else "\n".join([record.command, *where_lines(record), "", *failure]))
 
 
 @main.command()

@@ -220,6 +220,11 @@ def canonical(problem: Problem) -> str:
     return _text(problem, values, (letter for letter in ("F" if problem.sequence_api else "qFa") if not values[letter]))
 
 
+def without_seed(command: str) -> str:
+    """A canonical command without its dropout seed."""
+    return re.sub(r" -L \d+ -M \d+$", "", command)
+
+
 def for_driver(problem: Problem) -> str:
     """Arguments for MIOpenDriver, which rejects `-t` and does not run the passes that a backward pass depends on."""
     text = canonical(dataclasses.replace(problem, passes=Pass(sum(problem.needed_passes))))

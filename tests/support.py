@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pymiopen import Record, Timing
+
 ROOT = Path(__file__).parents[1]
 MODES = ("relu", "tanh", "lstm", "gru")
 LOGGING = {"MIOPEN_ENABLE_LOGGING_CMD": "1"}
@@ -53,6 +55,12 @@ def miopen_driver(words, **options):
 
 def logged_lines(stderr):
     return [line for line in stderr.splitlines() if "Command [LogCmdRNN]" in line]
+
+
+def record(command, count, milliseconds, **fields):
+    passes = {"forward": Timing(milliseconds, 0, 0, 0, 8 / milliseconds, 1)} if milliseconds else {}
+    fields = {"backend": "cpu", "device": "a CPU", "status": "ok", "tolerance": 1e-4} | fields
+    return Record(command=command, count=count, passes=passes, **fields)
 
 
 def random(seed, *shape, dtype=np.float32):

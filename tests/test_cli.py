@@ -41,7 +41,7 @@ def test_the_record(operation, monkeypatch):
     record = record_of(f"{operation} {SMALL} -i 3 --seed 9")
     assert (
         " ".join(record) == "schema command count backend engine device seed status passes errors tolerance tolerances "
-        "message environment"
+        "wrong message environment"
     )
     assert [record[key] for key in ("schema", "count", "backend", "seed", "status")] == [1, 1, "cpu", 9, "ok"]
     assert 0 < max(record["errors"].values()) < record["tolerance"]

@@ -19,11 +19,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pymiopen
-from pymiopen import Record, Report, Timing, read_logs, read_results
+from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.command import parse
 from pymiopen.driver.faults import known_faults
 from pymiopen.driver.replay import take_shard
-from support import LOGGING, ROOT, cli, environment, python
+from support import LOGGING, ROOT, cli, environment, python, record
 
 # The rig's faults pick a command by its -W.
 LOG = "".join(f"{count}\trnn -m lstm -n 4 -k 5 -W {width} -H 8\n" for count, width in [(1, 6), (9000, 13), (30, 14)])
@@ -259,12 +259,6 @@ def test_the_progress_bar_shows_on_a_terminal_only():
     assert "3/3" in os.read(ours, 10_000).decode()
     assert "3/3" not in done.stdout
     assert cli(QUICK).stderr == ""
-
-
-def record(command, count, milliseconds, **fields):
-    passes = {"forward": Timing(milliseconds, 0, 0, 0, 8 / milliseconds, 1)} if milliseconds else {}
-    fields = {"backend": "cpu", "device": "a CPU", "status": "ok", "tolerance": 1e-4} | fields
-    return Record(command=command, count=count, passes=passes, **fields)
 
 
 REPORT = Report(

@@ -35,6 +35,7 @@ class Record:
     errors: dict[str, float] = field(default_factory=dict)
     tolerance: float  # of the data type
     tolerances: dict[str, float] = field(default_factory=dict)  # of each tensor in `errors`
+    wrong: list[str] = field(default_factory=list)  # the tensors that failed verification, in the order of the passes
     message: str = ""
     environment: dict[str, str] = field(default_factory=dict)
 
@@ -70,11 +71,15 @@ class Record:
                 raise ValueError(f"it has schema {schema!r}, and this release reads schema {SCHEMA}")
             fields["passes"] = {name: _known_fields(Timing, timing) for name, timing in fields["passes"].items()}
             fields["errors"] = {name: math.inf if e is None else float(e) for name, e in fields["errors"].items()}
+            fields["environment"] = {name: str(value) for name, value in fields.get("environment", {}).items()}
             record: Record = _known_fields(cls, fields)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError, RecursionError):
             raise ValueError("it is not a pymiopen result record") from None
         if record.status not in STATUSES:
             raise ValueError(f"it has the unknown status {record.status!r}")
+        figures = [record.count, *(value for timing in record.passes.values() for value in vars(timing).values())]
+        if not all(0 <= figure < 1e100 for figure in figures):
+            raise ValueError("a count or a time in it is negative or not finite")
         return record
 
 

@@ -1,19 +1,15 @@
 """Running each distinct command of a log once."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
-from pymiopen import backends
 from pymiopen.casefile import FilePath
 from pymiopen.command import Command
-from pymiopen.driver.faults import known_faults
 from pymiopen.driver.logs.scan import Log, LoggedCommand
 from pymiopen.driver.record import Record
 from pymiopen.driver.report import Report
 from pymiopen.driver.results import ResultFile
-from pymiopen.driver.text import shortened
 from pymiopen.driver.worker import Worker
 from pymiopen.problem import checked_int
 
@@ -63,23 +59,18 @@ def replay(
     With `output`, each record is appended to that file as it finishes, and commands found there are not run again.
     `on_record` hears of each command's record, new or found.
     """
-    if not timeout > 0:
-        raise ValueError(f"the timeout must be more than 0 seconds, not {timeout}")
-    device, seed = checked_int("device", device, 0), checked_int("seed", seed, 0, 2**64 - 1)
     iterations = None if iterations is None else checked_int("iterations", iterations)
     commands, records = take_shard(log.commands, *shard), []
     with ExitStack() as stack:
-        worker = stack.enter_context(closing(Worker(backends.requested_name(backend), device, timeout)))
+        worker = stack.enter_context(closing(Worker(backend, device, seed, timeout)))
         results = None if output is None else stack.enter_context(closing(ResultFile(output)))
         if commands and worker.backend == "auto":
             worker.start()
         for entry in commands:
             found = record = results.records.get((entry.command, worker.backend)) if results else None
             if record is None or not _still_holds(record, verify, seed):
-                worker.start()
-                for fault in known_faults(entry.problem, worker.environment):
-                    warnings.warn(f"{shortened(entry.command)}: {fault}", RuntimeWarning, stacklevel=2)
-                record = worker.run(Command(entry.problem, bool(verify), iterations), seed)
+                worker.warn_of_known_faults(entry.problem)
+                record = worker.run(Command(entry.problem, bool(verify), iterations))
             record = dataclasses.replace(record, count=entry.count)
             if results and record != found:
                 results.append(record)

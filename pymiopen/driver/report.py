@@ -1,6 +1,5 @@
 """A replay's records, ranked by where the time goes."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterable
 from typing import TextIO
@@ -8,7 +7,7 @@ from typing import TextIO
 from pymiopen.casefile import FilePath
 from pymiopen.driver.plot import plot_ranking
 from pymiopen.driver.record import STATUSES, Record
-from pymiopen.driver.text import number, printable, shortened, table
+from pymiopen.driver.text import failure_lines, number, printable, reproducer, shortened, table, write_csv
 from pymiopen.problem import PASS_NAMES
 
 _COLUMNS = (
@@ -16,14 +15,6 @@ _COLUMNS = (
     *(f"{name}_ms" for name in PASS_NAMES.values()), "worst_error", "backend", "engine", "device", "message",
 )  # fmt: skip
 CSV_START = b'"rank","command","count","status",'
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would take these first characters for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    cell = printable(cell.replace("\n", " | "))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 class Report:
@@ -44,8 +35,7 @@ class Report:
 
     def reproduce(self, record: Record) -> str:
         """The command line that runs this record's command again, alone."""
-        options = {"-i": self._iterations, "--backend": record.backend, "--device": self._device, "--seed": record.seed}
-        return " ".join(["pymiopen", record.command, *(f"{flag} {value}" for flag, value in options.items() if value)])
+        return reproducer(record, self._device, self._iterations)
 
     def _where(self) -> str:
         return "; ".join(dict.fromkeys(f"{record.backend} on {record.device}" for record in self.records))
@@ -73,24 +63,22 @@ class Report:
         reasons = Counter(record.message for record in self.records if record.message and not record.failed)
         lines += [f"{count} unverified: {reason}" for reason, count in reasons.items()]
         for record in self.failures:
-            cause, *stderr = record.message.split("\n")
-            lines += [
-                "",
-                f"{record.status}: {cause}",
-                *(f"  | {line}" for line in stderr),
-                f"  {self.reproduce(record)}",
-            ]
+            lines += ["", *failure_lines(record, self.reproduce(record))]
         return "\n".join(map(printable, lines))
+
+    def to_json(self) -> str:
+        """The records, one a line."""
+        return "\n".join(record.to_json() for record in self.records)
 
     def write_csv(self, file: TextIO) -> None:
         """Open the file with `newline=""`."""
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(_COLUMNS)
+        rows: list[Iterable[object]] = [_COLUMNS]
         for rank, r in enumerate(self.records, 1):
             figures = (r.call_ms, r.total_ms, self.share(r), r.gflops) if r.passes else (None,) * 4
             passes = (r.passes[name].median_ms if name in r.passes else None for name in PASS_NAMES.values())
             rest = max(r.errors.values(), default=None), r.backend, r.engine, r.device, r.message
-            writer.writerow(map(_as_text, (rank, r.command, r.count, r.status, *figures, *passes, *rest)))
+            rows.append((rank, r.command, r.count, r.status, *figures, *passes, *rest))
+        write_csv(file, rows)
 
     def plot(self, path: FilePath) -> None:
         """Draw the ranking as .png, .svg or .pdf. Needs matplotlib."""

@@ -32,7 +32,6 @@ _MOST_CALLS = 1000
 class Result:
     record: Record
     arrays: dict[str, Array] = field(default_factory=dict)  # the inputs and outputs, by name
-    faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed verification, why
 
 
 class Bench:
@@ -169,7 +168,7 @@ def _measure(command: Command, backend: Backend, given: Mapping[str, Array], res
     verdict = _verdict(problem, inputs, first, last) if command.verify else Verdict("unverified")
     record.status, record.errors, record.message = verdict.status, verdict.errors, verdict.message
     record.tolerances = {name: tolerance_of(problem, name) for name in verdict.errors}
-    result.faults = verdict.faults
+    record.wrong = list(verdict.faults)
     if command.dump:
         data.dump(
             problem, inputs | ({} if problem.drops and last.masks is None else evaluate(problem, inputs, last.masks))

@@ -1,9 +1,11 @@
-"""Results as text for a terminal."""
+"""Results as text, for a terminal or a spreadsheet."""
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TextIO
 
-from pymiopen.driver.run import Result
+from pymiopen.driver.record import Record
 
 
 def number(value: float) -> str:
@@ -27,13 +29,36 @@ def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
     return ["  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip() for row in rows]
 
 
-def result_text(result: Result) -> str:
+def _as_text(cell: object) -> object:
+    """A spreadsheet would take these first characters for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    cell = printable(cell.replace("\n", " | "))
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_csv(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
+
+
+def reproducer(record: Record, device: int, iterations: int | None) -> str:
+    options = {"-i": iterations, "--backend": record.backend, "--device": device, "--seed": record.seed}
+    return " ".join(["pymiopen", record.command, *(f"{flag} {value}" for flag, value in options.items() if value)])
+
+
+def failure_lines(record: Record, reproducer: str) -> list[str]:
+    cause, *stderr = record.message.split("\n")
+    lines = [f"{record.status}: {cause}", *(f"  | {line}" for line in stderr), f"  {reproducer}"]
+    return list(map(printable, lines))
+
+
+def where_lines(record: Record) -> list[str]:
+    return [f"back end: {record.backend}{f' ({record.engine})' if record.engine else ''}", f"device:   {record.device}"]
+
+
+def result_text(record: Record) -> str:
     """Everything but the canonical command, which is printed before the run starts."""
-    record = result.record
-    lines = [
-        f"back end: {record.backend}{f' ({record.engine})' if record.engine else ''}",
-        f"device:   {record.device}",
-    ]
+    lines = where_lines(record)
     if record.passes:
         rows = [("pass", "device ms", "min ms", "wall ms", "first ms", "GFLOP/s", "calls")]
         for name, t in record.passes.items():
@@ -43,7 +68,7 @@ def result_text(result: Result) -> str:
     if record.errors:
         checks = [("tensor", "error", "tolerance", "")]
         for name, error in record.errors.items():
-            mark = "FAILED" if name in result.faults else ""
+            mark = "FAILED" if name in record.wrong else ""
             checks.append((name, f"{error:.1e}", f"{record.tolerances[name]:.1e}", mark))
         lines += ["", *table(checks, "<>><")]
     return "\n".join([*lines, "", f"status: {record.status}{f': {record.message}' if record.message else ''}"])

@@ -21,9 +21,12 @@ from typing import Any
 
 from pymiopen import backends
 from pymiopen.command import Command, canonical, parse
+from pymiopen.driver.faults import known_faults
 from pymiopen.driver.record import Record
 from pymiopen.driver.run import blank_record, environment, run
+from pymiopen.driver.text import shortened
 from pymiopen.errors import BackendUnavailableError
+from pymiopen.problem import Problem, checked_int
 
 _LEAST_START_SECONDS = 120
 _STDERR_BYTES, _STDERR_LINES = 4000, 10
@@ -34,14 +37,17 @@ _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[4:]; from pymiopen.driver.worke
 class Worker:
     """The parent's side. The child is started when needed, and again after any failure."""
 
-    def __init__(self, backend: str, device: int, timeout: float) -> None:
-        self.backend, self._device, self._timeout = backend, device, timeout
+    def __init__(self, backend: str | None, device: int, seed: int, timeout: float) -> None:
+        if not timeout > 0:
+            raise ValueError(f"the timeout must be more than 0 seconds, not {timeout}")
+        self.backend, self._timeout = backends.requested_name(backend), timeout
+        self._device, self._seed = checked_int("device", device, 0), checked_int("seed", seed, 0, 2**64 - 1)
         self._child: subprocess.Popen[bytes] | None = None
         self._device_name = ""
-        self.environment: dict[str, str] = {}
+        self._environment: dict[str, str] = {}
 
     def start(self) -> None:
-        """Afterwards `backend` is a real name, never "auto", and `environment` is filled."""
+        """Afterwards `backend` is a real name, never "auto"."""
         if self._child is not None:
             return
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed with the child)
@@ -68,7 +74,12 @@ class Worker:
                 if hello["hint"] is None
                 else BackendUnavailableError(hello["error"], hint=hello["hint"])
             )
-        self.backend, self._device_name, self.environment = hello["backend"], hello["device"], hello["environment"]
+        self.backend, self._device_name, self._environment = hello["backend"], hello["device"], hello["environment"]
+
+    def warn_of_known_faults(self, problem: Problem) -> None:
+        self.start()
+        for fault in known_faults(problem, self._environment):
+            warnings.warn(f"{shortened(canonical(problem))}: {fault}", RuntimeWarning, stacklevel=3)
 
     def _receive(self, seconds: float) -> bytes:
         child, line, deadline = self._child, b"", time.monotonic() + seconds
@@ -107,19 +118,20 @@ class Worker:
         self.close()
         return cause
 
-    def run(self, command: Command, seed: int) -> Record:
+    def run(self, command: Command) -> Record:
         if self._child is not None and self._child.poll() is not None:
             self.close()  # it died between commands, which is not this one's fault
         self.start()
         assert self._child is not None and self._child.stdin is not None
         self._stderr.truncate(0)
-        request = json.dumps([canonical(command.problem), command.verify, command.iterations, seed]).encode() + b"\n"
+        fields = canonical(command.problem), command.verify, command.iterations, self._seed
+        request = json.dumps(fields).encode() + b"\n"
         try:
             while request:
                 request = request[self._child.stdin.write(request) :]
             record = Record.from_json(self._receive(self._timeout))
         except (EOFError, BrokenPipeError, TimeoutError) as error:
-            record = blank_record(command.problem, self.backend, self._device_name, seed, self.environment)
+            record = blank_record(command.problem, self.backend, self._device_name, self._seed, self._environment)
             record.status, record.message = (
                 "timeout" if isinstance(error, TimeoutError) else "crash",
                 self._last_words(error),

@@ -21,7 +21,7 @@ _MODES = {"relu": _capi.miopenRNNRELU, "tanh": _capi.miopenRNNTANH, "lstm": _cap
 
 
 class RNNDescriptor(Resource):
-    """An RNN as MIOpen sees it. `RNNPasses` runs it.
+    """An RNN as MIOpen sees it. `StepPasses` and `SequencePasses` run it.
 
     MIOpen takes the input size from a tensor descriptor at each call; here it is given once. In the per-layer
     methods `layer` counts directions (`2 * l + d`), and ids below the gate count are input-side.

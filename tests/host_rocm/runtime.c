@@ -276,11 +276,16 @@ static float load(const void *p, int type, size_t i) {
     return type == F16 ? (float)((const _Float16 *)p)[i] : ((const float *)p)[i];
 }
 /* HOST_ROCM_FAULT="abort 13" strikes every product whose inner size is 13, so a test can pick a command by its -W.
- * The others are "hang", "exhaust" (the kernel's out-of-memory kill) and "skew" (results 1% too large). */
-static float fault_factor(int k) {
+ * The others are "hang", "exhaust" (the kernel's out-of-memory kill) and "skew" (results 1% too large).
+ * "drop 100" strikes every product: it leaves the rows after the first 100 unwritten. */
+static float fault_factor(int k, int *rows) {
     const char *setting = getenv("HOST_ROCM_FAULT");
     char kind[16];
     for (int size, used; setting && sscanf(setting, "%15s %d%n", kind, &size, &used) == 2; setting += used) {
+        if (!strcmp(kind, "drop")) {
+            if (*rows > size) *rows = size;
+            continue;
+        }
         if (size != k) continue;
         if (!strcmp(kind, "skew")) return 1.01f;
         if (!strcmp(kind, "exhaust")) raise(SIGKILL);
@@ -294,7 +299,7 @@ int rocblas_gemm_ex(void *h, int ta, int tb, int m, int n, int k, const void *al
                     const void *b, int bt, int ldb, const void *beta, const void *c, int ct, int ldc, void *d, int dt,
                     int ldd, int compute, int algo, int solution, unsigned flags) {
     if ((at != F16 && at != F32) || (compute != F16 && compute != F32)) return NOT_IMPLEMENTED;
-    float al = load(alpha, compute, 0) * fault_factor(k), be = load(beta, compute, 0);
+    float al = load(alpha, compute, 0) * fault_factor(k, &n), be = load(beta, compute, 0);
     for (size_t j = 0; j < n; j++)
         for (size_t i = 0; i < m; i++) {
             double sum = 0;
