@@ -96,7 +96,7 @@ def test_mistakes_are_named(call, kind, words):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", pytest.param("docs/miopen.md", marks=pytest.mark.miopen)]
+    "page", ["README.md", "docs/python.md", "docs/replay.md", pytest.param("docs/miopen.md", marks=pytest.mark.miopen)]
 )
 def test_the_examples_in_the_docs_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
