@@ -23,7 +23,7 @@ from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.command import parse
 from pymiopen.driver.faults import known_faults
 from pymiopen.driver.replay import take_shard
-from support import LOGGING, ROOT, cli, environment, python, record
+from support import LOGGING, ROOT, cli, environment, miopen_driver, python, record
 
 # The rig's faults pick a command by its -W.
 LOG = "".join(f"{count}\trnn -m lstm -n 4 -k 5 -W {width} -H 8\n" for count, width in [(1, 6), (9000, 13), (30, 14)])
@@ -51,12 +51,34 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def test_from_a_programs_log_to_a_verified_report(backend):
-    program = python(
+def train_three_steps(backend):
+    return python(
         f"import numpy as np, pymiopen; rnn = pymiopen.RNN('lstm', 6, 8, 2, dropout=0.5, backend={backend!r})\n"
         "for _ in range(3): rnn.forward_training(np.ones((5, 4, 6)))[1].backward(np.ones((5, 4, 8)))",
         env=LOGGING,
     )
+
+
+@pytest.mark.miopen
+def test_the_real_librarys_logs_replay_on_miopen_and_on_the_cpu():
+    program = train_three_steps("miopen")
+    driver = miopen_driver("rnn -m gru -n 4,3,1 -k 3 -W 6 -H 8 -b 1", env=LOGGING)
+    for name, done in ("program.log", program), ("driver.log", driver):
+        Path(name).write_text(done.stdout + done.stderr)
+    lstm = "rnn -n 4 -W 6 -H 8 -l 2 -b 1 -m lstm -p 0 -r 0 -k 5 -c 0{} -t 1 -w 1 -U 1 -P 0.500000 -L 0 -M 0"
+    gru = "rnn -n 4,3,1 -W 6 -H 8 -l 1 -b 1 -m gru -p 0 -r 0 -k 3 -c 0{} -t 1 -w 1"
+    expected = {form.format(f" -F {step}"): count for form, count in ((lstm, 3), (gru, 1)) for step in (1, 2, 4)}
+    expected[gru.format("")] = 1  # the driver's echo of its own arguments
+    for name in "miopen", "cpu":
+        assert cli(f"replay program.log driver.log -i 1 --backend {name} --output {name}.jsonl").returncode == 0
+        records = read_results(f"{name}.jsonl")
+        assert {record.command: record.count for record in records} == expected
+        assert {(record.status, record.backend) for record in records} == {("ok", name)}
+    assert "over 7 of 7 commands" in cli("compare miopen.jsonl cpu.jsonl").stdout
+
+
+def test_from_a_programs_log_to_a_verified_report(backend):
+    program = train_three_steps(backend)
     done = cli(f"replay - -i 1 --json --backend {backend}", input=program.stdout + program.stderr, env=LOGGING)
     records = list(map(Record.from_json, done.stdout.splitlines()))
     assert (done.returncode, done.stderr) == (0, "")
