@@ -12,15 +12,16 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from pymiopen import __version__, backends, casefile
-from pymiopen.command import FLAGS, OPERATIONS, canonical, from_flags, parse
+from pymiopen.command import FLAGS, OPERATIONS, canonical, driver_caveats, from_flags, parse
 from pymiopen.driver import compare as comparing
 from pymiopen.driver import info as system
 from pymiopen.driver.logs.scan import Log, Note, read_logs
-from pymiopen.driver.plot import PLOT_MARK, check_can_plot
+from pymiopen.driver.plot import check_can_plot
 from pymiopen.driver.record import Record
 from pymiopen.driver.replay import replay as replay_log
 from pymiopen.driver.replay import take_shard
 from pymiopen.driver.report import CSV_START, Report
+from pymiopen.driver.results import check_replaceable
 from pymiopen.driver.run import run
 from pymiopen.driver.shrink import shrink as shrink_command
 from pymiopen.driver.stdout import native_stdout_diverted
@@ -157,13 +158,6 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
     return int(match[1]), int(match[2])
 
 
-def _check_replaceable(path: Path, mark: bytes, kind: str) -> None:
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if mark not in file.read(1 << 22):
-                raise ValueError(f"{path} exists and is not a {kind} of pymiopen's, so it is left alone")
-
-
 def _show_note(note: Note) -> None:
     if note.invalid:
         click.echo(f"invalid: {printable(str(note))}", err=True)
@@ -198,10 +192,9 @@ def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_
     if (as_json and csv == _STDOUT) or (csv and plot and csv.resolve() == plot.resolve()):
         raise ValueError("two of --json, --csv and --plot would write to the same place")
     if csv and csv != _STDOUT:
-        _check_replaceable(csv, csv_start, "CSV report")
+        check_replaceable(csv, csv_start, "CSV report")
     if plot:
         check_can_plot(plot)
-        _check_replaceable(plot, PLOT_MARK.encode(), "plot")
 
 
 def _show_report(report: Report | comparing.Comparison, as_json: bool, csv: Path | None, plot: Path | None) -> None:
@@ -260,12 +253,16 @@ def replay(
     outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
     if (list_only or for_driver) and (as_json or outputs):
         raise ValueError("--list runs nothing, so it cannot go with --json, --output, --csv or --plot")
+    if options["output"] == _STDOUT:
+        raise ValueError("--output needs a file to resume from; --json prints the records")
     if options["output"] and outputs[0] in outputs[1:]:
         raise ValueError("--output and a report would write to the same place")
     _check_report_files(as_json, csv, plot, CSV_START)
     log = _read(files)
     commands, failed = take_shard(log.commands, *options["shard"]), bool(log.invalid_lines)
     if list_only or for_driver:
+        for caveat in {c: None for entry in commands if for_driver for c in driver_caveats(entry.problem)}:
+            _warn(caveat)
         for entry in commands:
             click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
     else:
@@ -274,6 +271,9 @@ def replay(
             length=len(commands), label="replaying", show_pos=True, file=sys.stderr, hidden=hidden
         ) as bar:
             report = replay_log(log, on_record=lambda record: bar.update(1), **options)
+        if report.reused:
+            taken = f"{report.reused} of {len(report.records)} records were taken from {options['output']}"
+            click.echo(printable(f"{taken}, and not run again"), err=True)
         _show_report(report, as_json, csv, plot)
         failed = failed or bool(report.failures)
     sys.exit(_FAILED if failed else 0)

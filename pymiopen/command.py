@@ -226,9 +226,25 @@ def without_seed(command: str) -> str:
 
 
 def for_driver(problem: Problem) -> str:
-    """Arguments for MIOpenDriver, which rejects `-t` and does not run the passes that a backward pass depends on."""
-    text = canonical(dataclasses.replace(problem, passes=Pass(sum(problem.needed_passes))))
-    return text.replace(" -t 1", "")
+    """Arguments for MIOpenDriver, which rejects `-t` and does not run the passes that a backward pass depends on.
+
+    Its own reference applies dropout in inference, where the library does not, so there the dropout flags go.
+    """
+    network = dataclasses.replace(problem.network, dropout=0.0) if problem.inference else problem.network
+    passes, inference = Pass(sum(problem.needed_passes)), problem.inference and not problem.sequence_api
+    nearest = Problem(network, problem.batch, problem.sequence_api, inference, passes, problem.algorithm % 2)
+    return canonical(nearest.with_dropout_seed(problem.dropout_seed)).replace(" -t 1", "")
+
+
+def driver_caveats(problem: Problem) -> list[str]:
+    """Where `for_driver` cannot give MIOpenDriver 3.4.0 the same problem."""
+    caveats = {
+        "aborts on rnn_seq -c 1, so such a line has the training forward pass": problem.sequence_api
+        and problem.inference,
+        "rejects -a 2, so such a line has -a 0": problem.algorithm == 2,
+        "has no bf16 RNNs, so such a line needs a later release": problem.network.dtype == "bfloat16",
+    }
+    return [f"MIOpenDriver 3.4.0 {caveat}" for caveat, applies in caveats.items() if applies]
 
 
 def logged(problem: Problem, step: Pass, dropout_seed: int) -> str:

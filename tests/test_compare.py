@@ -76,6 +76,11 @@ def test_a_slowdown_or_a_new_failure_exits_1(kept, threshold, status):
     assert f"B lacks {5 - kept} of A's commands" in done.stderr
 
 
+def test_a_side_may_be_a_pipe():
+    done = cli("compare /dev/stdin b.jsonl", input=Path("a.jsonl").read_text())
+    assert "geometric mean of B/A: 0.794" in done.stdout
+
+
 def test_a_failure_that_was_there_or_is_gone_is_no_regression():
     assert not compare(B, B, 1).regressions
     assert [pair.a.command for pair in compare(B, A, 1).regressions] == ["rnn -n 1"]

@@ -60,7 +60,7 @@ SAVED_AS = {
     "stray bytes": lambda text: b"\xfe\x00\x80 caf\xe9\n" + text.encode().replace(b"MIOpen(", b"\xff\xc3MIOpen("),
     "gzip": lambda text: gzip.compress(text[:200].encode()) + gzip.compress(text[200:].encode()),
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
-    "bzip2": lambda text: bz2.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode(), 1),
     "xz": lambda text: lzma.compress(text.encode()),
     "title": lambda text: f"My rnn run\n======\n\n{text}".encode(),
     "stray spaces": lambda text: re.sub(r"(?m)^|$", " \t ", text.replace(" ", "  ")).encode(),
@@ -129,7 +129,12 @@ def test_lines_that_differ_only_in_the_seed_are_one_command():
         ("$ pymiopen {0} --backend cpu --json\n" + canonical(parse(SHORT).problem), 1),
         ("# {0}\n  #{0}\n# old: {0}\n{0}  # was {0} -l 2\n", 1),
         ("# ./MIOpenDriver {0}\n", 1),
-        ("12\t{0}\n3\t{0}\n0\t{0}\n", 15),
+        ("12\t{0}\n> 3\t{0}\n", 15),
+        ("0\t{0}\n1700000000\t{0}\n[ ####   ] 40% | {0}\n", 3),
+        ("$ srun -N 1 MIOpenDriver {0}\nMIOpenDriver {0}\n!MIOpenDriver {0}\nrank=0 MIOpenDriver {0}\n", 2),
+        ('cd build && MIOpenDriver {0}\n{{"log":"MIOpenDriver {0}\\n"}}\n', 1),
+        ("MIOpenDriver rnn -n 4 \\\n -H 16 -m lstm\nMIOpenDriver {0}\n", 1),
+        ("MIOpenDriver rnn -n 4 -H\n16 -m lstm\n", 1),
         ("- {0}\n1. `{0}`\n[rank0]: {0}\n", 3),
         ('I ran {0} and it took 3 s. Then (MIOpenDriver {0}), or "MIOpenDriver {0}"!\n', 3),
         ("PS> .\\MIOpenDriver.exe {0} | tee -a log; ./MIOpenDriver {0} 2>&1 && ls -l -H x\n", 2),
@@ -160,6 +165,11 @@ def test_more_pasted_forms():
         "ls rnn -l",
         "the rnn -like model; rnn -> head; rnn -0.5",
         "MIOpenDriver rnn is slow, says MIOpenDriver rnn -h",
+        "# Wrong gradients from MIOpenDriver rnn",
+        "# MIOpenDriver rnn",
+        "When I run `MIOpenDriver rnn` it fails. Usage: MIOpenDriver rnn [flags]",
+        "MIOpenDriver rnnfp16 (ROCm 6.4)",
+        "Output of pymiopen rnn:",
         "MIOpen(HIP): \trnnDesc = 16, 1, 4",
     ],
 )
@@ -187,6 +197,27 @@ def test_a_bare_echo_cut_anywhere_is_never_another_problem():
     assert_lists("rnn -n 9 -W 1\nrnn -n 9 -W 1 -H 2 -l 1 -b 0", (1, "rnn -n 9 -W 1"), (1, "rnn -n 9 -W 1 -H 2"))
 
 
+@pytest.mark.parametrize("line", [LOGGED.replace(" -q 0", "") + DROPOUT, SEQUENCE.replace("-F 4", "-c 1 -F 1")])
+def test_a_cut_in_the_stdout_file_of_a_job_that_only_runs_forward(line):
+    whole = line.partition(" -U")[0]
+    for end in range(line.index(" -n") + 3, len(line)):
+        if line[:end].rstrip() != whole:
+            assert_lists(f"{line}\n{line[:end]}", (1, line), invalid=[2])
+            assert_lists([f"{line}\n{line[:end]}\n", PREFIX + line], (1, line), invalid=[2])
+
+
+def test_a_line_copied_from_a_log_does_not_spoil_a_written_list():
+    written = "rnn -n 64 -W 512 -H 512 -l 2 -b 1 -m lstm"
+    for copied in LOGGED, PREFIX + LOGGED:
+        assert_lists(f"{written}\n{copied}\n", (1, written), (1, LOGGED))
+
+
+def test_a_number_and_a_space_are_a_count_in_a_list_but_not_in_a_log():
+    forward = SEQUENCE.replace("-F 4", "-c 0 -F 1")
+    assert_lists(f"41207 {forward}\n7 {forward.replace(' -t 1', '')}\n", (41214, forward))
+    assert_lists(f"41207 {forward}\n41207 {SEQUENCE}\n", (1, forward), (1, SEQUENCE))
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -205,6 +236,12 @@ def test_a_bare_echo_cut_anywhere_is_never_another_problem():
         "MIOpenDriver rnn -n 4 -H 16 ...",
         "MIOpenDriver rnn -k 9 -n 4,3,",
         "rnn -n 4 -m lstn",
+        "[rank0]: rnn -n 4 -m lstn",
+        "MIOpenDriver rnn n 4 -H 8",
+        "MIOpenDriver rnn -m lstm $SHAPE",
+        './MIOpenDriver rnn "$@"',
+        "MIOpenDriver rnn -n 64 -H 10\n24 -l 3 -m lstm",
+        "MIOpenDriver rnn -k 3 -n 4\n,3,1 -m lstm",
     ],
 )
 def test_an_invalid_line_is_reported_and_the_rest_goes_on(line):
@@ -260,3 +297,15 @@ def test_the_real_driver_runs_and_verifies_each_line_for_it():
         assert [problem.passes for problem in ran] == list(entry.problem.needed_passes)
         assert {(p.network, p.batch) for p in ran} == {(entry.problem.network, entry.problem.batch)}
         assert int(count) == entry.count
+
+
+@pytest.mark.miopen
+@pytest.mark.parametrize(
+    ("line", "caveat"),
+    [("rnn_seq -c 1", "aborts on rnn_seq -c 1"), ("rnn -a 2", "rejects -a 2"), ("rnn -l 2 -U 1 -P 0.5 -c 1", "")],
+)
+def test_what_the_real_driver_gets_wrong_is_steered_around(line, caveat):
+    listed = cli("replay - --for-driver", input=f"{line} -m lstm -n 4 -k 5 -W 6 -H 8")
+    assert caveat in listed.stderr if caveat else not listed.stderr
+    done = miopen_driver(listed.stdout.split("\t")[1])
+    assert (done.returncode, "FAILED" in done.stdout, "Verifies" in done.stdout) == (0, False, True)

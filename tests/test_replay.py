@@ -206,9 +206,44 @@ def test_records_are_reused_only_where_they_answer_the_question():
     assert read_results("out.jsonl")[:3] == [dataclasses.replace(r, count=2 * r.count) for r in before[:3]]
 
 
+def test_reused_records_are_named_and_a_changed_environment_is_a_warning(finished):
+    assert cli(f"{QUICK} --output out.jsonl").stderr == "3 of 3 records were taken from out.jsonl, and not run again\n"
+    assert "another MIOPEN_FIND_MODE;" in cli(f"{QUICK} --output out.jsonl", env={"MIOPEN_FIND_MODE": "1"}).stderr
+
+
+def test_a_timeout_is_retried_with_more_time():
+    def replay(timeout):
+        log = io.BytesIO(b"rnn -k 2000 -c 1")
+        report = pymiopen.replay(log, "reference", iterations=1, timeout=timeout, output="out.jsonl")
+        return report.records[0].status, report.reused
+
+    assert [replay(seconds) for seconds in (1e-6, 1e-6, 600)] == [("timeout", 0), ("timeout", 1), ("ok", 0)]
+
+
+@pytest.mark.rig
+def test_a_child_that_a_scheduler_terminated_is_retried():
+    words = "replay train.log -i 1 --backend miopen --output out.jsonl"
+    assert cli(words, env={"HOST_ROCM_FAULT": "terminate 13"}).returncode == 1
+    assert "2 of 3 records were taken" in cli(words).stderr
+
+
+def test_the_report_says_what_was_not_run():
+    report = pymiopen.replay(io.BytesIO(b"rnn -H 0\nconv -n 1\nrnn -n 1\n"), "cpu", iterations=1)
+    assert "not run: 1 invalid lines, 1 of other operations" in report.text()
+    with pytest.raises(ValueError, match="left alone"):
+        report.plot(Path("train.log").rename("mine.png"))
+
+
 @pytest.mark.parametrize("option", ["--output notes.jsonl", "--csv notes.csv", "--plot notes.png"])
 @pytest.mark.parametrize(
-    "text", [LOG, "one line, unfinished", '{"schema": 1, "name": "x"}\n', '{"schema": 1, "command": "rnn", "x": 1}\n']
+    "text",
+    [
+        LOG,
+        "one line, unfinished",
+        "\0" * 9,
+        '{"schema": 1, "name": "x"}\n',
+        '{"schema": 1, "command": "rnn", "x": 1}\n',
+    ],
 )
 def test_a_file_that_is_not_ours_is_never_overwritten(option, text):
     path = Path(option.split()[1])
@@ -262,6 +297,7 @@ def test_shards_are_even_complete_and_repeatable(sizes, count, order):
         ("--plot out.bmp", 2, ".png"),
         ("--list --json", 2, "--list"),
         ("--output a.png --plot a.png", 2, "same place"),
+        ("--output -", 2, "--json"),
         ("--output /dev/null", 2, "regular file"),
         ("--output nowhere/out.jsonl", 2, "nowhere"),
         ("missing.log", 2, "missing.log"),

@@ -14,10 +14,11 @@ from pymiopen.casefile import FilePath
 from pymiopen.command import without_seed
 from pymiopen.driver.plot import plot_ratios
 from pymiopen.driver.record import Record
+from pymiopen.driver.report import Report
 from pymiopen.driver.results import read_results
 from pymiopen.driver.text import number, printable, shortened, table, write_csv
 
-Results = FilePath | Iterable[Record]
+Results = FilePath | Report | Iterable[Record]
 _COLUMNS = ("command", "ratio", "a_ms", "b_ms", "count", "a_status", "b_status", "a_backend", "b_backend", "regressed")
 CSV_START = b'"command","ratio","a_ms","b_ms",'
 
@@ -176,7 +177,8 @@ def _side(results: Results, letter: str, backend: str | None) -> _Side:
     if isinstance(results, str | os.PathLike):
         whole = _Side(os.fspath(results), read_results(results))
     else:
-        whole = _Side("", list({(record.command, record.backend): record for record in results}.values()))
+        records = results.records if isinstance(results, Report) else results
+        whole = _Side("", list({(record.command, record.backend): record for record in records}.values()))
     if not whole.records:
         raise ValueError(f"{whole.name or letter} has no records; `pymiopen replay --output` writes them")
     if backend is not None and backend not in whole.backends:
@@ -204,7 +206,7 @@ def _paired(a: _Side, b: _Side) -> list[Pair]:
 def compare(
     a: Results, b: Results, threshold: float | None = None, backend_a: str | None = None, backend_b: str | None = None
 ) -> Comparison:
-    """Set two result files, or two lists of records, side by side. `threshold` is the highest ratio B/A allowed.
+    """Set two result files, reports or lists of records side by side. `threshold` is the highest ratio B/A allowed.
 
     Where either has several back ends, each is compared with itself, unless `backend_a` and `backend_b` pick one.
     """

@@ -9,9 +9,10 @@ from typing import Any
 
 from pymiopen.casefile import FilePath
 from pymiopen.driver.record import Record
+from pymiopen.driver.results import check_replaceable
 from pymiopen.driver.text import number, printable, shortened
 
-PLOT_MARK = "pymiopen plot"  # in the metadata, which tells our pictures from other files
+_MARK = "pymiopen plot"  # in the metadata, which tells our pictures from other files
 _METADATA_KEYS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
 _COLOURS = {"forward": "#0072B2", "backward_data": "#E69F00", "backward_weights": "#009E73"}
 _BAD = "#B00020"
@@ -24,6 +25,7 @@ def check_can_plot(path: FilePath) -> None:
         raise ValueError(f"a plot's name must end in {', '.join(_METADATA_KEYS)}, unlike {path}")
     if importlib.util.find_spec("matplotlib") is None:
         raise ValueError("plotting needs matplotlib: install it, or pymiopen's `plot` extra")
+    check_replaceable(path, _MARK.encode(), "plot")
 
 
 def _label(command: str) -> str:
@@ -46,7 +48,7 @@ def _axes(labels: Sequence[str], title: Sequence[str]) -> Any:
 def _save(axes: Any, path: FilePath) -> None:
     if axes.get_legend_handles_labels()[0]:
         axes.figure.legend(loc="outside lower right", ncols=3, frameon=False)
-    axes.figure.savefig(path, dpi=130, metadata={_METADATA_KEYS[Path(path).suffix.lower()]: PLOT_MARK})
+    axes.figure.savefig(path, dpi=130, metadata={_METADATA_KEYS[Path(path).suffix.lower()]: _MARK})
 
 
 def plot_ranking(ranked: Sequence[Record], where: str, path: FilePath) -> None:

@@ -1,16 +1,18 @@
 """Running each distinct command of a log once."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 
 from pymiopen.casefile import FilePath
 from pymiopen.command import Command
-from pymiopen.driver.logs.scan import Log, LoggedCommand
+from pymiopen.driver.logs.scan import Log, LoggedCommand, Source, read_logs
 from pymiopen.driver.record import Record
 from pymiopen.driver.report import Report
 from pymiopen.driver.results import ResultFile
-from pymiopen.driver.worker import Worker
+from pymiopen.driver.worker import Worker, allowed_seconds, was_terminated
+from pymiopen.errors import BackendUnavailableError
 from pymiopen.problem import checked_int
 
 
@@ -32,17 +34,29 @@ def take_shard(commands: Sequence[LoggedCommand], index: int, count: int) -> lis
     return [commands[position] for position in sorted(mine)]
 
 
-def _still_holds(record: Record | None, verify: bool, seed: int) -> bool:
-    """A record of other data, or one made with -V 0, does not answer this run's question."""
-    return (
-        record is not None
-        and record.seed == seed
-        and not (verify and record.status == "unverified" and not record.message)
-    )
+def _still_holds(record: Record, verify: bool, seed: int, timeout: float) -> bool:
+    """Whether a record answers this run's question. A job scheduler's SIGTERM says nothing about the command."""
+    unchecked = verify and record.status == "unverified" and not record.message
+    hurried = (allowed := allowed_seconds(record)) is not None and allowed < float(f"{timeout:g}")
+    return record.seed == seed and not (unchecked or hurried or was_terminated(record))
+
+
+def _warn_if_stale(reused: Sequence[Record], worker: Worker) -> None:
+    try:
+        worker.start()
+    except BackendUnavailableError:
+        return  # a report on another machine's records
+    now = worker.environment
+    changed = {name for r in reused for name in now | r.environment if now.get(name) != r.environment.get(name)}
+    if changed:
+        message = (
+            f"earlier records were made with another {', '.join(sorted(changed))}; a new file would run them again"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def replay(
-    log: Log,
+    log: Log | Source | Iterable[Source],
     backend: str | None = None,
     device: int = 0,
     seed: int = 0,
@@ -56,11 +70,13 @@ def replay(
 ) -> Report:
     """Time and verify each command of a log in a child process. A failure becomes that command's status.
 
+    `log` is what `read_logs` gives or takes.
     With `output`, each record is appended to that file as it finishes, and commands found there are not run again.
     `on_record` hears of each command's record, new or found.
     """
     iterations = None if iterations is None else checked_int("iterations", iterations)
-    commands, records = take_shard(log.commands, *shard), []
+    log = log if isinstance(log, Log) else read_logs(log)
+    commands, records, reused = take_shard(log.commands, *shard), [], []
     with ExitStack() as stack:
         worker = stack.enter_context(closing(Worker(backend, device, seed, timeout)))
         results = None if output is None else stack.enter_context(closing(ResultFile(output)))
@@ -68,7 +84,9 @@ def replay(
             worker.start()
         for entry in commands:
             found = record = results.records.get((entry.command, worker.backend)) if results else None
-            if record is None or not _still_holds(record, verify, seed):
+            if record is not None and _still_holds(record, verify, seed, timeout):
+                reused.append(record)
+            else:
                 worker.warn_of_known_faults(entry.problem)
                 record = worker.run(Command(entry.problem, bool(verify), iterations))
             record = dataclasses.replace(record, count=entry.count)
@@ -76,4 +94,6 @@ def replay(
                 results.append(record)
             records.append(record)
             on_record(record)
-    return Report(records, device, iterations)
+        if reused:
+            _warn_if_stale(reused, worker)
+    return Report(records, device, iterations, log, len(reused))

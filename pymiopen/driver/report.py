@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from pymiopen.casefile import FilePath
+from pymiopen.driver.logs.scan import Log
 from pymiopen.driver.plot import plot_ranking
 from pymiopen.driver.record import STATUSES, Record
 from pymiopen.driver.text import failure_lines, number, printable, reproducer, shortened, table, write_csv
@@ -18,9 +19,20 @@ CSV_START = b'"rank","command","count","status",'
 
 
 class Report:
-    """`records` are ranked by calls times time. `device` and `iterations` go into the lines that reproduce failures."""
+    """`records` are ranked by calls times time; `reused` of them came from an earlier run's result file.
 
-    def __init__(self, records: Iterable[Record], device: int = 0, iterations: int | None = None) -> None:
+    `device` and `iterations` go into the lines that reproduce failures.
+    """
+
+    def __init__(
+        self,
+        records: Iterable[Record],
+        device: int = 0,
+        iterations: int | None = None,
+        log: Log | None = None,
+        reused: int = 0,
+    ) -> None:
+        self.log, self.reused = log or Log(), reused
         self.records = sorted(records, key=lambda record: -record.total_ms)
         self.total_ms = sum(record.total_ms for record in self.records)
         self._device, self._iterations = device, iterations
@@ -60,6 +72,10 @@ class Report:
         lines.append(
             f"commands: {len(self.records)} ({summary or 'none'}); calls: {calls}; total: {number(self.total_ms)} ms"
         )
+        if self.log.invalid_lines or self.log.skipped:
+            lines.append(
+                f"not run: {self.log.invalid_lines} invalid lines, {self.log.skipped.total()} of other operations"
+            )
         reasons = Counter(record.message for record in self.records if record.message and not record.failed)
         lines += [f"{count} unverified: {reason}" for reason, count in reasons.items()]
         for record in self.failures:

@@ -14,6 +14,14 @@ _LONGEST_RECORD = 256 << 20
 Records = dict[tuple[str, str], Record]  # by command and back end
 
 
+def check_replaceable(path: FilePath, mark: bytes, kind: str) -> None:
+    """Refuse to overwrite a file unless it has the mark that we put in files of that kind."""
+    if os.path.isfile(path) and os.path.getsize(path):
+        with open(path, "rb") as file:
+            if mark not in file.read(1 << 22):
+                raise ValueError(f"{path} exists and is not a {kind} of pymiopen's, so it is left alone")
+
+
 def _is_torn(text: bytes) -> bool:
     """Whether it is the start of a record. A power cut may leave zeros after it."""
     text = text.rstrip(b"\0\r\n")
@@ -22,21 +30,24 @@ def _is_torn(text: bytes) -> bool:
 
 def _read(file: BinaryIO, path: FilePath) -> tuple[Records, int]:
     """The records, and where the last whole one ends."""
-    records, end = {}, 0
+    records: Records = {}
+    end = position = 0
     for number, line in enumerate(iter(lambda: file.readline(_LONGEST_RECORD), b""), 1):
+        position += len(line)
         # Where files were concatenated, a record may follow a torn or unterminated one on its line.
         first, *others = line.removeprefix(b"\xef\xbb\xbf").strip().split(_START)
         for text in filter(None, [first, *(_START + other for other in others)]):
             try:
                 record = Record.from_json(text)
             except ValueError as error:
-                if not _is_torn(text) or (text.endswith(b"}") and text.count(b"{") == text.count(b"}")):
+                is_whole = text.endswith(b"}") and text.count(b"{") == text.count(b"}")
+                if is_whole or not _is_torn(text) or (text[0] == 0 and not records):
                     raise ValueError(
                         f"{path} is not a result file that this release can use: on line {number}, {error}"
                     ) from None
             else:
                 records[record.command, record.backend] = record
-                end = file.tell()
+                end = position
     return records, end
 
 

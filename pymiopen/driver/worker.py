@@ -9,6 +9,7 @@ import ctypes
 import dataclasses
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -34,6 +35,16 @@ _PR_SET_PDEATHSIG = 1
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[4:]; from pymiopen.driver.worker import serve; serve(*sys.argv[1:4])"
 
 
+def allowed_seconds(record: Record) -> float | None:
+    """The limit that a timed-out command ran into."""
+    match = re.match(r"no result within (\d+(?:\.\d+)?(?:e[-+]\d+)?) s", record.message)
+    return float(match[1]) if match else None
+
+
+def was_terminated(record: Record) -> bool:
+    return record.message.startswith(f"the process died of signal {int(signal.SIGTERM)} ")
+
+
 class Worker:
     """The parent's side. The child is started when needed, and again after any failure."""
 
@@ -44,10 +55,10 @@ class Worker:
         self._device, self._seed = checked_int("device", device, 0), checked_int("seed", seed, 0, 2**64 - 1)
         self._child: subprocess.Popen[bytes] | None = None
         self._device_name = ""
-        self._environment: dict[str, str] = {}
+        self.environment: dict[str, str] = {}
 
     def start(self) -> None:
-        """Afterwards `backend` is a real name, never "auto"."""
+        """Afterwards `backend` is a real name, never "auto", and `environment` is filled."""
         if self._child is not None:
             return
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed with the child)
@@ -74,11 +85,11 @@ class Worker:
                 if hello["hint"] is None
                 else BackendUnavailableError(hello["error"], hint=hello["hint"])
             )
-        self.backend, self._device_name, self._environment = hello["backend"], hello["device"], hello["environment"]
+        self.backend, self._device_name, self.environment = hello["backend"], hello["device"], hello["environment"]
 
     def warn_of_known_faults(self, problem: Problem) -> None:
         self.start()
-        for fault in known_faults(problem, self._environment):
+        for fault in known_faults(problem, self.environment):
             warnings.warn(f"{shortened(canonical(problem))}: {fault}", RuntimeWarning, stacklevel=3)
 
     def _receive(self, seconds: float) -> bytes:
@@ -131,7 +142,7 @@ class Worker:
                 request = request[self._child.stdin.write(request) :]
             record = Record.from_json(self._receive(self._timeout))
         except (EOFError, BrokenPipeError, TimeoutError) as error:
-            record = blank_record(command.problem, self.backend, self._device_name, self._seed, self._environment)
+            record = blank_record(command.problem, self.backend, self._device_name, self._seed, self.environment)
             record.status, record.message = (
                 "timeout" if isinstance(error, TimeoutError) else "crash",
                 self._last_words(error),

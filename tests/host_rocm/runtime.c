@@ -276,7 +276,7 @@ static float load(const void *p, int type, size_t i) {
     return type == F16 ? (float)((const _Float16 *)p)[i] : ((const float *)p)[i];
 }
 /* HOST_ROCM_FAULT="abort 13" strikes every product whose inner size is 13, so a test can pick a command by its -W.
- * The others are "hang", "exhaust" (the kernel's out-of-memory kill) and "skew" (results 1% too large).
+ * The others are "hang", "terminate", "exhaust" (the out-of-memory kill) and "skew" (results 1% too large).
  * "drop 100" strikes every product: it leaves the rows after the first 100 unwritten. */
 static float fault_factor(int k, int *rows) {
     const char *setting = getenv("HOST_ROCM_FAULT");
@@ -289,6 +289,7 @@ static float fault_factor(int k, int *rows) {
         if (size != k) continue;
         if (!strcmp(kind, "skew")) return 1.01f;
         if (!strcmp(kind, "exhaust")) raise(SIGKILL);
+        if (!strcmp(kind, "terminate")) raise(SIGTERM);
         fprintf(stderr, "host-rocm: injected \033[31m%s\033[0m\n", kind);
         while (!strcmp(kind, "hang")) pause();
         abort();

@@ -16,10 +16,18 @@ _START = re.compile(r"rnn(?:_seq)?(?:b?fp16)?(?![\w/-])")
 _FIRST_FLAG = re.compile(r" (?:-[A-Za-z](?![A-Za-z]\w{4})|--[a-z])")
 _LIBRARY = re.compile(r"Command \[[^]]*\] (?:\S+ )?$")
 _PROGRAM = re.compile(r"(?:(MIOpenDriver)(?:\.exe)?|pymiopen)[\"']? $")
-_PROMPT = re.compile(r"(?:[/\\`\"']|[$#+%\u276f] ?|[^> ]> ?|=\S* |\b(?:sudo|time|srun) )$")
+# Before a program's name that was typed, and not echoed: a path or a prompt, or earlier a prompt or launcher.
+_AT_PROMPT = r"(?:[/\\]|[$+%!\u276f] ?|[^> ]> ?)$"
+_TYPED = re.compile(
+    _AT_PROMPT + r"|(?:[`'#] ?|(?<!:)\"|\b[A-Z_]+=\S* |\btime )$|[$\u276f\u279c] |^[#+%] |@\S+# |&& "
+    r"|\b(?:sudo|srun|mpirun|rocprof\w*|gdb|valgrind|docker run) "
+)
+_ALONE = re.compile(_AT_PROMPT + r"|^[> ]*$")
+_NO_ARGUMENTS = re.compile(r"\w+(?: ?(?:[|;&#]|\d?>).*)?")
+_MANGLED_ARGUMENTS = re.compile(r"\w+ (?:\"?\$|\S+ \S+ -[A-Za-z] |\\$)")
 _LINE_START = re.compile(r"(?:[-*>$`\"' ]|\d+[.)] )*$")
-_COUNT = re.compile(r"(\d{1,18}) $")
-_COMMENT = re.compile(r"(?:^| )(?:#+|//)(?: |$)")
+_COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")  # 0 is a rank, and ten digits are a time stamp
+_COMMENT = re.compile(r"^#+(?: |$)|(?:^| )(?:#|//)(?: |$)")
 _ARGUMENT = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
 _SEED = re.compile(r" -L (\d{1,10}) -M (\d{1,10})(?!\d)")
 _LOGGED_END = re.compile(r" -t 1 -w 1(?: -U 1 -P [\d.]+ -L \d+ -M \d+)?")
@@ -34,7 +42,7 @@ _LOGGED_ORDERS = re.compile(r"nWHlbmpr(?:q?k|kKaI)c?F?tw(?:UPLM)?")
 _WHOLE_ORDERS = [f"nWHlbmpr{middle}{passes}twUPLM" for middle in ("k", "qk", "kKaI") for passes in ("c", "cF", "F")]
 _PLAIN_LINE = re.compile(r"rnn\w* -n [-\w, ]+ -t 1 -w 1( -U 1 -P [\d.]+)?")
 _PLAIN_SEED = re.compile(rb"(\d{1,10}) -M (\d{1,10})")
-_TELLING_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^[\d ]+$")
+_TELLING_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$")
 _OUR_OPTIONS = ("--backend", "--device", "--seed", "--load", "--save")
 
 
@@ -56,11 +64,19 @@ class Reading:
     letters: str = ""  # of its flags, in order
 
     @cached_property
+    def is_logged(self) -> bool:
+        """Whether it has all the flags of a line that the library wrote, in their order."""
+        return bool(_LOGGED_ORDERS.fullmatch(self.letters))
+
+    @cached_property
     def is_unfinished_echo(self) -> bool:
-        """Whether it could be the start of a line that the library wrote."""
-        return not _LOGGED_ORDERS.fullmatch(self.letters) and any(
-            order.startswith(self.letters) for order in _WHOLE_ORDERS
-        )
+        """Whether it could be the start of such a line."""
+        return not self.is_logged and any(order.startswith(self.letters) for order in _WHOLE_ORDERS)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether `--list` could have printed it."""
+        return self.text in (self.key, self.key.replace(" -t 1", ""))
 
     @cached_property
     def is_library_echo(self) -> bool:
@@ -73,6 +89,7 @@ class Mention(NamedTuple):
     reading: Reading
     dropout_seed: int = 0
     calls: int = 1
+    doubtful_calls: int = 1  # a number before it with no tab: its count in a list, but a process id in a log
 
 
 def _cleaned(line: str) -> str:
@@ -109,6 +126,8 @@ def _check_rest(operation: str, rest: str) -> None:
     """What follows the last flag must not be more of the command."""
     if _ELLIPSIS.match(rest):
         raise ValueError("the command is cut short")
+    if re.match(r""" "?\$[\w@*{(]""", rest):
+        raise ValueError("the command has a shell variable in place of its flags")
     rest = _SHELL_END.split(rest, 1)[0]
     if _STRAY.match(rest) or (rest[:2] != ". " and any(f in FLAG_LETTERS[operation] for f in _FLAG.findall(rest))):
         raise ValueError(f"the command is torn at {rest.strip()[:30]!r}")
@@ -145,7 +164,7 @@ def _read(text: str, from_library: bool) -> Reading | None:
     return Reading(command, key, "", " ".join([operation, *words]), letters)
 
 
-def _mention(form: Form, text: str, calls: int = 1) -> Mention | None:
+def _mention(form: Form, text: str) -> Mention | None:
     # Whatever the program wrote next may be glued to the end of a logged line.
     if (end := _LOGGED_END.search(text)) and not re.search(r"^ -| -U 1 -P ", text[end.end() :]):
         text = text[: end.end()]
@@ -157,7 +176,7 @@ def _mention(form: Form, text: str, calls: int = 1) -> Mention | None:
     reading = _read(text, form is Form.LIBRARY)
     if reading is None or reading.command is None:
         return None if reading is None else Mention(form, reading)
-    return Mention(form, reading, reading.command.problem.dropout_seed or (low < 2**32) * (high << 32 | low), calls)
+    return Mention(form, reading, reading.command.problem.dropout_seed or (low < 2**32) * (high << 32 | low))
 
 
 def _bare_mention(prefix: str, text: str, tabbed: bool) -> Mention | None:
@@ -167,12 +186,26 @@ def _bare_mention(prefix: str, text: str, tabbed: bool) -> Mention | None:
     mention = _mention(Form.BARE, text)
     if mention is None or _LINE_START.match(prefix):
         return mention
-    if (count := _COUNT.match(prefix)) and (tabbed or mention.reading.text == mention.reading.key):
+    if (count := _COUNT.match(prefix)) and tabbed:
         return mention._replace(calls=int(count[1]))
+    if count and mention.reading.is_listed:
+        return mention._replace(doubtful_calls=int(count[1]))
     if _LOGGED_START.match(text) and (_LOGGED_END.search(text) or not _ARGUMENT.search(prefix)):
         return mention
-    believable = mention.reading.command and len(mention.reading.letters) > 1 and not _ARGUMENT.search(prefix)
-    return mention if believable else None
+    letters = mention.reading.letters
+    return mention if len(letters) > 1 and "?" not in letters and not _ARGUMENT.search(prefix) else None
+
+
+def _after_program(prefix: str, name: str, text: str, has_flags: bool) -> Mention | None:
+    """`prefix` ends before the program's name. With no flags, the words are a command only where one would stand."""
+    form = Form.TYPED if name == "pymiopen" or _TYPED.search(prefix) else Form.ECHO
+    if has_flags:
+        return _mention(form, text)
+    if not _ALONE.search(prefix):
+        return None
+    if _MANGLED_ARGUMENTS.match(text):
+        return Mention(form, Reading(None, error=f"the command's flags cannot be read: {text[:40]!r}"))
+    return _mention(form, text) if _NO_ARGUMENTS.fullmatch(text) else None
 
 
 @lru_cache(_CACHED_LINES)
@@ -181,7 +214,7 @@ def _read_plain(head: bytes, has_seed: bool, from_library: bool) -> Mention | No
     if not (match := _PLAIN_LINE.fullmatch(text)) or bool(match[1]) != has_seed or text.count("rnn") > 1:
         return None
     reading = _read(text + " -L 0 -M 0" * has_seed, from_library)
-    if reading is None or not _LOGGED_ORDERS.fullmatch(reading.letters):
+    if reading is None or not reading.is_logged:
         return None
     return Mention(Form.LIBRARY if from_library else Form.BARE, reading)
 
@@ -215,12 +248,10 @@ def mentions(raw: str) -> Iterator[Mention]:
         if "Command [" in prefix and _LIBRARY.search(prefix):
             mention, unclaimed = _mention(Form.LIBRARY, text), unclaimed - 1
         elif program := _PROGRAM.search(prefix[-20:]):
-            typed = not program[1] or _PROMPT.search(prefix[: -len(program[0])])
-            is_prose = not has_flags and re.match(r"\w+ [A-Za-z]", text)
-            mention = None if is_prose else _mention(Form.TYPED if typed else Form.ECHO, text)
+            mention = _after_program(prefix[: -len(program[0])], program[1] or "pymiopen", text, has_flags)
         else:
             mention = _bare_mention(prefix, text, bool(re.match(r"\W*\d+ *\t", raw)))
-        if mention and mention.calls:
+        if mention:
             yield mention
     if unclaimed > 0 and "Command [LogCmdRNN" in line:
         yield Mention(Form.LIBRARY, Reading(None, error="the line is cut short before its command"))

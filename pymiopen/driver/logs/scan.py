@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from pymiopen.command import canonical, for_driver
@@ -77,30 +78,56 @@ class _Suspect:
     ends_file: bool = False
 
 
+@dataclass
+class _File:
+    """What tells a program's output from a list that somebody wrote, and the lines whose meaning depends on that."""
+
+    name: str
+    prefixed: set[str] = field(default_factory=set)  # the texts of its `Command [...]` lines
+    echoed: set[str] = field(default_factory=set)  # and of its whole bare lines in the library's form
+    has_library_marks: bool = False
+    has_written_lines: bool = False
+    suspects: dict[str, _Suspect] = field(default_factory=dict)
+    doubtful_calls: Counter[str] = field(default_factory=Counter)
+
+    def is_cut(self, suspect: _Suspect, prefixed_anywhere: Iterable[str]) -> bool:
+        reading = suspect.mention.reading
+        if suspect.ends_file and (self.prefixed or (self.echoed and not self.has_written_lines)):
+            return True
+        if self.prefixed and self.echoed and len(reading.letters) >= 5:  # few people type five flags in that order
+            return True
+        start = reading.text.partition(" -L ")[0]
+        wholes = chain(prefixed_anywhere if self.prefixed or self.echoed else (), self.echoed if self.is_log else ())
+        return any(whole.startswith(start) for whole in wholes)
+
+    @property
+    def is_log(self) -> bool:
+        return bool(self.prefixed) or self.has_library_marks
+
+
 class _Scanner:
     def __init__(self, on_note: Callable[[Note], None]) -> None:
         self.log, self._on_note = Log(), on_note
         self._tallies: dict[str, _Tally] = {}
+        self._files: list[_File] = []
         self._seen = 0
 
     def _note(self, line: int, message: str, invalid: bool = True) -> None:
-        note = Note(self._name, line, message, invalid)
+        note = Note(self._file.name, line, message, invalid)
         self.log.invalid_lines += invalid
         if len(self.log.notes) < _KEPT_NOTES:
             self.log.notes.append(note)
         self._on_note(note)
 
     def scan(self, name: str, file: BinaryIO) -> None:
-        self._name, self._first_line = name, 1
-        self._has_library_lines = False
+        self._file, self._first_line = _File(name), 1
+        self._files.append(self._file)
         self._typed: str | None = None  # the command just typed, until its echo or another command comes
-        self._suspects: dict[str, _Suspect] = {}
         try:
             for block in filter(None, blocks(file)):
                 self._scan_block(block)
         except DamagedError as error:
             self._note(self._first_line, f"the compressed file is damaged or cut short here: {error}")
-        self._judge_suspects()
 
     def _line_at(self, block: Block, position: int) -> int:
         return self._first_line + block.lines_before(position)
@@ -120,28 +147,36 @@ class _Scanner:
                 continue
             line, end = block.whole_line(start, position)
             for mention in mentions(line.decode(errors="replace")):
-                self._take(mention, block, start, ends_file=end == block.end)
+                # The driver's echo is never continued, so this one was typed.
+                continued = mention.form is Form.ECHO and text.find(b"\n", start, end) >= 0
+                self._take(mention._replace(form=Form.TYPED) if continued else mention, block, start, end == block.end)
         self._first_line += block.line_count
 
     def _take(self, mention: Mention, block: Block, position: int, ends_file: bool) -> None:
-        form, reading, typed = mention.form, mention.reading, self._typed
+        form, reading, typed, file = mention.form, mention.reading, self._typed, self._file
         self._seen += 1
         self._typed = reading.key if form is Form.TYPED else None
-        self._has_library_lines = self._has_library_lines or form is Form.LIBRARY
         if reading.command is None:
             self._note(self._line_at(block, position), reading.error)
             return
         # MIOpenDriver echoes its arguments, and pymiopen its canonical command.
         if typed == reading.key and (form is Form.ECHO or (form is Form.BARE and reading.text == typed)):
             return
-        if form is Form.BARE:
-            self._has_library_lines = self._has_library_lines or reading.is_library_echo
-            if reading.is_unfinished_echo:
-                suspect = self._suspects.setdefault(reading.text, _Suspect(self._seen, mention))
-                suspect.calls, suspect.ends_file = suspect.calls + mention.calls, ends_file
-                if len(suspect.lines) < _KEPT_NOTES:
-                    suspect.lines.append(self._line_at(block, position))
-                return
+        if form is Form.LIBRARY:
+            file.prefixed.add(reading.text)
+        elif form is Form.BARE and reading.is_unfinished_echo:
+            suspect = file.suspects.setdefault(reading.text, _Suspect(self._seen, mention))
+            suspect.calls, suspect.ends_file = suspect.calls + mention.calls, ends_file
+            if len(suspect.lines) < _KEPT_NOTES:
+                suspect.lines.append(self._line_at(block, position))
+            return
+        elif form is Form.BARE and reading.is_logged:
+            file.echoed.add(reading.text)
+            file.has_library_marks = file.has_library_marks or reading.is_library_echo
+        elif form is Form.BARE:
+            file.has_written_lines = True
+        if mention.doubtful_calls > 1:
+            file.doubtful_calls[reading.key] += mention.doubtful_calls - 1
         if reading.key not in self._tallies:
             for warning in reading.command.warnings:
                 self._note(self._line_at(block, position), warning, invalid=False)
@@ -159,22 +194,25 @@ class _Scanner:
         else:
             tally.other += mention.calls
 
-    def _judge_suspects(self) -> None:
-        whole = list(self._tallies)
-        for text, suspect in self._suspects.items():
-            reading = suspect.mention.reading
-            # Few people type the first five flags in the library's order.
-            if self._has_library_lines and (
-                len(reading.letters) >= 5 or suspect.ends_file or any(key.startswith(text) for key in whole)
-            ):
+    def _settle(self, file: _File, prefixed_anywhere: set[str]) -> None:
+        self._file = file
+        for suspect in file.suspects.values():
+            if file.is_cut(suspect, prefixed_anywhere):
                 for line in suspect.lines:
                     self._note(line, "the line is cut short: it stops before the end of a logged command")
                 continue
-            for warning in reading.command.warnings if reading.command else ():
+            command = suspect.mention.reading.command
+            for warning in command.warnings if command else ():
                 self._note(suspect.lines[0], warning, invalid=False)
             self._count(suspect.mention._replace(calls=suspect.calls), suspect.order)
+        for key, calls in () if file.is_log else file.doubtful_calls.items():
+            self._tallies[key].other += calls
 
     def finish(self) -> Log:
+        # A job's stdout and stderr may be two files, so a line can be judged only once all are read.
+        prefixed_anywhere = {text for file in self._files for text in file.prefixed}
+        for file in self._files:
+            self._settle(file, prefixed_anywhere)
         tallies = sorted(self._tallies.values(), key=lambda tally: tally.order)
         self.log.commands = [LoggedCommand(tally.problem, tally.library or tally.other) for tally in tallies]
         return self.log
@@ -183,7 +221,7 @@ class _Scanner:
 def read_logs(sources: Source | Iterable[Source], on_note: Callable[[Note], None] = lambda note: None) -> Log:
     """The RNN commands of some logs: paths, "-" for standard input, or open binary files.
 
-    `on_note` hears of every invalid line and warning as it is found. Nothing here needs a device.
+    `on_note` hears of every invalid line and warning. Nothing here needs a device.
     """
     scanner = _Scanner(on_note)
     many: Any = [sources] if isinstance(sources, str | os.PathLike) or hasattr(sources, "read") else sources
@@ -195,6 +233,8 @@ def read_logs(sources: Source | Iterable[Source], on_note: Callable[[Note], None
             else:
                 file = sys.stdin.buffer if source == "-" else getattr(source, "buffer", source)
                 name = str(getattr(file, "name", "<stream>"))
+                if not hasattr(file, "read") or isinstance(file.read(0), str):
+                    raise TypeError(f"a log must be a path or a binary file, not {type(source).__name__}")
             try:
                 scanner.scan(name, file)
             except ValueError as error:

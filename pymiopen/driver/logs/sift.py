@@ -16,6 +16,7 @@ _BARE_OPERATION = re.compile(rb"((?:%s)(?:b?fp16|int8)?) -[-a-zA-Z]" % b"|".join
 _LINE_END = re.compile(rb"[\r\n]|\Z")
 _NEXT_LINE = re.compile(rb"\s*(?:>[ \t]*)*([^\r\n]*)")
 _WRAPPED_FLAG = re.compile(rb"\r?\n[ \t>]*(--?[A-Za-z]\w*)[ \t=]+\S")
+_WRAPPED_VALUE = re.compile(rb"\r?\n[ \t>]*(?:[\d,.]+|relu|tanh|lstm|gru)[ \t]+(--?[A-Za-z]\w*)[ \t=]+\S")
 _ANY_FLAG = {spelling.encode() for letters in FLAG_LETTERS.values() for spelling in letters}
 
 
@@ -106,6 +107,10 @@ class Block:
         while True:
             continued = line.rstrip().endswith((b"\\", b" ^"))
             wrapped = _WRAPPED_FLAG.match(text, end)
+            if not continued and (value := _WRAPPED_VALUE.match(text, end)) and value[1] in _ANY_FLAG:
+                if line.rstrip().rpartition(b" ")[2] not in _ANY_FLAG:  # broken inside a number, or perhaps not
+                    return line + b" \\", end
+                wrapped = value
             if not continued and not (wrapped and wrapped[1] in _ANY_FLAG and b"Command [" not in line):
                 return line, end
             following = _NEXT_LINE.match(text, end, self.end)

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 _READ_BYTES = 1 << 20
 _LONGEST_LINE = 16 << 20
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh[1-9]1AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _UNREADABLE = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -21,7 +21,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:--?[A-Za-z]|[\r\n])")
+_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?:(?:[\d,.]+|relu|tanh|lstm|gru)[ \t]+)?--?[A-Za-z]|[\r\n])")
 
 
 class DamagedError(Exception):
@@ -46,7 +46,7 @@ def _decompressed(file: BinaryIO) -> Iterator[bytes]:
     for magic, name in _UNREADABLE.items():
         if head.startswith(magic):
             raise ValueError(f"it is a {name} file; unpack it first, or pipe it in")
-    opener = next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), None)
+    opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, head)), None)
     if opener is None:
         yield head
         yield from iter(lambda: file.read(_READ_BYTES), b"")
