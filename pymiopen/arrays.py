@@ -170,6 +170,7 @@ class DeviceArray(Resource):
 
     def write(self, array: Array, stream: Stream | int | None = None) -> None:
         """Overwrite the contents with a host array of the same shape and type."""
+        array = np.asarray(array)
         if array.dtype != self.dtype:
             raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")
         if array.shape != self.shape:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymiopen.arrays import Array, Shape
+from pymiopen.casefile import converted
 from pymiopen.problem import Network
 
 # Gate i of MIOpen is gate TORCH_GATES[mode][i] of PyTorch and cuDNN. Each permutation is its own inverse.
@@ -76,7 +77,7 @@ def from_state_dict(network: Network, state: Mapping[str, Any]) -> Array:
     for name, block in wanted.items():
         value = state[name]
         # A PyTorch tensor may need gradients, live on a GPU, or be bfloat16; NumPy takes none of those.
-        value = np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
+        value = converted(name, value.detach().cpu().float() if hasattr(value, "detach") else value, flat.dtype)
         if value.shape != block.shape:
             raise ValueError(f"{name} must have shape {block.shape}, not {value.shape}")
         block.of(flat)[...] = _swap_gates(network, value)

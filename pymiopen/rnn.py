@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
+import os
 import threading
+import warnings
 from collections.abc import Iterable, Mapping
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from pymiopen import backends, casefile, layout
 from pymiopen.arrays import Array, Device, DeviceArray, Recycler, Shape, Stream, stream_pointer
 from pymiopen.backends import Backend, Call
 from pymiopen.command import canonical
+from pymiopen.native.faults import known_faults, may_lose_dropout
 from pymiopen.problem import Batch, Layout, Network, Pass, Problem, checked_dtype, checked_int
 
 _CACHED_PLANS = 8
@@ -41,17 +45,26 @@ def _problem(
     expected = batch.shape(network.input_size) if len(shape) == 2 else (*shape[:2], network.input_size)
     if shape != expected:
         raise ValueError(f"x must have shape {expected}, not {shape}")
-    return Problem(network, batch, lengths is not None or batch_first, inference=not training, dropout_seed=seed)
+    problem = Problem(network, batch, lengths is not None or batch_first, inference=not training, dropout_seed=seed)
+    return dataclasses.replace(problem, algorithm=1) if may_lose_dropout(problem) else problem
 
 
 def _as_tuple(lengths: Iterable[int] | None) -> tuple[int, ...] | None:
     if lengths is None:
         return None
-    return tuple(lengths.tolist() if hasattr(lengths, "tolist") else lengths)
+    try:
+        return tuple(map(operator.index, lengths.tolist() if hasattr(lengths, "tolist") else lengths))
+    except TypeError:
+        raise TypeError("lengths must be a flat sequence of integers") from None
 
 
 def _shape_of(x: Tensor) -> Shape:
     return x.shape if isinstance(x, DeviceArray) else np.shape(x)
+
+
+@cache
+def _environment(backend: Backend) -> dict[str, str]:
+    return backend.environment() | {name: value for name, value in os.environ.items() if name.startswith("MIOPEN_")}
 
 
 class _Prepared:
@@ -62,6 +75,8 @@ class _Prepared:
 
     def __init__(self, backend: Backend, network: Network, stream: int, x_shape: Shape, *settings: Any) -> None:
         problem = _problem(network, x_shape, *settings)
+        for fault in known_faults(problem, _environment(backend)):
+            warnings.warn(fault, RuntimeWarning, stacklevel=3)
         self.plan, self.lock = backends.plan(backend, problem), threading.Lock()
         self._device, self._dtype, self._stream = backend.device, network.numpy_dtype, stream
         y_shape = (*x_shape[:-1], network.output_size)
@@ -244,7 +259,7 @@ class RNN:
     def command(
         self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool = False
     ) -> str:
-        """The canonical driver command for that call."""
+        """The canonical driver command for that call, with the dropout seed that the next training call will take."""
         call_shape = _shape_of(x), _as_tuple(lengths), bool(batch_first), training
         return canonical(_problem(self._network, *call_shape, self._next_seed))
 

@@ -205,6 +205,20 @@ def test_each_training_call_has_a_new_dropout_mask(handle, has_traps, lengths):
         assert case.passes.dropout_masks(case.arrays["reserve"]).tolist() == masks[0][1]
 
 
+def test_a_long_one_way_lstm_does_not_lose_its_dropout(handle, has_traps):
+    rnn, x = pymiopen.RNN("lstm", 6, 8, 3, dropout=0.3, backend="miopen"), random(0, 33, 4, 6)
+    (y, _, _), tape = rnn.forward_training(x)
+    assert distance(y, rnn(x)[0]) > 0.01
+    assert tape.backward(y)[0].all()
+    assert pymiopen.run(f"{rnn.command(x)} -i 1", "miopen").record.status == "ok"
+    if has_traps:
+        case = Case(handle, "lstm", sizes=(4,) * 33, layers=3, dropout=DropoutDescriptor(handle, 0.3))
+        with pytest.raises(pymiopen.UnsupportedError, match="algorithm is 1"):
+            case.call("forward", "x w y reserve")
+        with pytest.warns(RuntimeWarning, match="leave dropout out"):
+            assert pymiopen.run(f"{rnn.command(x)} -a 0 -i 1", "miopen").record.status == "mismatch"
+
+
 def test_the_librarys_own_dropout_descriptor_is_only_borrowed(handle):
     case = Case(handle, "gru")
     assert [case.rnn.settings_v2()["dropout"] for _ in range(3)] == [None] * 3

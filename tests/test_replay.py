@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 import pymiopen
 from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.command import parse
-from pymiopen.driver.faults import known_faults
 from pymiopen.driver.replay import take_shard
+from pymiopen.native.faults import known_faults
 from support import LOGGING, ROOT, cli, environment, miopen_driver, python, record
 
 # The rig's faults pick a command by its -W.
@@ -156,6 +156,21 @@ def test_unsupported_and_oversized_commands_do_not_stop_the_rest():
 def test_reported_faults_are_tied_to_their_shapes_and_releases(flags, release, reports):
     faults = known_faults(parse(f"rnn {flags}").problem, {"miopen": release} if release else {})
     assert re.findall(r"#(\d+)", " ".join(faults)) == reports
+
+
+@pytest.mark.parametrize(
+    ("flags", "changes", "warned"),
+    [
+        ("", {}, True),
+        ("-k 31", {}, False),
+        ("-k 31", {"MIOPEN_RNNFWD_EXP": "1"}, True),
+        ("", {"MIOPEN_RNNFWD_EXP": "0"}, False),
+        *((flags, {}, False) for flags in ("-a 1", "-r 1", "-p 1", "-c 1", "-l 1", "-m gru")),
+    ],
+)
+def test_the_lost_dropout_is_warned_of_where_it_strikes(flags, changes, warned):
+    problem = parse(f"rnn -m lstm -l 2 -k 32 -U 1 -P 0.1 {flags}").problem
+    assert len(known_faults(problem, {"miopen": "3.4.0"} | changes)) == warned
 
 
 @pytest.mark.rig

@@ -83,6 +83,8 @@ X = np.zeros((6, 3, 5))
         (lambda rnn: rnn(X, cx=np.zeros((1, 3, 7))), ValueError, "only an LSTM"),
         (lambda rnn: rnn(X, lengths=[1, 2]), ValueError, "3 sequences"),
         (lambda rnn: rnn(X, lengths=[1, 2, 7]), ValueError, "length"),
+        (lambda rnn: rnn(X, lengths=3), TypeError, "lengths"),
+        (lambda rnn: rnn.load_state_dict({n: w * 1j for n, w in rnn.state_dict().items()}), TypeError, "real numbers"),
         (lambda rnn: rnn(X, lengths=[1, 2, 2.5]), TypeError, "length"),
         (lambda rnn: rnn(DeviceArray(X.shape, "float16", rnn.device)), TypeError, "float32"),
         (lambda rnn: rnn.forward_training(X)[1].backward(X), ValueError, "dy must have shape"),

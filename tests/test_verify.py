@@ -10,7 +10,7 @@ from pymiopen import backends
 from pymiopen.command import parse
 from pymiopen.driver.data import generate_inputs
 from pymiopen.driver.run import Bench
-from pymiopen.driver.verify import TOLERANCES, verify
+from pymiopen.driver.verify import TOLERANCES, Observation, evaluate, verify
 from pymiopen.layout import blocks
 
 every_type = pytest.mark.parametrize("operation", ["rnn", "rnnfp16", "rnnbfp16"])
@@ -34,6 +34,40 @@ def test_one_bad_row_among_100000(operation, name):
     assert verdict.errors[name] < TOLERANCES[problem.network.dtype]  # the whole tensor's error does not show it
     assert (verdict.status, list(verdict.faults)) == ("mismatch", [name])
     assert f"row 70001 of {name}" in verdict.message
+
+
+@every_type
+@pytest.mark.parametrize(("name", "index"), [("dx", 7), ("dhx", 0), ("dcx", 0)])
+def test_a_faint_row_or_layer_of_a_deep_network(operation, name, index):
+    problem, inputs, seen = observe(f"{operation} -m lstm -n 16 -k 20 -l 4 -b 1")
+    seen.outputs[name][index] = 0
+    verdict = verify(problem, inputs, seen)
+    assert (verdict.status, list(verdict.faults)) == ("mismatch", [name])
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_mask_that_ignores_the_rate(kept):
+    problem, inputs, seen = observe("rnn -m lstm -k 20 -l 2 -U 1 -P 0.3")
+    masks = np.full_like(seen.masks, kept)
+    verdict = verify(problem, inputs, Observation(evaluate(problem, inputs, masks), masks))
+    assert (verdict.status, verdict.message) == (
+        "mismatch",
+        f"the dropout mask keeps {kept:.1%} of the values, not 70.0%",
+    )
+
+
+@pytest.mark.parametrize("mode", ["tanh", "lstm", "gru"])
+@pytest.mark.parametrize("scale", [300, 1e4])
+def test_saturated_gates_are_no_mismatch(mode, scale):
+    for seed in range(6):
+        x = scale * np.random.default_rng(seed).standard_normal((40, 32))
+        record = pymiopen.run(f"rnn -m {mode} -k 10 -i 1", "cpu", inputs={"x": x}).record
+        assert not record.failed, record.message
+
+
+def test_an_overflow_in_the_data_is_named():
+    record = pymiopen.run("rnnfp16 -m relu -k 20 -b 1 -i 1", "cpu", inputs={"dy": np.full((80, 32), 6e3)}).record
+    assert (record.status, "as the reference does" in record.message) == ("mismatch", True)
 
 
 @every_type

@@ -48,6 +48,7 @@ class _MIOpenPlan(Plan):
         self._handle, self._lock = handle, lock
         with lock:
             self._passes: Any = _prepare(handle, problem)  # Any: a Call's arrays are optional until their pass
+        self._passes._refuses_training = False  # a command has to show what the library does to the logged call
         self._reserves: Recycler[Reserve] = Recycler(self._passes.new_reserve)
 
     def new_reserve(self) -> Reserve:

@@ -17,15 +17,16 @@ from pymiopen.problem import Network, Problem
 # The dh that comes back is only the part that bypasses the recurrent matrix.
 Backward = Callable[[Array, Array], tuple[Array, Array, Array | float, Array]]
 Step = tuple[Array, Array, Backward]
+Tanh = Callable[[Array], Array]  # np.tanh, unless a checker wants to see what rounding it would do
 
 
-def _sigmoid(z: Array) -> Array:
-    result: Array = 0.5 + 0.5 * np.tanh(0.5 * z)
+def _sigmoid(z: Array, tanh: Tanh) -> Array:
+    result: Array = 0.5 + 0.5 * tanh(0.5 * z)
     return result
 
 
-def _tanh_cell(a: Array, b: Array, h: Array, c: Array) -> Step:
-    new_h = np.tanh(a + b)
+def _tanh_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
+    new_h = tanh(a + b)
 
     def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
         dz = dh * (1 - new_h**2)
@@ -42,11 +43,11 @@ def _relu_cell(a: Array, b: Array, c: Array, is_open: Array) -> Step:
     return np.maximum(a + b, 0), c, backward
 
 
-def _lstm_cell(a: Array, b: Array, h: Array, c: Array) -> Step:
+def _lstm_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
     zi, zf, zo, zg = np.split(a + b, 4, axis=1)
-    i, f, o, g = _sigmoid(zi), _sigmoid(zf), _sigmoid(zo), np.tanh(zg)
+    i, f, o, g = _sigmoid(zi, tanh), _sigmoid(zf, tanh), _sigmoid(zo, tanh), tanh(zg)
     new_c = f * c + i * g
-    squashed = np.tanh(new_c)
+    squashed = tanh(new_c)
 
     def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
         dc = dc + dh * o * (1 - squashed**2)
@@ -56,10 +57,10 @@ def _lstm_cell(a: Array, b: Array, h: Array, c: Array) -> Step:
     return o * squashed, new_c, backward
 
 
-def _gru_cell(a: Array, b: Array, h: Array, c: Array) -> Step:
+def _gru_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
     (az, ar, an), (bz, br, bn) = np.split(a, 3, axis=1), np.split(b, 3, axis=1)
-    z, r, bn = _sigmoid(az + bz), _sigmoid(ar + br), bn.copy()  # the copy lets the rest of b go
-    n = np.tanh(an + r * bn)
+    z, r, bn = _sigmoid(az + bz, tanh), _sigmoid(ar + br, tanh), bn.copy()  # the copy lets the rest of b go
+    n = tanh(an + r * bn)
 
     def backward(dh: Array, dc: Array) -> tuple[Array, Array, Array, Array]:
         dn = dh * (1 - z) * (1 - n**2)
@@ -94,9 +95,12 @@ class Evaluation:
     `masks` is as `Plan.dropout_masks` gives it.
     """
 
-    def __init__(self, problem: Problem, w: Array, masks: Array | None = None, relu: ReluRule | None = None) -> None:
+    def __init__(
+        self, problem: Problem, w: Array, masks: Array | None = None, relu: ReluRule | None = None, tanh: Tanh = np.tanh
+    ) -> None:
         self._problem, self._net, self._masks = problem, problem.network, masks
         self._relu: ReluRule = relu or (lambda layer, rows, columns, z: z > 0)
+        self._tanh = tanh
         self._order = problem.batch.order
         self._weights = self._by_block(w.astype(np.float64))
         self._sweeps: dict[tuple[int, int], _Sweep] = {}
@@ -162,7 +166,7 @@ class Evaluation:
             if self._net.mode == "relu":
                 step = _relu_cell(a, b, c[:active], self._relu(layer, rows, columns, a + b))
             else:
-                step = _CELLS[self._net.mode](a, b, sweep.previous_h[rows], c[:active].copy())
+                step = _CELLS[self._net.mode](a, b, sweep.previous_h[rows], c[:active].copy(), self._tanh)
             h[:active], c[:active], backward = step
             y[rows, columns] = h[:active]
             if not self._problem.inference:

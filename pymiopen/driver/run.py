@@ -6,7 +6,7 @@ import platform
 import statistics
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +18,10 @@ from pymiopen.backends import Backend, Call
 from pymiopen.casefile import checked_inputs
 from pymiopen.command import Command, canonical, parse
 from pymiopen.driver import data
-from pymiopen.driver.faults import known_faults
 from pymiopen.driver.record import Record, Timing
 from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, tolerance_of, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
+from pymiopen.native.faults import known_faults
 from pymiopen.problem import PASS_NAMES, Pass, Problem, checked_int
 
 _BUDGET_SECONDS = 0.3
@@ -118,6 +118,7 @@ def _check_host_memory(command: Command, backend: Backend) -> None:
     names = ["x", "w", "hx", *(name for step in problem.needed_passes for name in problem.outputs(step))]
     elements = sum(math.prod(problem.shapes[name]) for name in names)
     arrays = elements * net.numpy_dtype.itemsize * (3 if backend.device is host_device() else 2)
+    arrays += 24 * problem.batch.steps  # the tables by step, which even empty steps have
     kept = net.gates if problem.inference else net.num_layers * (2 * net.gates + 2)
     reference = 8 * (2 * elements + problem.batch.rows * net.output_size * kept) * (command.verify or command.dump)
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -176,7 +177,7 @@ def _measure(command: Command, backend: Backend, given: Mapping[str, Array], res
 
 
 def run(
-    command: Command | str,
+    command: Command | str | Sequence[str],
     backend: str | None = None,
     device: int = 0,
     seed: int = 0,
@@ -187,7 +188,7 @@ def run(
     A request that the back end cannot run, or fails on, gives a record with that status. Bad input raises ValueError,
     and a back end that cannot start raises BackendUnavailableError.
     """
-    command = parse(command) if isinstance(command, str) else command
+    command = command if isinstance(command, Command) else parse(command)
     given, seed = checked_inputs(command.problem, inputs or {}), checked_int("seed", seed, 0, 2**64 - 1)
     opened = backends.open_backend(backend, device)
     record = blank_record(command.problem, opened.name, opened.device.name, seed, environment(opened))

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from pymiopen.command import Command, parse
@@ -23,7 +23,7 @@ def _manner(record: Record) -> tuple[str, str]:
 
 
 def shrink(
-    command: Command | str,
+    command: Command | str | Sequence[str],
     backend: str | None = None,
     device: int = 0,
     seed: int = 0,
@@ -36,7 +36,7 @@ def shrink(
     `on_failure` hears of the given command's record, and then of each smaller one's. Raises ValueError if the command
     does not fail, and UnsupportedError if the back end cannot run it.
     """
-    given = parse(command) if isinstance(command, str) else command
+    given = command if isinstance(command, Command) else parse(command)
     with closing(Worker(backend, device, seed, timeout)) as worker:
 
         def run(problem: Problem, iterations: int | None) -> Record:

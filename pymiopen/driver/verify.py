@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pymiopen.arrays import Array
-from pymiopen.backends.reference import Evaluation, ReluRule
+from pymiopen.backends.reference import Evaluation, ReluRule, Tanh
 from pymiopen.layout import blocks
 from pymiopen.problem import Pass, Problem
 
@@ -17,6 +17,8 @@ _SMALLEST_NORMAL = {"float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**
 _ROW_FACTOR = 4  # the worst of many rows strays further than their mean
 _NUDGE = 4  # rounding errors: a back end rounds at every step, and the probe moves the weights once
 _EXCUSE_FACTOR = 2
+_NEIGHBOURHOOD = 64  # values
+_FAINTEST = 0.01  # of a tensor's typical row
 
 
 @dataclass
@@ -47,10 +49,14 @@ def tolerance_of(problem: Problem, name: str) -> float:
 
 
 def evaluate(
-    problem: Problem, inputs: Mapping[str, Array], masks: Array | None = None, relu: ReluRule | None = None
+    problem: Problem,
+    inputs: Mapping[str, Array],
+    masks: Array | None = None,
+    relu: ReluRule | None = None,
+    tanh: Tanh = np.tanh,
 ) -> dict[str, Array]:
     """The reference's outputs for the passes that the problem needs."""
-    evaluation = Evaluation(problem, inputs["w"], masks, relu)
+    evaluation = Evaluation(problem, inputs["w"], masks, relu, tanh)
     with np.errstate(all="ignore"):
         outputs = evaluation.forward(inputs["x"], inputs.get("hx"), inputs.get("cx"))
         if Pass.BACKWARD_DATA in problem.needed_passes:
@@ -99,14 +105,36 @@ def _squares(rows: Array) -> Array:
     return squares
 
 
+def _typical_nearby(sizes: Array, width: int, typical: float, least: float) -> Array | float:
+    """For each row, the mean squared size of the rows around it, between `least` and `typical`.
+
+    In a deep network the gradients of the early steps and low layers are far smaller than the rest, and so are their
+    errors. A very narrow row may be small by chance, and gets no such treatment.
+    """
+    if width < 4:
+        return typical
+    group = -(-_NEIGHBOURHOOD // width)
+    starts = np.arange(0, len(sizes), group)
+    sums, counts = np.add.reduceat(sizes, starts), np.add.reduceat(sizes > 0, starts, dtype=np.int64)  # not padding
+    means = np.where(counts * width >= _NEIGHBOURHOOD / 2, sums / np.maximum(counts, 1), typical)
+    return np.repeat(np.clip(means, min(least, typical), typical), group)[: len(sizes)]
+
+
+def _not_finite(name: str, got: Array, expected: Array) -> str:
+    count = np.count_nonzero(~np.isfinite(got.astype(np.float32)))
+    if count:
+        inevitable = not np.isfinite(expected.astype(got.dtype).astype(np.float32)).all()
+        cause = f", as the reference does: the inputs hold them, or overflow {got.dtype}" * inevitable
+        return f"{name} has NaN or infinity in {count} of its {got.size} values{cause}"
+    return f"the reference's {name} has NaN or infinite values, and the back end's has none"
+
+
 def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: Array | None) -> tuple[float, str]:
     """The relative L2 error, and what is wrong, if anything. `shaken` excuses what rounding alone can cause."""
     tolerance, floor = tolerance_of(problem, name), _SMALLEST_NORMAL[problem.network.dtype] ** 2
     difference = got.astype(np.float64)
-    if count := np.count_nonzero(~np.isfinite(difference)):
-        return float("inf"), f"{name} has NaN or infinity in {count} of its {got.size} values"
-    if not np.isfinite(expected).all():
-        return float("inf"), f"the reference's {name} has NaN or infinite values, and the back end's has none"
+    if not (np.isfinite(difference).all() and np.isfinite(expected).all()):
+        return float("inf"), _not_finite(name, got, expected)
     if not got.size:
         return 0.0, ""
     difference -= expected
@@ -123,7 +151,9 @@ def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: A
         # A row is measured against its own size, or its part's typical row if that is larger. A part of a few values
         # may cancel to nearly nothing by chance, so the whole tensor has the weight of four more.
         typical = max((sizes.sum() + 4 * mean_square) / (right.size + 4), floor) * right.shape[1]
-        sizes = np.maximum(sizes, typical)
+        # Some GPUs flush subnormal numbers, so an error of that size must pass in a faint row.
+        least = max(_FAINTEST**2 * typical, floor * right.shape[1] / (_ROW_FACTOR * tolerance) ** 2)
+        sizes = np.maximum(sizes, typical if name == "dw" else _typical_nearby(sizes, right.shape[1], typical, least))
         row_errors = np.sqrt(_squares(wrong) / sizes)
         limit = max(_ROW_FACTOR * tolerance, np.sqrt(np.max(_squares(allowed) / sizes)))
         bad = np.flatnonzero(~(row_errors <= limit))
@@ -149,23 +179,51 @@ def _compare_all(
     return verdict
 
 
+def _check_rate(problem: Problem, masks: Array) -> str:
+    """Outputs that agree with a mask prove little if the mask is not a draw at the right rate."""
+    keep, count = 1 - problem.network.dropout, masks[0].size
+    for kept in map(np.count_nonzero, masks):
+        if abs(kept - keep * count) > 7 * math.sqrt(count * keep * (1 - keep)) + 7:
+            return f"the dropout mask keeps {kept / count:.1%} of the values, not {keep:.1%}"
+    return ""
+
+
+def _shaken(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> dict[str, Array]:
+    """The reference with weights and activations moved by rounding errors. Those swamp a saturated gate's slope."""
+    random, rounding = np.random.default_rng(0), _ROUNDING[problem.network.dtype]
+
+    def nudged(values: Array, units: int) -> Array:
+        result: Array = values * (1 + random.choice([-units, units], values.shape) * rounding)
+        return result
+
+    inputs = {**inputs, "w": nudged(inputs["w"].astype(np.float64), _NUDGE)}
+    relu = _relu_rule(problem, seen, flip_unseen=True)
+    return evaluate(problem, inputs, seen.masks, relu, lambda z: nudged(np.tanh(z), 2))
+
+
 def verify(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> Verdict:
     """Check every output of the problem's passes, at full size."""
     if problem.drops and seen.masks is None:
         # Without the mask there is no reference, but a NaN is wrong under any mask.
-        verdict = _compare_all(problem, seen.outputs, {n: a.astype(np.float64) for n, a in seen.outputs.items()}, {})
+        verdict = _compare_all(
+            problem,
+            seen.outputs,
+            {n: np.nan_to_num(a.astype(np.float64), posinf=0, neginf=0) for n, a in seen.outputs.items()},
+            {},
+        )
         if verdict.faults:
             return Verdict("mismatch", faults=verdict.faults, message=verdict.message)
         return Verdict("unverified", message="this back end's dropout mask cannot be read")
     expected = evaluate(problem, inputs, seen.masks, _relu_rule(problem, seen, flip_unseen=False))
     verdict = _compare_all(problem, seen.outputs, expected, {})
+    if seen.masks is not None and (fault := _check_rate(problem, seen.masks)):
+        faults = verdict.faults | {"y": fault}
+        faults = {name: faults[name] for name in expected if name in faults}
+        return Verdict("mismatch", verdict.errors, faults, "; ".join(faults.values()))
     if verdict.status == "ok" or not np.isfinite(list(verdict.errors.values())).all():
         return verdict
-    # Before blaming the back end, ask whether any back end could do better: move the weights by rounding errors.
-    nudges = np.random.default_rng(0).choice([-_NUDGE, _NUDGE], inputs["w"].shape) * _ROUNDING[problem.network.dtype]
-    nudged = {**inputs, "w": inputs["w"].astype(np.float64) * (1 + nudges)}
-    shaken = evaluate(problem, nudged, seen.masks, _relu_rule(problem, seen, flip_unseen=True))
-    if _compare_all(problem, seen.outputs, expected, shaken).faults:
+    # Before blaming the back end, ask whether any back end could do better.
+    if _compare_all(problem, seen.outputs, expected, _shaken(problem, inputs, seen)).faults:
         return verdict
     message = f"{verdict.message}; but on this data rounding alone can do that, so the comparison proves nothing"
     return Verdict("unverified", verdict.errors, message=message)

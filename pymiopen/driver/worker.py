@@ -22,11 +22,11 @@ from typing import Any
 
 from pymiopen import backends
 from pymiopen.command import Command, canonical, parse
-from pymiopen.driver.faults import known_faults
 from pymiopen.driver.record import Record
 from pymiopen.driver.run import blank_record, environment, run
 from pymiopen.driver.text import shortened
 from pymiopen.errors import BackendUnavailableError
+from pymiopen.native.faults import known_faults
 from pymiopen.problem import Problem, checked_int
 
 _LEAST_START_SECONDS = 120

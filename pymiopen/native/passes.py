@@ -2,10 +2,12 @@
 
 import ctypes
 import math
+import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from pymiopen import _capi
@@ -13,6 +15,7 @@ from pymiopen._resource import Resource
 from pymiopen._states import empty_state_spans, pass_through
 from pymiopen.arrays import Array, DeviceArray
 from pymiopen.errors import UnsupportedError
+from pymiopen.native.faults import LOST_DROPOUT, loses_dropout
 from pymiopen.native.handle import Handle
 from pymiopen.native.rnn_descriptor import RNNDescriptor
 from pymiopen.native.status import BadParmError, NotSupportedError
@@ -57,6 +60,9 @@ class _Passes(Resource, ABC):
         self._empty_spans = empty_state_spans(problem)
         self._dropout = rnn._dropout if net.dropout else None
         self._token = object()
+        self._refuses_training = loses_dropout(
+            replace(problem, algorithm=rnn._algorithm), rnn._library.version, os.environ
+        )
         self._awaiting_weights: weakref.ref[Reserve] | None = None  # whose gradients are in the workspace
         with ExitStack() as stack:
             for resource in owned:
@@ -85,6 +91,8 @@ class _Passes(Resource, ABC):
             if array is None and step == "forward":
                 return 0
             self._check_reserve(array)
+            if self._refuses_training:
+                raise UnsupportedError(LOST_DROPOUT)
             return int(array.pointer)
         if name not in self._sizes:
             if array is not None:

@@ -1,6 +1,7 @@
 """miopenTensorDescriptor_t and miopenSeqTensorDescriptor_t, and the checks made before a pointer reaches C."""
 
 import ctypes
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -66,6 +67,8 @@ class TensorDescriptor(Resource):
             raise ValueError("a tensor needs at least one dimension")
         if strides is not None and len(strides) != len(sizes):
             raise ValueError(f"{len(strides)} strides do not fit {len(sizes)} dimensions")
+        if strides is None:  # the library reports strides as C ints
+            checked_int("a tensor's first stride", math.prod(sizes[1:]))
         steps = None if strides is None else _ints([checked_int("a stride", stride) for stride in strides])
         self._library, data_type = load_library(), _data_type(dtype)
         with self._library.create("TensorDescriptor") as native:
