@@ -65,9 +65,22 @@ def test_saturated_gates_are_no_mismatch(mode, scale):
         assert not record.failed, record.message
 
 
-def test_an_overflow_in_the_data_is_named():
-    record = pymiopen.run("rnnfp16 -m relu -k 20 -b 1 -i 1", "cpu", inputs={"dy": np.full((80, 32), 6e3)}).record
-    assert (record.status, "as the reference does" in record.message) == ("mismatch", True)
+def test_an_overflow_that_no_back_end_could_avoid_excuses_no_earlier_pass():
+    problem = parse("rnnfp16 -m relu -k 20 -b 1").problem
+    inputs = generate_inputs(problem, 0, {"dy": np.full((80, 32), 6e3, np.float16)})
+    seen = Bench(backends.open_backend("cpu"), problem, inputs).observed_round()
+    verdict = verify(problem, inputs, seen)
+    assert (verdict.status, verdict.message) == ("unverified", "the right dw overflows float16")
+    seen.outputs["y"][3] = 0
+    assert verify(problem, inputs, seen).status == "mismatch"
+
+
+def test_a_bias_gradient_summed_in_fp16_is_no_mismatch():
+    """MIOpen's GRU sums one so. With skip input, the terms of a tanh cell's are the rows of dx."""
+    problem, inputs, seen = observe("rnnfp16 -m tanh -p 1 -n 2000 -k 50 -W 8 -H 8 -b 1")
+    seen.outputs["dw"][-8:] = np.add.accumulate(seen.outputs["dx"], dtype=np.float16)[-1]
+    verdict = verify(problem, inputs, seen)
+    assert (verdict.status, verdict.errors["dw"] > TOLERANCES["float16"]) == ("ok", True)
 
 
 @every_type
@@ -129,7 +142,6 @@ def test_no_false_alarm_on_large_or_long_cases(command):
     [
         "rnnfp16 -m relu -n 16 -k 20 -W 128 -H 128 -l 3 -b 1",
         "rnnfp16 -m lstm -n 4 -k 1500 -W 6 -H 8 -b 1",
-        "rnnfp16 -m gru -n 4000 -k 50 -W 6 -H 8 -b 1",  # its recurrent bias gradient is summed in fp16
     ],
 )
 def test_no_false_alarm_on_miopens_fp16_arithmetic(command):

@@ -14,6 +14,7 @@ from pymiopen.problem import Pass, Problem
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
 _ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**-126}
+_LARGEST = {"float32": 3.4e38, "float16": 65504, "bfloat16": 3.39e38}
 _ROW_FACTOR = 4  # the worst of many rows strays further than their mean
 _NUDGE = 4  # rounding errors: a back end rounds at every step, and the probe moves the weights once
 _EXCUSE_FACTOR = 2
@@ -120,21 +121,15 @@ def _typical_nearby(sizes: Array, width: int, typical: float, least: float) -> A
     return np.repeat(np.clip(means, min(least, typical), typical), group)[: len(sizes)]
 
 
-def _not_finite(name: str, got: Array, expected: Array) -> str:
-    count = np.count_nonzero(~np.isfinite(got.astype(np.float32)))
-    if count:
-        inevitable = not np.isfinite(expected.astype(got.dtype).astype(np.float32)).all()
-        cause = f", as the reference does: the inputs hold them, or overflow {got.dtype}" * inevitable
-        return f"{name} has NaN or infinity in {count} of its {got.size} values{cause}"
-    return f"the reference's {name} has NaN or infinite values, and the back end's has none"
-
-
 def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: Array | None) -> tuple[float, str]:
     """The relative L2 error, and what is wrong, if anything. `shaken` excuses what rounding alone can cause."""
     tolerance, floor = tolerance_of(problem, name), _SMALLEST_NORMAL[problem.network.dtype] ** 2
     difference = got.astype(np.float64)
-    if not (np.isfinite(difference).all() and np.isfinite(expected).all()):
-        return float("inf"), _not_finite(name, got, expected)
+    if count := np.count_nonzero(~np.isfinite(difference)):
+        shared = ", and so has the reference: check the inputs" * (not np.isfinite(expected).all())
+        return float("inf"), f"{name} has NaN or infinity in {count} of its {got.size} values{shared}"
+    if not np.isfinite(expected).all():
+        return float("inf"), f"the reference's {name} has NaN or infinite values, and the back end's has none"
     if not got.size:
         return 0.0, ""
     difference -= expected
@@ -188,6 +183,17 @@ def _check_rate(problem: Problem, masks: Array) -> str:
     return ""
 
 
+def _overflowing(problem: Problem, expected: Mapping[str, Array], faults: Mapping[str, str]) -> str | None:
+    """A tensor whose right values do not fit the type, if no pass before its own is wrong."""
+    for step in problem.needed_passes:
+        for name in problem.outputs(step):
+            if _LARGEST[problem.network.dtype] < np.abs(expected[name]).max(initial=0) < math.inf:
+                return name
+        if faults.keys() & problem.outputs(step):
+            break
+    return None
+
+
 def _shaken(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> dict[str, Array]:
     """The reference with weights and activations moved by rounding errors. Those swamp a saturated gate's slope."""
     random, rounding = np.random.default_rng(0), _ROUNDING[problem.network.dtype]
@@ -220,6 +226,8 @@ def verify(problem: Problem, inputs: Mapping[str, Array], seen: Observation) -> 
         faults = verdict.faults | {"y": fault}
         faults = {name: faults[name] for name in expected if name in faults}
         return Verdict("mismatch", verdict.errors, faults, "; ".join(faults.values()))
+    if verdict.faults and (name := _overflowing(problem, expected, verdict.faults)):
+        return Verdict("unverified", verdict.errors, message=f"the right {name} overflows {problem.network.dtype}")
     if verdict.status == "ok" or not np.isfinite(list(verdict.errors.values())).all():
         return verdict
     # Before blaming the back end, ask whether any back end could do better.
