@@ -21,6 +21,12 @@ def test_every_algorithm_that_tuning_may_choose(monkeypatch, algorithm, operatio
     assert record.engine.endswith(f"{algorithm} algorithm, CUDA graphs")
 
 
+@pytest.mark.parametrize("mode", ["relu", "tanh"])
+def test_tuning_passes_over_the_algorithm_that_is_fastest_but_wrong(mode):
+    record = pymiopen.run(f"rnnfp16 -m {mode} -n 16 -k 7 -W 3 -H 64 -l 2 -b 1 -r 1 -i 1", "cudnn").record
+    assert (record.status, "small" in record.engine) == ("ok", False)
+
+
 def test_the_dynamic_algorithm_serves_any_number_of_steps(monkeypatch):
     monkeypatch.setenv("PYMIOPEN_CUDNN_ALGORITHM", "dynamic")
     for steps in 20, 7:

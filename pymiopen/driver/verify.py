@@ -106,14 +106,12 @@ def _squares(rows: Array) -> Array:
     return squares
 
 
-def _typical_nearby(sizes: Array, width: int, typical: float, least: float) -> Array | float:
+def _typical_nearby(sizes: Array, width: int, typical: float, least: float) -> Array:
     """For each row, the mean squared size of the rows around it, between `least` and `typical`.
 
     In a deep network the gradients of the early steps and low layers are far smaller than the rest, and so are their
-    errors. A very narrow row may be small by chance, and gets no such treatment.
+    errors.
     """
-    if width < 4:
-        return typical
     group = -(-_NEIGHBOURHOOD // width)
     starts = np.arange(0, len(sizes), group)
     sums, counts = np.add.reduceat(sizes, starts), np.add.reduceat(sizes > 0, starts, dtype=np.int64)  # not padding
@@ -148,7 +146,9 @@ def _compare(problem: Problem, name: str, got: Array, expected: Array, shaken: A
         typical = max((sizes.sum() + 4 * mean_square) / (right.size + 4), floor) * right.shape[1]
         # Some GPUs flush subnormal numbers, so an error of that size must pass in a faint row.
         least = max(_FAINTEST**2 * typical, floor * right.shape[1] / (_ROW_FACTOR * tolerance) ** 2)
-        sizes = np.maximum(sizes, typical if name == "dw" else _typical_nearby(sizes, right.shape[1], typical, least))
+        # A row that comes from very few values may be faint by chance.
+        is_local = name != "dw" and min(right.shape[1], problem.network.hidden_size) >= 4
+        sizes = np.maximum(sizes, _typical_nearby(sizes, right.shape[1], typical, least) if is_local else typical)
         row_errors = np.sqrt(_squares(wrong) / sizes)
         limit = max(_ROW_FACTOR * tolerance, np.sqrt(np.max(_squares(allowed) / sizes)))
         bad = np.flatnonzero(~(row_errors <= limit))

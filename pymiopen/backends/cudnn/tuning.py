@@ -37,6 +37,13 @@ def _best_times(plan: CudnnPlan, call: Call, graphed: Pass) -> dict[Pass, float]
     return best
 
 
+def _is_faulty(algorithm: str, problem: Problem) -> bool:
+    """cuDNN 9.19's small algorithm gives wrong gradients for two-way fp16 ReLU and tanh networks with biases."""
+    net = problem.network
+    struck = net.gates == 1 and net.dtype == "float16" and net.bidirectional and net.bias
+    return algorithm == "small" and struck and not problem.inference
+
+
 def tune(handle: Handle, problem: Problem) -> Choice:
     net, device = problem.network, handle.device
     names = [
@@ -50,6 +57,8 @@ def tune(handle: Handle, problem: Problem) -> Choice:
     fits = net.gates * net.hidden_size**2 * net.numpy_dtype.itemsize <= _DYNAMIC_UP_TO_BYTES
     for algorithm in _CANDIDATES:
         if algorithm == "dynamic" and not (fits and min(results)[0] > _DYNAMIC_FROM_MS * len(problem.needed_passes)):
+            continue
+        if _is_faulty(algorithm, problem):
             continue
         try:
             plan = CudnnPlan(handle, problem, algorithm)
