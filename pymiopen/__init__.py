@@ -1,10 +1,11 @@
 """MIOpen's RNN API from Python, with the same calls on a CPU and on NVIDIA GPUs.
 
-The names in `__all__`, and the declarations in `pymiopen._capi`, are the public interface. The submodules are not.
+The names in `__all__`, and the submodules `torch`, `megengine` and `_capi`, are the public interface.
 """
 
 from pymiopen._version import __version__
-from pymiopen.arrays import Device, DeviceArray, Stream
+from pymiopen.arrays import DeviceArray
+from pymiopen.devices import Device, Stream
 from pymiopen.driver.compare import Comparison, Pair, compare
 from pymiopen.driver.logs.scan import Log, LoggedCommand, Note, read_logs
 from pymiopen.driver.record import Record, Timing
@@ -29,7 +30,7 @@ from pymiopen.native.rnn_descriptor import RNNDescriptor
 from pymiopen.native.status import AllocFailedError, BadParmError, MIOpenError, NotSupportedError
 from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor
 from pymiopen.problem import Layout
-from pymiopen.rnn import RNN, Tape
+from pymiopen.rnn import RNN, Memory, Tape
 
 __all__ = [
     "RNN",
@@ -47,6 +48,7 @@ __all__ = [
     "Log",
     "LoggedCommand",
     "MIOpenError",
+    "Memory",
     "NotSupportedError",
     "Note",
     "OutOfMemoryError",

@@ -1,25 +1,21 @@
-"""Devices and the arrays that live on them."""
+"""Arrays in a device's memory: our own, and those that other libraries lend through DLPack."""
 
 from __future__ import annotations
 
 import ctypes
 import math
 import operator
-import platform
-import time
 import weakref
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from pymiopen import dlpack
 from pymiopen._resource import Claim, Resource
-from pymiopen.errors import OutOfMemoryError
+from pymiopen.devices import Device, StreamLike, device_at, stream_keeper, stream_pointer
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -35,74 +31,13 @@ def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
-class Stream(Resource):
-    """A device's work queue. The methods of Device take its `pointer`; 0 is the default stream."""
-
-
-def stream_pointer(stream: Stream | int | None) -> int:
-    if isinstance(stream, Stream):
-        return stream.pointer
-    if stream is not None and (type(stream) is not int or stream < 0):
-        raise TypeError(f"stream must be a Stream, a stream's address or None, not {stream!r}")
-    return stream or 0
-
-
-class Timer(ABC):
-    """Measures the device time of the work queued between `start` and `stop`."""
-
-    @abstractmethod
-    def start(self, stream: int) -> None: ...
-
-    @abstractmethod
-    def stop(self, stream: int) -> float:
-        """Wait for the work, and return its milliseconds."""
-
-
-class Device(ABC):
-    """Allocates, copies and times. There is one object for each physical device."""
-
-    index: int
-    name: str
-
-    @abstractmethod
-    def allocate(self, nbytes: int) -> Resource:
-        """Uninitialised memory, aligned to at least 64 bytes."""
-
-    @abstractmethod
-    def upload(self, target: int, source: Array, stream: int = 0) -> None:
-        """Copy a contiguous host array to the device. The array may change as soon as this returns."""
-
-    @abstractmethod
-    def download(self, target: Array, source: int, stream: int = 0) -> None:
-        """Wait for the stream, and fill a contiguous host array."""
-
-    @abstractmethod
-    def copy(self, target: int, source: int, nbytes: int, stream: int = 0) -> None:
-        """Queue a copy within the device."""
-
-    @abstractmethod
-    def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
-        """Queue a memset."""
-
-    @abstractmethod
-    def synchronize(self, stream: int = 0) -> None: ...
-
-    @abstractmethod
-    def create_stream(self) -> Stream: ...
-
-    @abstractmethod
-    def create_timer(self) -> Timer: ...
-
-    def as_numpy(self, array: DeviceArray, stream: int = 0) -> Array:
-        """An array's contents on the host. They may share its memory."""
-        return array.numpy(stream)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.index}: {self.name}>"
-
-
 class DeviceArray(Resource):
     """A contiguous array in one device's memory. A new one is uninitialised."""
+
+    _stream: int | None = None  # whose queued work fills it, where that is known
+    _stream_keeper: object = None
+    _is_foreign = False  # then dropping it does not wait for the device, as freeing our own memory does
+    _recyclable: list[bool] | None = None  # shared with the Recycler's copy
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
         self._describe(shape, dtype, device)
@@ -132,7 +67,7 @@ class DeviceArray(Resource):
         super().close()
 
     @classmethod
-    def from_numpy(cls, array: ArrayLike, device: Device, stream: Stream | int | None = None) -> DeviceArray:
+    def from_numpy(cls, array: ArrayLike, device: Device, stream: StreamLike = None) -> DeviceArray:
         """A copy of a host array."""
         source = np.asarray(array)
         result = cls(source.shape, source.dtype, device)
@@ -152,7 +87,62 @@ class DeviceArray(Resource):
         result = cls.__new__(cls)
         result._describe(shape, dtype, device)
         result._attach(pointer, owner)
+        result._is_foreign = True
         return result
+
+    @classmethod
+    def from_dlpack(cls, array: Any, stream: StreamLike = None) -> DeviceArray:
+        """Another library's array, ready for work queued on `stream`. Only one that is not contiguous is copied."""
+        device, address = device_at(*dlpack.place_of(array)), stream_pointer(stream)
+        loan = dlpack.borrow(array, device.dlpack_type, address)
+        if loan.strides and (pack := getattr(array, "contiguous", None) or getattr(array, "copy", None)):
+            loan = dlpack.borrow(pack(), device.dlpack_type, address)
+        if loan.strides:
+            return cls.from_numpy(_gathered(loan, device, address), device, stream)
+        result = cls.borrow(loan.pointer, loan.shape, loan.dtype, device, loan.capsule)
+        result._stream, result._stream_keeper = address, stream_keeper(stream)
+        return result
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device.dlpack_type, self.device.index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        place, memory = self.__dlpack_device__(), self._as_if_on_host()
+        if copy or (dl_device is not None and tuple(dl_device) != place):
+            raise BufferError("a DeviceArray is lent where it is, never copied; numpy() makes a copy on the host")
+        consumer = dlpack.consumer_stream(place[0], stream)
+        if consumer is not None:
+            self.device.order(consumer, self._stream or 0)
+        if self._recyclable and place[0] != dlpack.CPU and consumer != self._stream:
+            self._recyclable[0] = False  # the other stream may still be reading when the consumer lets go
+        return dlpack.lend(memory, place, max_version)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a DeviceArray becomes a NumPy array only by a copy")
+        return self.numpy().astype(dtype or self.dtype, copy=False)
+
+    def _as_if_on_host(self) -> Array:
+        """A NumPy array at this address, which keeps the memory alive. On a GPU it must never be read."""
+        memory: Any = (ctypes.c_char * self.nbytes).from_address(self.pointer)
+        memory.claim = self._claim
+        return np.ndarray(self.shape, self.dtype, memory)
+
+    def _ready_for(self, stream: StreamLike) -> int:
+        """The address of a stream that comes after this array's queued work. None is the array's own stream."""
+        if stream is None:
+            return self._stream or 0
+        address = stream_pointer(stream)
+        if self._stream is not None:
+            self.device.order(address, self._stream)
+        return address
 
     def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, byte_offset: int = 0) -> DeviceArray:
         """Part of this array's memory, under another shape or type."""
@@ -160,6 +150,8 @@ class DeviceArray(Resource):
         result = self.borrow(self.pointer + byte_offset, shape, dtype, self.device, self)
         if not 0 <= byte_offset <= self.nbytes - result.nbytes:
             raise ValueError(f"{result.nbytes} bytes at offset {byte_offset} do not fit an array of {self.nbytes}")
+        for name in "_stream", "_stream_keeper", "_is_foreign", "_recyclable":
+            setattr(result, name, getattr(self, name))
         return result
 
     def _twin(self: _A) -> _A:
@@ -168,23 +160,50 @@ class DeviceArray(Resource):
         twin.__dict__ = self.__dict__.copy()
         return twin
 
-    def write(self, array: Array, stream: Stream | int | None = None) -> None:
+    def write(self, array: Array, stream: StreamLike = None) -> None:
         """Overwrite the contents with a host array of the same shape and type."""
         array = np.asarray(array)
         if array.dtype != self.dtype:
             raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")
         if array.shape != self.shape:
             raise ValueError(f"cannot write shape {array.shape} to an array of shape {self.shape}")
-        self.device.upload(self.pointer, np.ascontiguousarray(array), stream_pointer(stream))
+        self.device.upload(self.pointer, np.ascontiguousarray(array), self._ready_for(stream))
 
-    def numpy(self, stream: Stream | int | None = None) -> Array:
-        """Wait for the stream, and return a copy on the host."""
+    def numpy(self, stream: StreamLike = None) -> Array:
+        """Wait for the work that fills it and for the stream, and return a copy on the host."""
         result = np.empty(self.shape, self.dtype)
-        self.device.download(result, self.pointer, stream_pointer(stream))
+        self.device.download(result, self.pointer, self._ready_for(stream))
         return result
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self.closed}DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+
+def _gathered(loan: dlpack.Loan, device: Device, stream: int) -> Array:
+    """A host copy of strided memory."""
+    dtype = numpy_dtype(loan.dtype)
+    strides = [stride * dtype.itemsize for stride in loan.strides or ()]
+    reaches = [(size - 1) * stride for size, stride in zip(loan.shape, strides, strict=True)]
+    before, after = -sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    span = np.empty(before + after + dtype.itemsize, np.uint8)
+    device.download(span, loan.pointer - before, stream)
+    return np.ndarray(loan.shape, dtype, span, before, strides)
+
+
+def imported(name: str, value: Any, device: Device | None = None, stream: StreamLike = None) -> Any:
+    """A DLPack array as a NumPy array if it is on the host, and else as a DeviceArray. Anything else stays as it is.
+
+    One that is on a GPU must be on `device`, if that is given.
+    """
+    if isinstance(value, np.ndarray | DeviceArray) or not hasattr(value, "__dlpack__"):
+        return value
+    place = dlpack.place_of(value)
+    if device is not None and place not in ((dlpack.CPU, 0), (device.dlpack_type, device.index)):
+        ours = dlpack.place_name(device.dlpack_type, device.index)
+        raise ValueError(f"{name} is on {dlpack.place_name(*place)}, but this RNN is on {ours}")
+    if place[0] == dlpack.CPU:
+        return DeviceArray.from_dlpack(value)._as_if_on_host()
+    return DeviceArray.from_dlpack(value, stream)
 
 
 class Recycler(Generic[_A]):
@@ -194,76 +213,19 @@ class Recycler(Generic[_A]):
     Memory is reused without waiting, so a recycler serves one stream, and one thread at a time.
     """
 
-    def __init__(self, make: Callable[[], _A]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[[], _A], stream: int | None = None) -> None:
+        self._make, self._stream = make, stream
         self._lent: deque[list[Any]] = deque(maxlen=3)  # [an array, a weak reference to its borrower's claim]
 
     def take(self) -> _A:
         for loan in self._lent:
-            if loan[1]() is None:
+            if loan[1]() is None and loan[0]._recyclable[0]:
                 break
         else:
-            self._lent.append(loan := [self._make(), None])
+            new = self._make()
+            new._stream, new._recyclable = self._stream, [True]
+            self._lent.append(loan := [new, None])
         array: _A = loan[0]._twin()
         array._claim = claim = Claim(loan[0])
         loan[1] = weakref.ref(claim)
         return array
-
-
-class _HostTimer(Timer):
-    def start(self, stream: int) -> None:
-        self._started = time.perf_counter()
-
-    def stop(self, stream: int) -> float:
-        return (time.perf_counter() - self._started) * 1e3
-
-
-class HostDevice(Device):
-    """The CPU and its memory. Every call is finished when it returns, so streams mean nothing here."""
-
-    index = 0
-
-    @cached_property
-    def name(self) -> str:  # type: ignore[override]
-        cpuinfo = Path("/proc/cpuinfo")
-        lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        return next(models, "") or f"{platform.machine()} CPU"
-
-    def allocate(self, nbytes: int) -> Resource:
-        try:
-            block = np.empty(nbytes + 64, np.uint8)
-        except (MemoryError, ValueError):
-            raise OutOfMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes on the host") from None
-        return Resource((block.ctypes.data + 63) & ~63, owner=block)
-
-    def upload(self, target: int, source: Array, stream: int = 0) -> None:
-        ctypes.memmove(target, source.ctypes.data, source.nbytes)
-
-    def download(self, target: Array, source: int, stream: int = 0) -> None:
-        ctypes.memmove(target.ctypes.data, source, target.nbytes)
-
-    def copy(self, target: int, source: int, nbytes: int, stream: int = 0) -> None:
-        ctypes.memmove(target, source, nbytes)
-
-    def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
-        ctypes.memset(target, byte, nbytes)
-
-    def synchronize(self, stream: int = 0) -> None:
-        pass
-
-    def create_stream(self) -> Stream:
-        return Stream(0)
-
-    def create_timer(self) -> Timer:
-        return _HostTimer()
-
-    def as_numpy(self, array: DeviceArray, stream: int = 0) -> Array:
-        memory: Any = (ctypes.c_char * array.nbytes).from_address(array.pointer)
-        memory.claim = array._open_claim()
-        return np.ndarray(array.shape, array.dtype, memory)
-
-
-@cache
-def host_device() -> HostDevice:
-    return HostDevice()

@@ -4,120 +4,55 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import operator
-import os
 import threading
-import warnings
-from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache, partial
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from pymiopen import backends, casefile, layout
-from pymiopen.arrays import Array, Device, DeviceArray, Recycler, Shape, Stream, stream_pointer
+from pymiopen._calls import Prepared, Tensor, as_lengths, problem_of, shape_of
+from pymiopen.arrays import Array, DeviceArray, imported
 from pymiopen.backends import Backend, Call
 from pymiopen.command import canonical
-from pymiopen.native.faults import known_faults, may_lose_dropout
-from pymiopen.problem import Batch, Layout, Network, Pass, Problem, checked_dtype, checked_int
+from pymiopen.devices import Device, StreamLike, stream_pointer
+from pymiopen.problem import Network, Pass, checked_dtype, checked_int
+from pymiopen.weightfile import Weights, inferred_settings, read_weights, write_weights
 
 _CACHED_PLANS = 8
-Tensor = Any  # a DeviceArray, or anything that NumPy can read as an array of numbers
 
 
-def _problem(
-    network: Network, shape: Shape, lengths: tuple[int, ...] | None, batch_first: bool, training: bool, seed: int = 0
-) -> Problem:
-    if len(shape) == 2 and lengths is not None and not batch_first:
-        batch = Batch.from_lengths(lengths, max([1, *lengths]))
-    elif len(shape) != 3:
-        form = "[batch, steps, input]" if batch_first else "[steps, batch, input], or [rows, input] with lengths"
-        raise ValueError(f"x must be {form}, not shape {shape}")
-    else:
-        steps, size = shape[1::-1] if batch_first else shape[:2]
-        if lengths is None:
-            batch = Batch.uniform(size, steps, Layout.BATCH_FIRST if batch_first else Layout.PACKED)
-        elif len(lengths) != size:
-            raise ValueError(f"lengths has {len(lengths)} values, but x has {size} sequences")
-        else:
-            batch = Batch.from_lengths(lengths, steps, Layout.BATCH_FIRST if batch_first else Layout.PADDED)
-    expected = batch.shape(network.input_size) if len(shape) == 2 else (*shape[:2], network.input_size)
-    if shape != expected:
-        raise ValueError(f"x must have shape {expected}, not {shape}")
-    problem = Problem(network, batch, lengths is not None or batch_first, inference=not training, dropout_seed=seed)
-    return dataclasses.replace(problem, algorithm=1) if may_lose_dropout(problem) else problem
+class Memory(NamedTuple):
+    """Bytes on the device, besides the weights, inputs and outputs."""
+
+    workspace: int  # scratch memory, held by the cached plan
+    reserve: int  # held by each tape
 
 
-def _as_tuple(lengths: Iterable[int] | None) -> tuple[int, ...] | None:
-    if lengths is None:
-        return None
-    try:
-        return tuple(map(operator.index, lengths.tolist() if hasattr(lengths, "tolist") else lengths))
-    except TypeError:
-        raise TypeError("lengths must be a flat sequence of integers") from None
+class _Version:
+    """One value of the weights, which never changes, so the back end's copy of it cannot go stale."""
+
+    loans: tuple[object, ...] = ()
+
+    def __init__(self, backend: Backend, network: Network, make: Callable[[], Array]) -> None:
+        self._backend, self._network, self._make = backend, network, make
+
+    @cached_property
+    def flat(self) -> Array:
+        flat = self._make()
+        flat.flags.writeable = False
+        return flat
+
+    @cached_property
+    def loaded(self) -> Any:
+        return self._backend.load_weights(self._network, self.flat)
 
 
-def _shape_of(x: Tensor) -> Shape:
-    return x.shape if isinstance(x, DeviceArray) else np.shape(x)
-
-
-@cache
-def _environment(backend: Backend) -> dict[str, str]:
-    return backend.environment() | {name: value for name, value in os.environ.items() if name.startswith("MIOPEN_")}
-
-
-class _Prepared:
-    """A plan for one shape of call on one stream, and the moving of that call's arrays to and from the device.
-
-    Hold `lock` while using the plan or taking arrays.
-    """
-
-    def __init__(self, backend: Backend, network: Network, stream: int, x_shape: Shape, *settings: Any) -> None:
-        problem = _problem(network, x_shape, *settings)
-        for fault in known_faults(problem, _environment(backend)):
-            warnings.warn(fault, RuntimeWarning, stacklevel=3)
-        self.plan, self.lock = backends.plan(backend, problem), threading.Lock()
-        self._device, self._dtype, self._stream = backend.device, network.numpy_dtype, stream
-        y_shape = (*x_shape[:-1], network.output_size)
-        self._shapes = problem.shapes | {"x": x_shape, "dx": x_shape, "y": y_shape, "dy": y_shape}
-        self._arrays = {
-            name: Recycler(partial(DeviceArray, shape, self._dtype, self._device))
-            for name, shape in self._shapes.items()
-        }
-
-    def input(self, name: str, value: Tensor) -> Any:
-        if value is None:
-            return None
-        if name not in self._shapes:
-            raise ValueError(f"only an LSTM has {name}")
-        if not isinstance(value, DeviceArray):
-            value = casefile.converted(name, value, self._dtype)
-        elif value.dtype != self._dtype:
-            raise TypeError(f"{name} must be {self._dtype}, not {value.dtype}")
-        elif value.device is not self._device:
-            raise ValueError(f"{name} is on {value.device}, but this RNN is on {self._device}")
-        if value.shape != self._shapes[name]:
-            raise ValueError(f"{name} must have shape {self._shapes[name]}, not {value.shape}")
-        if isinstance(value, DeviceArray):
-            return value
-        array = self._arrays[name].take()
-        self._device.upload(array.pointer, value, self._stream)
-        return array
-
-    def empty(self, *names: str) -> list[Any]:
-        arrays = self._arrays
-        return [arrays[name].take() if name in arrays else None for name in names]
-
-    def forward_call(self, weights: Any, x: Tensor, hx: Tensor, cx: Tensor, seed: int) -> Call:
-        x, hx, cx = self.input("x", x), self.input("hx", hx), self.input("cx", cx)
-        y, hy, cy = self.empty("y", "hy", "cy")
-        return Call(weights, x, y, hy, cy, hx, cx, seed=seed, stream=self._stream)
-
-    def results(self, like: Tensor, *arrays: Any) -> tuple[Tensor, ...]:
-        if isinstance(like, DeviceArray):
-            return arrays
-        return tuple([array and self._device.as_numpy(array, self._stream) for array in arrays])
+def _initial_weights(network: Network, seed: int) -> Array:
+    uniform = np.random.default_rng(seed).random(network.weight_count, np.float32)
+    return ((2 * uniform - 1) / np.float32(np.sqrt(network.hidden_size))).astype(network.numpy_dtype, copy=False)
 
 
 class Tape:
@@ -126,8 +61,8 @@ class Tape:
     Device arrays are kept, not copied: do not overwrite `x`, the initial states or `y` before `backward`.
     """
 
-    def __init__(self, prepared: _Prepared, call: Call, stream: Stream | int | None) -> None:
-        self._prepared, self._stream, self._reserve_is_fresh = prepared, stream, True
+    def __init__(self, prepared: Prepared, call: Call, stream: StreamLike, loans: list[object]) -> None:
+        self._prepared, self._stream, self._loans, self._reserve_is_fresh = prepared, stream, loans, True
         # Twins keep the memory even if the caller closes the arrays.
         twins: dict[str, Any] = {n: a._twin() for n in ("x", "y", "hx", "cx") if (a := getattr(call, n)) is not None}
         self._call = dataclasses.replace(call, **twins)
@@ -139,10 +74,11 @@ class Tape:
         """
         if dy is None:
             raise TypeError("dy must be an array, not None")
-        stream_pointer(self._stream)  # refuses a stream that was closed since
-        prepared, call = self._prepared, copy.copy(self._call)
+        prepared, call, loans = self._prepared, copy.copy(self._call), self._loans.copy()
+        dy = imported("dy", dy, prepared.device, stream_pointer(self._stream))
         with prepared.lock:
-            call.dy, call.dhy, call.dcy = map(prepared.input, ("dy", "dhy", "dcy"), (dy, dhy, dcy))
+            given = {"dy": dy, "dhy": dhy, "dcy": dcy}
+            call.dy, call.dhy, call.dcy = (prepared.input(name, value, loans) for name, value in given.items())
             call.dx, call.dhx, call.dcx, call.dw = outputs = prepared.empty("dx", "dhx", "dcx", "dw")
             if not self._reserve_is_fresh:
                 call.y, call.hy, call.cy = prepared.empty("y", "hy", "cy")
@@ -150,14 +86,15 @@ class Tape:
             self._reserve_is_fresh = False
             prepared.plan.backward_data(call)
             prepared.plan.backward_weights(call)
-        return prepared.results(dy, *outputs)
+        return prepared.results(dy, self._stream, loans, *outputs)
 
 
 class RNN:
     """A recurrent network and its weights, on one back end.
 
-    NumPy arrays in give NumPy arrays out, and the call blocks. A DeviceArray `x` gives DeviceArrays, queued on
-    `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is the first dropout seed.
+    An `x` in host memory gives NumPy arrays, and the call blocks. A DeviceArray, or another library's array on the
+    GPU, gives DeviceArrays, queued on `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is
+    the first dropout seed.
     """
 
     def __init__(
@@ -175,14 +112,27 @@ class RNN:
         seed: int = 0,
         device: int = 0,
     ) -> None:
-        self._network = Network(
+        self._network = network = Network(
             mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, checked_dtype(dtype)
         )
-        self._next_seed, self._seed_lock = checked_int("seed", seed, 0, 2**64 - 1), threading.Lock()
+        self._next_seed, self._lock = checked_int("seed", seed, 0, 2**64 - 1), threading.Lock()
         self._backend = backends.open_backend(backend, device)
-        self._plans = lru_cache(_CACHED_PLANS)(partial(_Prepared, self._backend, self._network))
-        uniform = np.random.default_rng(seed).random(self._network.weight_count, np.float32)
-        self.weights = (2 * uniform - 1) / np.float32(np.sqrt(hidden_size))
+        self._plans = lru_cache(_CACHED_PLANS)(partial(Prepared, self._backend, network))
+        self._version = _Version(self._backend, network, partial(_initial_weights, network, seed))
+
+    @classmethod
+    def from_weights(cls, source: Weights, prefix: str | None = None, **settings: Any) -> RNN:
+        """The network that some weights describe; see `load_state_dict`. `settings` go to the constructor.
+
+        Only a module tells relu from tanh, and its dropout rate; otherwise pass `mode` and `dropout`.
+        """
+        state, module = read_weights(source, prefix)
+        settings = inferred_settings(state, module) | settings
+        if settings["mode"] is None:
+            raise ValueError("these weights do not tell relu from tanh; pass mode='relu' or mode='tanh'")
+        rnn = cls(**settings)
+        rnn.load_state_dict(state)
+        return rnn
 
     @property
     def network(self) -> Network:
@@ -198,25 +148,100 @@ class RNN:
     def device(self) -> Device:
         return self._backend.device
 
+    def _flat(self, name: str, value: Tensor) -> Array:
+        flat = casefile.converted(name, imported(name, value), self._network.numpy_dtype)
+        if flat.shape != (self._network.weight_count,):
+            raise ValueError(f"{name} must have shape {(self._network.weight_count,)}, not {flat.shape}")
+        return flat
+
+    def _adopt(self, flat: Array) -> _Version:
+        self._version = version = _Version(self._backend, self._network, lambda: flat)
+        return version
+
     @property
     def weights(self) -> Array:
         """The flat weights in MIOpen's layout, read-only. Assign to change them."""
-        return self._weights.view()
+        return self._version.flat.view()
 
     @weights.setter
-    def weights(self, value: ArrayLike) -> None:
-        flat = casefile.converted("weights", value, self._network.numpy_dtype).copy()
-        if flat.shape != (self._network.weight_count,):
-            raise ValueError(f"weights must have shape {(self._network.weight_count,)}, not {flat.shape}")
-        flat.flags.writeable = False
-        self._weights, self._loaded = flat, self._backend.load_weights(self._network, flat)
+    def weights(self, value: Tensor) -> None:
+        self._adopt(self._flat("weights", value).copy())
 
-    def state_dict(self) -> dict[str, Array]:
+    def _with_weights(self, flat: Array | DeviceArray, stream: int, seed: int) -> RNN:
+        """For callers that keep the weights themselves: a twin with these, which serves that stream only.
+
+        They never change `flat` afterwards. Host weights equal to the last are not packed again.
+        """
+        twin = copy.copy(self)
+        if isinstance(flat, DeviceArray):
+            twin._version = _Version(self._backend, self._network, flat.numpy)
+            twin._version.loaded = self._backend.load_device_weights(self._network, flat, stream)
+            twin._version.loans = (flat._open_claim(),) * flat._is_foreign
+        elif "flat" not in vars(twin._version) or not np.array_equal(flat.view("u2"), twin._version.flat.view("u2")):
+            twin._version = self._adopt(flat)
+        twin._next_seed = seed
+        return twin
+
+    def state_dict(self, prefix: str = "") -> dict[str, Array]:
         """Copies of the weights, with PyTorch's names and gate order."""
-        return layout.to_state_dict(self._network, self._weights)
+        return {prefix + name: value for name, value in layout.to_state_dict(self._network, self.weights).items()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.weights = layout.from_state_dict(self._network, state)
+    def load_state_dict(self, state: Weights, prefix: str | None = None) -> None:
+        """Take weights with PyTorch's names from a mapping, a module, or an .npz or safetensors file.
+
+        `prefix` picks one RNN of a larger model, and is needed only if that has several.
+        """
+        self._adopt(layout.from_state_dict(self._network, read_weights(state, prefix)[0]))
+
+    def save_weights(self, path: casefile.FilePath, prefix: str = "") -> None:
+        """Write the state dict as .npz or .safetensors."""
+        write_weights(path, self.state_dict(prefix))
+
+    def get_weight(self, kind: str, layer: int = 0, direction: int | str = 0, gate: str | None = None) -> Array:
+        """One gate's matrix or bias, read-only. `kind` is weight_ih, weight_hh, bias_ih or bias_hh.
+
+        `direction` is 0, 1, "forward" or "reverse". `gate` is i, f, g or o for LSTM and r, z or n for GRU.
+        """
+        return layout.gate_block(self._network, kind, layer, direction, gate).of(self.weights)
+
+    def set_weight(
+        self, kind: str, value: Tensor, layer: int = 0, direction: int | str = 0, gate: str | None = None
+    ) -> None:
+        """Change one gate's matrix or bias. A single number fills it."""
+        block = layout.gate_block(self._network, kind, layer, direction, gate)
+        value = casefile.converted("value", imported("value", value), self._network.numpy_dtype)
+        if value.shape not in ((), block.shape):
+            raise ValueError(f"value must have shape {block.shape}, not {value.shape}")
+        with self._lock:
+            flat = self.weights.copy()
+            block.of(flat)[...] = value
+            self._adopt(flat)
+
+    def gradient(
+        self, dw: Array | DeviceArray, kind: str, layer: int = 0, direction: int | str = 0, gate: str | None = None
+    ) -> Tensor:
+        """One gate's part of `dw`, named as for `get_weight`. It is a view: writing to it changes `dw`."""
+        block = layout.gate_block(self._network, kind, layer, direction, gate)
+        if not isinstance(dw, np.ndarray | DeviceArray):
+            raise TypeError(f"dw must be a NumPy array or a DeviceArray, not {type(dw).__name__}")
+        if dw.shape != (self._network.weight_count,):
+            raise ValueError(f"dw must have shape {(self._network.weight_count,)}, not {dw.shape}")
+        if isinstance(dw, DeviceArray):
+            return dw.view(block.shape, byte_offset=block.offset * dw.dtype.itemsize)
+        return block.of(dw)
+
+    def named_gradients(self, dw: Tensor) -> dict[str, Array]:
+        """Copies of the parts of `dw`, like `state_dict`."""
+        return layout.to_state_dict(self._network, self._flat("dw", dw))
+
+    def _prepared(
+        self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool, stream: StreamLike, training: bool
+    ) -> tuple[Prepared, Tensor]:
+        address = stream_pointer(stream)
+        if not isinstance(x, DeviceArray):
+            x = imported("x", x, self._backend.device, address)
+            x = x if isinstance(x, DeviceArray) else casefile.converted("x", x, self._network.numpy_dtype)
+        return self._plans(address, x.shape, as_lengths(lengths), bool(batch_first), training), x
 
     def __call__(
         self,
@@ -225,17 +250,18 @@ class RNN:
         cx: Tensor = None,
         lengths: Iterable[int] | None = None,
         batch_first: bool = False,
-        stream: Stream | int | None = None,
+        stream: StreamLike = None,
     ) -> tuple[Tensor, ...]:
         """Inference. Returns `(y, hy, cy)`; `cy` is None unless LSTM.
 
         `x` is `[steps, batch, input]`, or `[batch, steps, input]` with `batch_first`, or packed `[rows, input]` with
         `lengths` that never rise. States are `[layers * directions, batch, H]`, and None means zeros.
         """
-        prepared = self._plans(stream_pointer(stream), _shape_of(x), _as_tuple(lengths), bool(batch_first), False)
+        (prepared, x), version = self._prepared(x, lengths, batch_first, stream, False), self._version
+        loans = [*version.loans]
         with prepared.lock:
-            prepared.plan.forward(call := prepared.forward_call(self._loaded, x, hx, cx, self._next_seed))
-        return prepared.results(x, call.y, call.hy, call.cy)
+            prepared.plan.forward(call := prepared.forward_call(version.loaded, x, hx, cx, self._next_seed, loans))
+        return prepared.results(x, stream, loans, call.y, call.hy, call.cy)
 
     def forward_training(
         self,
@@ -244,24 +270,36 @@ class RNN:
         cx: Tensor = None,
         lengths: Iterable[int] | None = None,
         batch_first: bool = False,
-        stream: Stream | int | None = None,
+        stream: StreamLike = None,
     ) -> tuple[tuple[Tensor, ...], Tape]:
         """Like a call, with dropout. Returns `(y, hy, cy), tape`."""
-        prepared = self._plans(stream_pointer(stream), _shape_of(x), _as_tuple(lengths), bool(batch_first), True)
+        (prepared, x), version = self._prepared(x, lengths, batch_first, stream, True), self._version
+        loans = [*version.loans]
         with prepared.lock:
-            call = prepared.forward_call(self._loaded, x, hx, cx, 0)
+            call = prepared.forward_call(version.loaded, x, hx, cx, 0, loans)
             call.reserve = prepared.plan.new_reserve()
-            with self._seed_lock:
+            with self._lock:
                 call.seed, self._next_seed = self._next_seed, (self._next_seed + 1) % 2**64
             prepared.plan.forward(call)
-        return prepared.results(x, call.y, call.hy, call.cy), Tape(prepared, call, stream)
+        return prepared.results(x, stream, loans, call.y, call.hy, call.cy), Tape(prepared, call, stream, loans)
+
+    def memory(
+        self,
+        shape: Sequence[int],
+        lengths: Iterable[int] | None = None,
+        training: bool = True,
+        batch_first: bool = False,
+    ) -> Memory:
+        """What a call on an `x` of that shape needs. It prepares that call's plan."""
+        plan = self._plans(0, tuple(shape), as_lengths(lengths), bool(batch_first), bool(training)).plan
+        return Memory(plan.workspace_bytes, plan.reserve_bytes)
 
     def command(
         self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool = False
     ) -> str:
         """The canonical driver command for that call, with the dropout seed that the next training call will take."""
-        call_shape = _shape_of(x), _as_tuple(lengths), bool(batch_first), training
-        return canonical(_problem(self._network, *call_shape, self._next_seed))
+        call_shape = shape_of(x), as_lengths(lengths), bool(batch_first), training
+        return canonical(problem_of(self._network, *call_shape, self._next_seed))
 
     def save_case(
         self,
@@ -273,14 +311,12 @@ class RNN:
         batch_first: bool = False,
     ) -> None:
         """Write the file with which `pymiopen <command> --load` repeats that call."""
-        problem = _problem(self._network, _shape_of(x), _as_tuple(lengths), bool(batch_first), True)
+        problem = problem_of(self._network, shape_of(x), as_lengths(lengths), bool(batch_first), True)
         given = {"x": x, "hx": hx, "cx": cx}
         # Absent states are written as zeros, or the driver would generate them.
         arrays = {name[0] + "x": np.zeros(problem.shapes[name]) for name in problem.outputs(Pass.FORWARD)[1:]}
-        arrays |= {
-            n: v.numpy() if isinstance(v, DeviceArray) else np.asarray(v) for n, v in given.items() if v is not None
-        }
-        arrays |= {"x": arrays["x"].reshape(problem.shapes["x"]), "w": self._weights}
+        arrays |= {name: np.asarray(imported(name, value)) for name, value in given.items() if value is not None}
+        arrays |= {"x": arrays["x"].reshape(problem.shapes["x"]), "w": self.weights}
         casefile.save_case(path, casefile.checked_inputs(problem, arrays))
 
     def __repr__(self) -> str:

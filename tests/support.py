@@ -63,6 +63,13 @@ def record(command, count, milliseconds, **fields):
     return Record(command=command, count=count, passes=passes, **fields)
 
 
+def torch_module(mode, *sizes, family=None, **options):
+    import torch
+
+    options |= {"nonlinearity": mode} if mode in ("relu", "tanh") else {}
+    return getattr(family or torch.nn, "RNN" if "nonlinearity" in options else mode.upper())(*sizes, **options)
+
+
 def random(seed, *shape, dtype=np.float32):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 

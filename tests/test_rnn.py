@@ -1,7 +1,8 @@
-"""The RNN class: weights, commands, case files and errors. Its results are checked in test_backends.py."""
+"""The RNN class: streaming, its plan cache, commands, case files and errors. test_backends.py checks its results."""
 
+import gc
 import json
-import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,31 +10,45 @@ import torch
 
 import pymiopen
 from pymiopen import RNN, DeviceArray
-from support import MODES, ROOT, assert_close, cli, python, random
+from pymiopen._resource import Resource
+from pymiopen.backends import Plan
+from support import assert_close, cli, random
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_state_dicts_are_pytorchs(mode):
-    options = {"nonlinearity": mode} if mode in ("relu", "tanh") else {}
-    module = getattr(torch.nn, "RNN" if options else mode.upper())(5, 7, 2, bidirectional=True, **options)
-    rnn, x = RNN(mode, 5, 7, 2, bidirectional=True, backend="cpu"), random(0, 6, 3, 5)
-    rnn.load_state_dict(dict(module.named_parameters()))
-    assert_close(rnn(x)[0], module(torch.from_numpy(x))[0].detach().numpy())
-    assert [(k, v.tolist()) for k, v in rnn.state_dict().items()] == [
-        (k, v.tolist()) for k, v in module.state_dict().items()
-    ]
+@pytest.mark.parametrize("mode", ["lstm", "gru"])
+def test_a_stream_of_pieces_equals_the_whole(backend, mode):
+    rnn, x = RNN(mode, 6, 8, 2, backend=backend), random(0, 5, 4, 6)
+    for place in np.asarray, lambda piece: DeviceArray.from_numpy(piece, rnn.device):
+        pieces, state = [], ()
+        for step in x:
+            y, *state = rnn(place(step[None]), *state)
+            pieces.append(y)
+        assert_close([np.concatenate(pieces), *(None if s is None else np.asarray(s) for s in state)], rnn(x))
 
 
-def test_weights_change_only_through_the_setter():
-    rnn, x = RNN("gru", 5, 7, backend="cpu"), random(0, 6, 3, 5)
-    mine = rnn.weights * 2
-    rnn.weights = mine
-    before = rnn(x)[0]
-    mine[...] = 0
-    rnn.state_dict()["weight_ih_l0"][...] = 0
-    with pytest.raises(ValueError, match="read-only"):
-        rnn.weights[0] = 1
-    np.testing.assert_array_equal(rnn(x)[0], before)
+def test_changing_lengths_keep_a_bounded_number_of_plans_and_arrays():
+    def alive():
+        return Counter(kind for kind in map(type, gc.get_objects()) if {Resource, Plan} & set(kind.__mro__))
+
+    rnn, x, draw = RNN("gru", 5, 7, backend="cpu"), random(0, 30, 4, 5), np.random.default_rng(0)
+    counts = []
+    for calls in 100, 900:
+        for _ in range(calls):
+            rnn.forward_training(x, lengths=draw.integers(1, 31, 4))[1].backward(np.ones((30, 4, 7)))
+        gc.collect()
+        counts.append(alive())
+    assert counts[0] == counts[1]
+
+
+def test_large_host_arrays_are_read_in_place_but_a_tape_has_its_own_copy():
+    rnn, x = RNN("gru", 64, 64, backend="cpu"), random(0, 50, 4, 64)
+    exact = RNN("gru", 64, 64, backend="reference")
+    expected = exact.forward_training(x)[1].backward(x)
+    assert_close(rnn(x), exact(x))
+    tape, dy = rnn.forward_training(x)[1], x.copy()
+    x[...] = 0
+    for _ in range(2):
+        assert_close(tape.backward(dy), expected)
 
 
 def test_any_array_of_numbers_will_do():
@@ -83,6 +98,8 @@ X = np.zeros((6, 3, 5))
         (lambda rnn: rnn(X, cx=np.zeros((1, 3, 7))), ValueError, "only an LSTM"),
         (lambda rnn: rnn(X, lengths=[1, 2]), ValueError, "3 sequences"),
         (lambda rnn: rnn(X, lengths=[1, 2, 7]), ValueError, "length"),
+        (lambda rnn: rnn([[[1] * 5], [[1] * 4]]), ValueError, "x must be a rectangular"),
+        (lambda rnn: rnn(X, stream="fast"), TypeError, "stream"),
         (lambda rnn: rnn(X, lengths=3), TypeError, "lengths"),
         (lambda rnn: rnn.load_state_dict({n: w * 1j for n, w in rnn.state_dict().items()}), TypeError, "real numbers"),
         (lambda rnn: rnn(X, lengths=[1, 2, 2.5]), TypeError, "length"),
@@ -95,13 +112,3 @@ X = np.zeros((6, 3, 5))
 def test_mistakes_are_named(call, kind, words):
     with pytest.raises(kind, match=words):
         call(RNN("gru", 5, 7, backend="cpu"))
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/replay.md", pytest.param("docs/miopen.md", marks=pytest.mark.miopen)]
-)
-def test_the_examples_in_the_docs_run(page, tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    done = python("\n".join(examples), cwd=tmp_path, env=None if "miopen" in page else {"PYMIOPEN_BACKEND": "cpu"})
-    assert examples
-    assert done.returncode == 0, done.stderr

@@ -21,7 +21,7 @@ def logging_enabled() -> bool:
 class LoggedPlan(Plan):
     def __init__(self, inner: Plan) -> None:
         super().__init__(inner.problem, inner.engine)
-        self._inner = inner
+        self._inner, self.workspace_bytes, self.reserve_bytes = inner, inner.workspace_bytes, inner.reserve_bytes
 
     def _log(self, step: Pass, call: Call) -> None:
         sys.stderr.write(f"{_PREFIX}{logged(self.problem, step, call.seed)}\n")

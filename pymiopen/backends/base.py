@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from pymiopen.arrays import Array, Device, DeviceArray
+from pymiopen.arrays import Array, DeviceArray
+from pymiopen.devices import Device
 from pymiopen.problem import Network, Problem
 
 
@@ -47,6 +48,9 @@ class Plan(ABC):
     A training `forward` leaves all that the backward passes need in the Call, so the forwards of several Calls may
     interleave. It allows one `backward_data`, and then one `backward_weights` with no other pass of the plan between.
     """
+
+    workspace_bytes = 0  # of the scratch memory that the plan holds
+    reserve_bytes = 0  # of each `new_reserve` in training
 
     def __init__(self, problem: Problem, engine: str) -> None:
         self.problem = problem
@@ -100,6 +104,10 @@ class Backend(ABC):
 
         The caller never changes `flat` afterwards.
         """
+
+    def load_device_weights(self, network: Network, flat: DeviceArray, stream: int) -> Any:
+        """Like `load_weights`, from the device's own memory, and for calls on that stream only."""
+        return self.load_weights(network, flat.numpy(stream))
 
     @abstractmethod
     def build_plan(self, problem: Problem) -> Plan:

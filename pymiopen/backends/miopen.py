@@ -49,6 +49,9 @@ class _MIOpenPlan(Plan):
         with lock:
             self._passes: Any = _prepare(handle, problem)  # Any: a Call's arrays are optional until their pass
         self._passes._refuses_training = False  # a command has to show what the library does to the logged call
+        spare = self._passes.reserve_size * (problem.inference and problem.sequence_api)
+        self.workspace_bytes = self._passes.workspace_size + spare
+        self.reserve_bytes = self._passes.reserve_size * (not problem.inference)
         self._reserves: Recycler[Reserve] = Recycler(self._passes.new_reserve)
 
     def new_reserve(self) -> Reserve:
@@ -110,6 +113,9 @@ class MIOpenBackend(Backend):
 
     def load_weights(self, network: Network, flat: Array) -> DeviceArray:
         return DeviceArray.from_numpy(flat, self.device)
+
+    def load_device_weights(self, network: Network, flat: DeviceArray, stream: int) -> DeviceArray:
+        return flat
 
     def build_plan(self, problem: Problem) -> Plan:
         return _MIOpenPlan(problem, self._handle, self._lock)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, host_device
+from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Backend, Call, Plan
+from pymiopen.devices import host_device
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.layout import blocks
 from pymiopen.problem import Network, Problem

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from pymiopen import __version__, backends
-from pymiopen.arrays import Array, DeviceArray, host_device
+from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends import Backend, Call
 from pymiopen.casefile import checked_inputs
 from pymiopen.command import Command, canonical, parse
+from pymiopen.devices import host_device
 from pymiopen.driver import data
 from pymiopen.driver.record import Record, Timing
 from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, tolerance_of, verify

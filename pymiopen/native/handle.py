@@ -3,7 +3,7 @@
 import ctypes
 
 from pymiopen._resource import Resource
-from pymiopen.arrays import Stream, stream_pointer
+from pymiopen.devices import StreamLike, stream_keeper, stream_pointer
 from pymiopen.native.hip import hip_device
 from pymiopen.native.library import load_library
 from pymiopen.problem import checked_int
@@ -12,12 +12,12 @@ from pymiopen.problem import checked_int
 class Handle(Resource):
     """MIOpen on one device and stream. One thread uses a handle at a time."""
 
-    def __init__(self, device: int = 0, stream: Stream | int | None = None) -> None:
+    def __init__(self, device: int = 0, stream: StreamLike = None) -> None:
         self._library = library = load_library()
         self.device = hip_device(checked_int("device", device, 0))
         self.device.activate()
         self._stream = stream_pointer(stream)
-        self._stream_claims = claims = _claims_on(stream)
+        self._stream_claims = claims = [stream_keeper(stream)]
         pointer = ctypes.c_void_p()
         library.miopenCreateWithStream(pointer, self._stream)
 
@@ -35,10 +35,10 @@ class Handle(Resource):
         return stream.value or 0
 
     @stream.setter
-    def stream(self, stream: Stream | int | None) -> None:
+    def stream(self, stream: StreamLike) -> None:
         self.device.activate()
         self._library.miopenSetStream(self.pointer, stream_pointer(stream))
-        self._stream, self._stream_claims[:] = stream_pointer(stream), _claims_on(stream)
+        self._stream, self._stream_claims[:] = stream_pointer(stream), [stream_keeper(stream)]
 
     def synchronize(self) -> None:
         self.device.synchronize(self.stream)
@@ -53,7 +53,3 @@ class Handle(Resource):
         milliseconds = ctypes.c_float()
         self._library.miopenGetKernelTime(self.pointer, milliseconds)
         return milliseconds.value
-
-
-def _claims_on(stream: Stream | int | None) -> list[Resource]:
-    return [Resource(0, parents=[stream])] if isinstance(stream, Stream) else []

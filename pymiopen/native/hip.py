@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from pymiopen import dlpack
 from pymiopen._resource import Resource
-from pymiopen.arrays import Array, Device, Stream, Timer
+from pymiopen.arrays import Array
+from pymiopen.devices import Gpu, Stream, Timer
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError
 from pymiopen.native.library import load_library, loaded_files
 
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
+_EVENT_WITHOUT_TIMING = 2
 
 
 @contextmanager
@@ -84,10 +87,13 @@ class _EventTimer(Timer):
         return float(self._call("hipEventElapsedTime", self._start.pointer, self._stop.pointer))
 
 
-class HipDevice(Device):
+class HipDevice(Gpu):
     """Get one from `hip_device`."""
 
+    dlpack_type = dlpack.ROCM
+
     def __init__(self, index: int) -> None:
+        super().__init__()
         self._runtime = runtime()
         try:
             count = self._runtime.call("hipGetDeviceCount")
@@ -135,7 +141,22 @@ class HipDevice(Device):
     def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
         self._call("hipMemsetAsync", target, byte, nbytes, stream)
 
-    def synchronize(self, stream: int = 0) -> None:
+    def _record(self, stream: int) -> Resource:
+        pointer = int(self._call("hipEventCreateWithFlags", _EVENT_WITHOUT_TIMING))
+        event = Resource(pointer, lambda event: self._call("hipEventDestroy", event))
+        self._call("hipEventRecord", pointer, stream)
+        return event
+
+    def _has_happened(self, event: Resource) -> bool:
+        (status,) = self._runtime.hip.hipEventQuery(event.pointer)
+        if status == _NOT_READY:
+            self._runtime.hip.hipGetLastError()  # some releases count it as an error
+        return bool(status != _NOT_READY)
+
+    def _queue_wait(self, stream: int, event: Resource) -> None:
+        self._call("hipStreamWaitEvent", stream, event.pointer, 0)
+
+    def _wait(self, stream: int) -> None:
         self._call("hipStreamSynchronize", stream)
 
     def create_stream(self) -> Stream:

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from pymiopen import _capi
 from pymiopen._resource import Resource
-from pymiopen.arrays import Device, DeviceArray, Shape, numpy_dtype
+from pymiopen.arrays import DeviceArray, Shape, numpy_dtype
+from pymiopen.devices import Device
 from pymiopen.native.library import load_library
 from pymiopen.problem import Batch, Layout, checked_int
 

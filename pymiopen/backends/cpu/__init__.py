@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, Recycler, host_device
+from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Backend, Call, Plan
 from pymiopen.backends.cpu.library import STRIP, CArguments, CPlan, instruction_set, kernels, l2_bytes, thread_count
 from pymiopen.backends.cpu.weights import PackedWeights
+from pymiopen.devices import host_device
 from pymiopen.errors import BackendUnavailableError, DeviceError
 from pymiopen.problem import DTYPES, GATES, Batch, Network, Problem
 
@@ -71,11 +72,14 @@ class _CpuPlan(Plan):
             dropout=net.dropout if problem.drops else 0,
             **{name: table.ctypes.data for name, table in self._tables.items()},
         )
-        self._scratch = host_device().allocate(4 * self._kernels.rnn_scratch_floats(self._plan))
+        self.workspace_bytes = 4 * self._kernels.rnn_scratch_floats(self._plan)
+        self._scratch = host_device().allocate(self.workspace_bytes)
         self._plan.scratch = self._scratch.pointer
         floats = self._kernels.rnn_reserve_floats(self._plan)
         self._reserves = Recycler(partial(DeviceArray, floats, np.float32, host_device()))
         self._inference_reserve = self.new_reserve() if problem.inference else None
+        self.workspace_bytes += 4 * floats * problem.inference
+        self.reserve_bytes = 4 * floats * (not problem.inference)
 
     def new_reserve(self) -> DeviceArray:
         return self._reserves.take()

@@ -5,8 +5,9 @@ import threading
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, host_device
+from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.cpu.library import STRIP, CLayerWeights
+from pymiopen.devices import host_device
 from pymiopen.layout import blocks
 from pymiopen.problem import Network
 

@@ -3,13 +3,14 @@
 import importlib.metadata
 import os
 
-from pymiopen.arrays import Array
+from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Backend, Plan
-from pymiopen.backends.cudnn.descriptors import ALGORITHMS, Weights
+from pymiopen.backends.cudnn.descriptors import ALGORITHMS
 from pymiopen.backends.cudnn.library import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
 from pymiopen.backends.cudnn.trimmed import TrimmedPlan, trimmed
 from pymiopen.backends.cudnn.tuning import Choice, tune
+from pymiopen.backends.cudnn.weights import Weights, from_device, from_host
 from pymiopen.problem import Network, Pass, Problem
 
 
@@ -32,7 +33,11 @@ class CudnnBackend(Backend):
 
     def load_weights(self, network: Network, flat: Array) -> Weights:
         with self._handle.lock:
-            return Weights(self._handle, network, flat)
+            return from_host(self._handle, network, flat)
+
+    def load_device_weights(self, network: Network, flat: DeviceArray, stream: int) -> Weights:
+        with self._handle.lock:
+            return from_device(self._handle, network, flat, stream)
 
     def _choose(self, problem: Problem) -> Choice:
         if forced := os.environ.get("PYMIOPEN_CUDNN_ALGORITHM"):

@@ -1,18 +1,10 @@
 """cuDNN's descriptors for a network, and its weight layout."""
 
 import ctypes
-import itertools
-import math
 from functools import lru_cache
-from typing import NamedTuple
-
-import numpy as np
 
 from pymiopen._resource import Resource
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.cudnn.library import Handle
-from pymiopen.errors import UnsupportedError
-from pymiopen.layout import TORCH_GATES, blocks
 from pymiopen.problem import GATES, Batch, Layout, Network
 
 ALGORITHMS = {"standard": 0, "static": 1, "dynamic": 2, "small": 3}
@@ -82,46 +74,3 @@ def state_descriptor(handle: Handle, shape: tuple[int, ...], dtype: str) -> Reso
     strides = triple(shape[1] * shape[2], shape[2], 1)
     handle.cudnn.SetTensorNdDescriptor(descriptor.pointer, _DATA_TYPES[dtype], 3, triple(*shape), strides)
     return descriptor
-
-
-class Span(NamedTuple):
-    """Bytes that are neighbours in both layouts."""
-
-    ours: int
-    theirs: int
-    size: int
-
-
-class Weights:
-    """The weights on the device in cuDNN's layout, and where each of MIOpen's bytes lies in it."""
-
-    def __init__(self, handle: Handle, net: Network, flat: Array) -> None:
-        rnn = rnn_descriptor(handle, net, "standard", Dropout(handle, 0), padded=False)
-        self.size = handle.cudnn.size("GetRNNWeightSpaceSize", handle.on(0), rnn.pointer)
-        self.array = DeviceArray(self.size, np.uint8, handle.device)
-        self.spans = self._find_spans(handle, net, rnn)
-        space = np.zeros(self.size, np.uint8)
-        for ours, theirs, size in self.spans:
-            space[theirs : theirs + size] = flat.view(np.uint8)[ours : ours + size]
-        self.array.write(space)
-
-    def _find_spans(self, handle: Handle, net: Network, rnn: Resource) -> list[Span]:
-        unused, spans, itemsize = handle.cudnn.create("TensorDescriptor"), list[Span](), net.numpy_dtype.itemsize
-        for block, (gate, their_gate) in itertools.product(blocks(net), enumerate(TORCH_GATES[net.mode])):
-            matrix, bias = ctypes.c_void_p(), ctypes.c_void_p()
-            layer = block.layer * net.directions + block.direction
-            handle.cudnn.GetRNNWeightParams(
-                handle.on(0), rnn.pointer, layer, self.size, self.array.pointer,
-                their_gate + net.gates * block.kind.endswith("hh"),
-                unused.pointer, ctypes.byref(matrix), unused.pointer, ctypes.byref(bias),
-            )  # fmt: skip
-            address = (matrix if block.kind.startswith("weight") else bias).value
-            if address is None:
-                raise UnsupportedError(f"cuDNN has no place for {block.name}")
-            size = math.prod(block.shape) // net.gates * itemsize
-            span = Span(block.offset * itemsize + gate * size, address - self.array.pointer, size)
-            if spans and spans[-1].theirs + spans[-1].size == span.theirs:
-                spans[-1] = spans[-1]._replace(size=spans[-1].size + size)
-            else:
-                spans.append(span)
-        return spans

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from pymiopen import dlpack
 from pymiopen._resource import Resource
-from pymiopen.arrays import Array, Device, Stream, Timer
+from pymiopen.arrays import Array
+from pymiopen.devices import Gpu, Stream, Timer
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError
 
 HINT = "with an NVIDIA GPU and its driver, install pymiopen's `cuda` extra: pip install '.[cuda]'"
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
+_EVENT_WITHOUT_TIMING = 2
 
 
 @cache
@@ -51,10 +54,13 @@ class _EventTimer(Timer):
         return float(_call("cuEventElapsedTime", self._start.pointer, self._stop.pointer))
 
 
-class CudaDevice(Device):
-    """One GPU's primary context, which cuDNN and PyTorch use too."""
+class CudaDevice(Gpu):
+    """One GPU's primary context, which cuDNN and PyTorch use too. Get one from `cuda_device`."""
+
+    dlpack_type = dlpack.CUDA
 
     def __init__(self, index: int) -> None:
+        super().__init__()
         if index >= (count := _call("cuDeviceGetCount")):
             raise BackendUnavailableError(f"there is no CUDA device {index}: this machine has {count}", broken=True)
         device, self.index = _call("cuDeviceGet", index), index
@@ -91,7 +97,19 @@ class CudaDevice(Device):
     def fill(self, target: int, byte: int, nbytes: int, stream: int = 0) -> None:
         self.call("cuMemsetD8Async", target, byte, nbytes, stream)
 
-    def synchronize(self, stream: int = 0) -> None:
+    def _record(self, stream: int) -> Resource:
+        event = Resource(int(self.call("cuEventCreate", _EVENT_WITHOUT_TIMING)), partial(self.call, "cuEventDestroy"))
+        _call("cuEventRecord", event.pointer, stream)
+        return event
+
+    def _has_happened(self, event: Resource) -> bool:
+        self.activate()
+        return bool(_driver().cuEventQuery(event.pointer)[0] != _NOT_READY)
+
+    def _queue_wait(self, stream: int, event: Resource) -> None:
+        self.call("cuStreamWaitEvent", stream, event.pointer, 0)
+
+    def _wait(self, stream: int) -> None:
         self.call("cuStreamSynchronize", stream)
 
     def create_stream(self, flags: int = 0) -> Stream:
@@ -120,6 +138,9 @@ class CudaDevice(Device):
             return Resource(int(_call("cuGraphInstantiate", graph, 0)), partial(self.call, "cuGraphExecDestroy"))
         finally:
             _call("cuGraphDestroy", graph)
+
+
+cuda_device = cache(CudaDevice)
 
 
 def _reads_host_memory(graph: Any) -> bool:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from pymiopen._resource import Resource
-from pymiopen.backends.cudnn.device import HINT, CudaDevice
+from pymiopen.backends.cudnn.device import HINT, cuda_device
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError, UnsupportedError
 
 # Parameters: pointer, int, size_t, float, 64-bit seed.
@@ -94,7 +94,7 @@ class Handle:
     """A cuDNN handle on one device. Hold `lock` from `on` to the end of the call."""
 
     def __init__(self, index: int) -> None:
-        self.device, self.cudnn, self.lock = CudaDevice(index), load_cudnn(), threading.RLock()
+        self.device, self.cudnn, self.lock = cuda_device(index), load_cudnn(), threading.RLock()
         self.device.activate()
         self._handle = self.cudnn.create("")
 

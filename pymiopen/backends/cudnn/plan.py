@@ -57,6 +57,7 @@ class CudnnPlan(Plan):
         )
         self._workspace = device.allocate(workspace.value)
         self._space = workspace.value, self._workspace.pointer, reserve.value * self._training
+        self.workspace_bytes, _, self.reserve_bytes = self._space
         self._reserves = Recycler(partial(DeviceArray, reserve.value, np.uint8, device))
         self._their_dw: Resource | None = None
         self.graphed = Pass.ALL  # the passes that are worth capturing

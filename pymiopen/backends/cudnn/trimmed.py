@@ -5,8 +5,9 @@ import dataclasses
 from typing import Any
 
 from pymiopen._states import empty_state_spans, pass_through
-from pymiopen.arrays import Array, Device, DeviceArray
+from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Call, Plan
+from pymiopen.devices import Device
 from pymiopen.problem import Layout, Problem
 
 
@@ -25,6 +26,7 @@ class TrimmedPlan(Plan):
     def __init__(self, problem: Problem, inner: Plan, device: Device) -> None:
         super().__init__(problem, inner.engine)
         self._inner, self._device, self._empty_spans = inner, device, empty_state_spans(problem)
+        self.workspace_bytes, self.reserve_bytes = inner.workspace_bytes, inner.reserve_bytes
         states = (name for name in problem.shapes if name.removeprefix("d")[0] in "hc")
         self._compact = {
             name: DeviceArray(inner.problem.shapes[name], problem.network.dtype, device) for name in states

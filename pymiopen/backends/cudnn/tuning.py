@@ -7,9 +7,9 @@ import numpy as np
 
 from pymiopen.arrays import DeviceArray
 from pymiopen.backends.base import Call
-from pymiopen.backends.cudnn.descriptors import Weights
 from pymiopen.backends.cudnn.library import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
+from pymiopen.backends.cudnn.weights import from_host
 from pymiopen.errors import DeviceError, UnsupportedError
 from pymiopen.problem import PASS_NAMES, Pass, Problem
 
@@ -52,7 +52,7 @@ def tune(handle: Handle, problem: Problem) -> Choice:
         *(n for step in problem.needed_passes for n in problem.outputs(step)),
     ]
     arrays = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, device) for name in names}
-    weights, stream = Weights(handle, net, np.zeros(net.weight_count, net.numpy_dtype)), device.create_stream()
+    weights, stream = from_host(handle, net, np.zeros(net.weight_count, net.numpy_dtype)), device.create_stream()
     results: list[tuple[float, Choice]] = []
     fits = net.gates * net.hidden_size**2 * net.numpy_dtype.itemsize <= _DYNAMIC_UP_TO_BYTES
     for algorithm in _CANDIDATES:
