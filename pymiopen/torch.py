@@ -13,8 +13,8 @@ from torch.utils.dlpack import from_dlpack
 
 import pymiopen
 from pymiopen import backends, layout
-from pymiopen.arrays import DeviceArray, imported
-from pymiopen.devices import host_device
+from pymiopen.arrays import DeviceArray
+from pymiopen.dlpack import CUDA, ROCM
 from pymiopen.problem import DTYPES, Network
 
 __all__ = ["GRU", "LSTM", "RNN"]
@@ -29,10 +29,25 @@ def _to_miopens_gates(network: Network, block: Tensor) -> list[Tensor]:
     return [gates[index] for index in layout.TORCH_GATES[network.mode]]
 
 
+def _as_array(rnn: pymiopen.RNN, tensor: Tensor | None) -> Any:
+    """Quicker than DLPack, whose waits and holds are not needed on PyTorch's own current stream."""
+    if tensor is None:
+        return None
+    tensor, dtype = tensor.detach(), rnn.network.numpy_dtype
+    if not tensor.is_cuda:  # NumPy knows no bfloat16 of PyTorch's
+        return (tensor.view(torch.int16) if tensor.dtype is torch.bfloat16 else tensor).numpy().view(dtype)
+    tensor = tensor.contiguous()
+    array = DeviceArray.borrow(tensor.data_ptr(), tensor.shape, dtype, rnn.device, tensor)
+    array._is_foreign = False
+    return array
+
+
 def _as_tensor(array: Any) -> Tensor:
-    if not isinstance(array, DeviceArray):  # NumPy cannot lend bfloat16
-        array = DeviceArray.borrow(array.ctypes.data, array.shape, array.dtype, host_device(), array)
-    return from_dlpack(array)
+    if isinstance(array, DeviceArray):
+        return from_dlpack(array)
+    if array.dtype.kind == "f":
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view("i2")).view(torch.bfloat16)
 
 
 def _copies(arrays: Sequence[Any]) -> tuple[Any, ...]:
@@ -43,7 +58,7 @@ def _copies(arrays: Sequence[Any]) -> tuple[Any, ...]:
 def _bound(rnn: pymiopen.RNN, weights: Sequence[Tensor], stream: int, seed: int) -> pymiopen.RNN:
     """The parameters are read anew for each call, because nothing tells of a change made through `.data`."""
     flat = torch.cat([gate for weight in weights for gate in _to_miopens_gates(rnn.network, weight.detach())])
-    return rnn._with_weights(imported("weights", flat, rnn.device, stream), stream, seed)
+    return rnn._with_weights(_as_array(rnn, flat), stream, seed)
 
 
 class _Passes(torch.autograd.Function):
@@ -52,7 +67,7 @@ class _Passes(torch.autograd.Function):
     @staticmethod
     def _record(ctx: Any, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], pymiopen.Tape]:
         rnn = _bound(ctx.rnn, tensors[3:], ctx.options["stream"], ctx.seed)
-        return rnn.forward_training(*tensors[:3], **ctx.options)
+        return rnn.forward_training(*(_as_array(rnn, tensor) for tensor in tensors[:3]), **ctx.options)
 
     @staticmethod
     def forward(ctx: Any, rnn: pymiopen.RNN, options: dict[str, Any], *tensors: Any) -> tuple[Any, ...]:
@@ -68,7 +83,7 @@ class _Passes(torch.autograd.Function):
         given = ctx.saved_tensors  # refuses tensors that were changed in place
         # A loss that is kept for logging keeps this context, which must not keep the reserve.
         tape, ctx.tape = ctx.tape or _Passes._record(ctx, given)[1], None
-        *data, dw = tape.backward(dy, dhy, dcy)
+        *data, dw = tape.backward(*(_as_array(ctx.rnn, tensor) for tensor in (dy, dhy, dcy)))
         blocks = list(layout.blocks(ctx.rnn.network))
         parts = torch.split(_as_tensor(dw), [math.prod(block.shape) for block in blocks])
         weights = (
@@ -102,11 +117,14 @@ class _Forward(nn.RNNBase):
         if key not in networks:
             if len(networks) >= 4:  # a dropout schedule must not pile them up
                 networks.clear()
-            networks[key] = pymiopen.RNN(
+            rnn = pymiopen.RNN(
                 self.mode.lower().removeprefix("rnn_"), self.input_size, self.hidden_size, self.num_layers,
                 bool(self.bias), bool(self.bidirectional), dropout=dropout, dtype=name, backend=backend,
                 device=device.index or 0,
             )  # fmt: skip
+            if device.type == "cuda" and rnn.device.dlpack_type != (ROCM if torch.version.hip else CUDA):
+                raise ValueError(f"the {backend} back end cannot take tensors on {device}")
+            networks[key] = rnn
         return networks[key]
 
     def _run(self, x: Tensor, states: list[Any], **options: Any) -> tuple[Any, ...]:
@@ -119,14 +137,15 @@ class _Forward(nn.RNNBase):
                 raise RuntimeError(f"{name} must be {expected}, not {tensor.dtype} on {tensor.device}")
         rnn = self._network(x.device, dtype)
         weights = [getattr(self, block.name) for block in layout.blocks(rnn.network)]
-        tensors = [None if tensor is None else tensor.to(dtype) for tensor in (x, *states, *weights)]
+        tensors: list[Any] = [None if tensor is None else tensor.to(dtype) for tensor in (x, *states, *weights)]
         options["stream"] = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
         with torch.cuda.device(x.device.index if x.is_cuda else -1):
             if rnn.network.dropout or (
                 torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
             ):
                 return tuple(_Passes.apply(rnn, options, *tensors))  # type: ignore[no-untyped-call]
-            return _copies(_bound(rnn, tensors[3:], options["stream"], 0)(*tensors[:3], **options))  # type: ignore[arg-type]
+            bound = _bound(rnn, tensors[3:], options["stream"], 0)
+            return _copies(bound(*(_as_array(rnn, tensor) for tensor in tensors[:3]), **options))
 
     def _initial_states(self, hx: Any, x: Tensor, batch_sizes: Tensor | None, unbatched: bool) -> list[Any]:
         if hx is None:

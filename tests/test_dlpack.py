@@ -135,7 +135,7 @@ class TestOnTheGpu:
 
     def test_a_tensor_dropped_while_the_work_is_queued(self, rnn):
         ours, expected = torch.cuda.Stream(), rnn(X)[0]
-        rnn(torch.from_numpy(X).cuda(), stream=ours)
+        rnn(torch.full(X.shape, np.nan, device="cuda"), stream=ours)  # loading a kernel waits for the device
         torch.cuda.synchronize()
         x = torch.from_numpy(X).cuda()
         address = x.data_ptr()
