@@ -50,9 +50,7 @@ def problem_of(
     return dataclasses.replace(problem, algorithm=1) if may_lose_dropout(problem) else problem
 
 
-def as_lengths(lengths: Iterable[int] | None) -> tuple[int, ...] | None:
-    if lengths is None:
-        return None
+def as_lengths(lengths: Iterable[int]) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, lengths.tolist() if hasattr(lengths, "tolist") else lengths))
     except TypeError:
@@ -89,6 +87,18 @@ class Prepared:
         # A tape keeps its forward pass's inputs, so those are copied: the caller may overwrite a host array at once.
         brief = self._shapes.keys() - (() if problem.inference else ("x", "hx", "cx"))
         self._borrowed_on_host = brief if self.device is host_device() else set()
+
+    def is_plain(self, name: str, value: Tensor) -> bool:
+        """Whether `Plan.infer_on_host` can take it as it is."""
+        if type(value) is not np.ndarray:
+            return False
+        flags = value.flags
+        return (
+            value.shape == self._shapes.get(name)
+            and value.dtype == self._dtype
+            and flags.c_contiguous
+            and flags.aligned
+        )
 
     def input(self, name: str, value: Tensor, loans: list[object]) -> Any:
         if value is None:

@@ -37,6 +37,7 @@ class DeviceArray(Resource):
     _stream: int | None = None  # whose queued work fills it, where that is known
     _stream_keeper: object = None
     _is_foreign = False  # then dropping it does not wait for the device, as freeing our own memory does
+    _is_read_only = False
     _recyclable: list[bool] | None = None  # shared with the Recycler's copy
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
@@ -101,6 +102,7 @@ class DeviceArray(Resource):
             return cls.from_numpy(_gathered(loan, device, address), device, stream)
         result = cls.borrow(loan.pointer, loan.shape, loan.dtype, device, loan.capsule)
         result._stream, result._stream_keeper = address, stream_keeper(stream)
+        result._is_read_only = loan.is_read_only
         return result
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -150,7 +152,7 @@ class DeviceArray(Resource):
         result = self.borrow(self.pointer + byte_offset, shape, dtype, self.device, self)
         if not 0 <= byte_offset <= self.nbytes - result.nbytes:
             raise ValueError(f"{result.nbytes} bytes at offset {byte_offset} do not fit an array of {self.nbytes}")
-        for name in "_stream", "_stream_keeper", "_is_foreign", "_recyclable":
+        for name in "_stream", "_stream_keeper", "_is_foreign", "_is_read_only", "_recyclable":
             setattr(result, name, getattr(self, name))
         return result
 
@@ -162,6 +164,8 @@ class DeviceArray(Resource):
 
     def write(self, array: Array, stream: StreamLike = None) -> None:
         """Overwrite the contents with a host array of the same shape and type."""
+        if self._is_read_only:
+            raise ValueError("this array's memory was lent read-only")
         array = np.asarray(array)
         if array.dtype != self.dtype:
             raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")

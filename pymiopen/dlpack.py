@@ -14,6 +14,7 @@ _SAME_MEMORY = {3: CPU, 11: CPU, 13: CUDA}  # pinned and managed memory
 _NAMES = {CPU: "the CPU", CUDA: "CUDA device", ROCM: "ROCm device"}
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
+_READ_ONLY = 1
 _VERSIONED, _VERSIONED_HEAD_BYTES = b"dltensor_versioned", 32
 _NUMPY_IS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -43,6 +44,7 @@ class Loan(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None  # in elements; None if contiguous
     dtype: str
+    is_read_only: bool
     capsule: object
 
 
@@ -90,7 +92,8 @@ def borrow(array: Any, kind: int, stream: int) -> Loan:
     shape = tuple(tensor.shape[: tensor.rank])
     strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else None
     strides = None if strides is None or _is_contiguous(shape, strides) else strides
-    return Loan((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, capsule)
+    flags = ctypes.c_uint64.from_address(ctypes.addressof(tensor) - 8).value if _name_of(capsule) == _VERSIONED else 0
+    return Loan((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, bool(flags & _READ_ONLY), capsule)
 
 
 def consumer_stream(kind: int, stream: int | None) -> int | None:

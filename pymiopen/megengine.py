@@ -23,7 +23,6 @@ class Reserve(NamedTuple):
 
     tape: Tape
     weights_shape: Shape
-    stream: StreamLike
     nbytes: int
     operator: "LSTM"
 
@@ -77,7 +76,7 @@ class LSTM:
         for start, to, count in spans:
             source.device.copy(target.pointer + to * size, source.pointer + start * size, count * size, address)
         source.device.keep(source._open_claim(), address)
-        target._stream_keeper = stream_keeper(stream)
+        target._stream_keeper = stream_keeper(stream), source._stream_keeper
         return target
 
     def _checked_weights(self, value: Tensor, stream: StreamLike) -> Tensor:
@@ -105,12 +104,12 @@ class LSTM:
             output, hy, cy = rnn(input, hx, cx, stream=stream)
             return output, hy, cy, None
         (output, hy, cy), tape = rnn.forward_training(input, hx, cx, stream=stream)
-        return output, hy, cy, Reserve(tape, weights.shape, stream, tape._prepared.plan.reserve_bytes, self)
+        return output, hy, cy, Reserve(tape, weights.shape, tape._prepared.plan.reserve_bytes, self)
 
     def backward(self, dy: Tensor, dhy: Tensor, dcy: Tensor, reserve: Reserve) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Returns `(dx, dhx, dcx, dw)`, on the forward call's stream. `dw` has its weights' layout and shape."""
         if not isinstance(reserve, Reserve) or reserve.operator is not self:
             raise ValueError("reserve must come from this operator's forward, with training=True")
         dx, dhx, dcx, dw = reserve.tape.backward(dy, dhy, dcy)
-        dw, shape = self._rearranged(dw, True, reserve.stream), reserve.weights_shape
-        return dx, dhx, dcx, dw.view(shape) if isinstance(dw, DeviceArray) else dw.reshape(shape)
+        linear, shape = self._rearranged(dw, True, reserve.tape._prepared.stream), reserve.weights_shape
+        return dx, dhx, dcx, linear.view(shape) if isinstance(dw, DeviceArray) else linear.reshape(shape)

@@ -14,11 +14,11 @@ from numpy.typing import DTypeLike
 
 from pymiopen import backends, casefile, layout
 from pymiopen._calls import Prepared, Tensor, as_lengths, problem_of, shape_of
-from pymiopen.arrays import Array, DeviceArray, imported
+from pymiopen.arrays import Array, DeviceArray, Shape, imported
 from pymiopen.backends import Backend, Call
 from pymiopen.command import canonical
-from pymiopen.devices import Device, StreamLike, stream_pointer
-from pymiopen.problem import Network, Pass, checked_dtype, checked_int
+from pymiopen.devices import Device, StreamLike, stream_keeper, stream_pointer
+from pymiopen.problem import Network, checked_dtype, checked_int
 from pymiopen.weightfile import Weights, inferred_settings, read_weights, write_weights
 
 _CACHED_PLANS = 8
@@ -41,13 +41,18 @@ class _Version:
 
     @cached_property
     def flat(self) -> Array:
-        flat = self._make()
-        flat.flags.writeable = False
-        return flat
+        return self._make()
 
     @cached_property
     def loaded(self) -> Any:
         return self._backend.load_weights(self._network, self.flat)
+
+
+def _read_only_copy(array: Array) -> Array:
+    """A flag alone would not do: PyTorch, for one, writes through it."""
+    array = array.copy()
+    array.flags.writeable = False
+    return array
 
 
 def _initial_weights(network: Network, seed: int) -> Array:
@@ -62,7 +67,8 @@ class Tape:
     """
 
     def __init__(self, prepared: Prepared, call: Call, stream: StreamLike, loans: list[object]) -> None:
-        self._prepared, self._stream, self._loans, self._reserve_is_fresh = prepared, stream, loans, True
+        self._prepared, self._loans, self._reserve_is_fresh = prepared, loans, True
+        self._stream = stream_keeper(stream)
         # Twins keep the memory even if the caller closes the arrays.
         twins: dict[str, Any] = {n: a._twin() for n in ("x", "y", "hx", "cx") if (a := getattr(call, n)) is not None}
         self._call = dataclasses.replace(call, **twins)
@@ -75,7 +81,7 @@ class Tape:
         if dy is None:
             raise TypeError("dy must be an array, not None")
         prepared, call, loans = self._prepared, copy.copy(self._call), self._loans.copy()
-        dy = imported("dy", dy, prepared.device, stream_pointer(self._stream))
+        dy = imported("dy", dy, prepared.device, prepared.stream)
         with prepared.lock:
             given = {"dy": dy, "dhy": dhy, "dcy": dcy}
             call.dy, call.dhy, call.dcy = (prepared.input(name, value, loans) for name, value in given.items())
@@ -96,6 +102,8 @@ class RNN:
     GPU, gives DeviceArrays, queued on `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is
     the first dropout seed.
     """
+
+    batch_first = False  # for the calls that do not say; `from_weights` takes it from a module
 
     def __init__(
         self,
@@ -124,7 +132,7 @@ class RNN:
     def from_weights(cls, source: Weights, prefix: str | None = None, **settings: Any) -> RNN:
         """The network that some weights describe; see `load_state_dict`. `settings` go to the constructor.
 
-        Only a module tells relu from tanh, and its dropout rate; otherwise pass `mode` and `dropout`.
+        Only a module tells relu from tanh, its dropout rate and `batch_first`; otherwise pass `mode` and `dropout`.
         """
         state, module = read_weights(source, prefix)
         settings = inferred_settings(state, module) | settings
@@ -132,6 +140,7 @@ class RNN:
             raise ValueError("these weights do not tell relu from tanh; pass mode='relu' or mode='tanh'")
         rnn = cls(**settings)
         rnn.load_state_dict(state)
+        rnn.batch_first = getattr(module, "batch_first", False)
         return rnn
 
     @property
@@ -160,8 +169,8 @@ class RNN:
 
     @property
     def weights(self) -> Array:
-        """The flat weights in MIOpen's layout, read-only. Assign to change them."""
-        return self._version.flat.view()
+        """A read-only copy of the flat weights, in MIOpen's layout. Assign to change them."""
+        return _read_only_copy(self._version.flat)
 
     @weights.setter
     def weights(self, value: Tensor) -> None:
@@ -172,7 +181,8 @@ class RNN:
 
         They never change `flat` afterwards. Host weights equal to the last are not packed again.
         """
-        twin = copy.copy(self)
+        twin = object.__new__(RNN)
+        vars(twin).update(vars(self))
         if isinstance(flat, DeviceArray):
             twin._version = _Version(self._backend, self._network, flat.numpy)
             twin._version.loaded = self._backend.load_device_weights(self._network, flat, stream)
@@ -184,14 +194,17 @@ class RNN:
 
     def state_dict(self, prefix: str = "") -> dict[str, Array]:
         """Copies of the weights, with PyTorch's names and gate order."""
-        return {prefix + name: value for name, value in layout.to_state_dict(self._network, self.weights).items()}
+        return {prefix + name: value for name, value in layout.to_state_dict(self._network, self._version.flat).items()}
 
     def load_state_dict(self, state: Weights, prefix: str | None = None) -> None:
         """Take weights with PyTorch's names from a mapping, a module, or an .npz or safetensors file.
 
         `prefix` picks one RNN of a larger model, and is needed only if that has several.
         """
-        self._adopt(layout.from_state_dict(self._network, read_weights(state, prefix)[0]))
+        arrays, module = read_weights(state, prefix)
+        if (mode := getattr(module, "nonlinearity", self._network.mode)) != self._network.mode:
+            raise ValueError(f"the module is a {mode} network, and this one is {self._network.mode}")
+        self._adopt(layout.from_state_dict(self._network, arrays))
 
     def save_weights(self, path: casefile.FilePath, prefix: str = "") -> None:
         """Write the state dict as .npz or .safetensors."""
@@ -202,7 +215,7 @@ class RNN:
 
         `direction` is 0, 1, "forward" or "reverse". `gate` is i, f, g or o for LSTM and r, z or n for GRU.
         """
-        return layout.gate_block(self._network, kind, layer, direction, gate).of(self.weights)
+        return _read_only_copy(layout.gate_block(self._network, kind, layer, direction, gate).of(self._version.flat))
 
     def set_weight(
         self, kind: str, value: Tensor, layer: int = 0, direction: int | str = 0, gate: str | None = None
@@ -213,7 +226,7 @@ class RNN:
         if value.shape not in ((), block.shape):
             raise ValueError(f"value must have shape {block.shape}, not {value.shape}")
         with self._lock:
-            flat = self.weights.copy()
+            flat = self._version.flat.copy()
             block.of(flat)[...] = value
             self._adopt(flat)
 
@@ -234,14 +247,21 @@ class RNN:
         """Copies of the parts of `dw`, like `state_dict`."""
         return layout.to_state_dict(self._network, self._flat("dw", dw))
 
+    def _form(
+        self, shape: Shape, lengths: Iterable[int] | None, batch_first: bool | None
+    ) -> tuple[Shape, tuple[int, ...] | None, bool]:
+        if batch_first is None:
+            batch_first = self.batch_first and len(shape) == 3
+        return shape, None if lengths is None else as_lengths(lengths), bool(batch_first)
+
     def _prepared(
-        self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool, stream: StreamLike, training: bool
+        self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool | None, stream: StreamLike, training: bool
     ) -> tuple[Prepared, Tensor]:
         address = stream_pointer(stream)
-        if not isinstance(x, DeviceArray):
+        if not isinstance(x, DeviceArray) and not (type(x) is np.ndarray and x.dtype == self._network.numpy_dtype):
             x = imported("x", x, self._backend.device, address)
             x = x if isinstance(x, DeviceArray) else casefile.converted("x", x, self._network.numpy_dtype)
-        return self._plans(address, x.shape, as_lengths(lengths), bool(batch_first), training), x
+        return self._plans(address, *self._form(x.shape, lengths, batch_first), training), x
 
     def __call__(
         self,
@@ -249,7 +269,7 @@ class RNN:
         hx: Tensor = None,
         cx: Tensor = None,
         lengths: Iterable[int] | None = None,
-        batch_first: bool = False,
+        batch_first: bool | None = None,
         stream: StreamLike = None,
     ) -> tuple[Tensor, ...]:
         """Inference. Returns `(y, hy, cy)`; `cy` is None unless LSTM.
@@ -258,6 +278,10 @@ class RNN:
         `lengths` that never rise. States are `[layers * directions, batch, H]`, and None means zeros.
         """
         (prepared, x), version = self._prepared(x, lengths, batch_first, stream, False), self._version
+        infer, is_plain = prepared.plan.infer_on_host, prepared.is_plain
+        if infer and is_plain("x", x) and (hx is None or is_plain("hx", hx)) and (cx is None or is_plain("cx", cx)):
+            with prepared.lock:
+                return infer(version.loaded, x, hx, cx)
         loans = [*version.loans]
         with prepared.lock:
             prepared.plan.forward(call := prepared.forward_call(version.loaded, x, hx, cx, self._next_seed, loans))
@@ -269,7 +293,7 @@ class RNN:
         hx: Tensor = None,
         cx: Tensor = None,
         lengths: Iterable[int] | None = None,
-        batch_first: bool = False,
+        batch_first: bool | None = None,
         stream: StreamLike = None,
     ) -> tuple[tuple[Tensor, ...], Tape]:
         """Like a call, with dropout. Returns `(y, hy, cy), tape`."""
@@ -288,18 +312,18 @@ class RNN:
         shape: Sequence[int],
         lengths: Iterable[int] | None = None,
         training: bool = True,
-        batch_first: bool = False,
+        batch_first: bool | None = None,
     ) -> Memory:
         """What a call on an `x` of that shape needs. It prepares that call's plan."""
-        plan = self._plans(0, tuple(shape), as_lengths(lengths), bool(batch_first), bool(training)).plan
+        plan = self._plans(0, *self._form(tuple(shape), lengths, batch_first), bool(training)).plan
         return Memory(plan.workspace_bytes, plan.reserve_bytes)
 
     def command(
-        self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool = False
+        self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool | None = None
     ) -> str:
         """The canonical driver command for that call, with the dropout seed that the next training call will take."""
-        call_shape = shape_of(x), as_lengths(lengths), bool(batch_first), training
-        return canonical(problem_of(self._network, *call_shape, self._next_seed))
+        form = self._form(shape_of(x), lengths, batch_first)
+        return canonical(problem_of(self._network, *form, training, self._next_seed))
 
     def save_case(
         self,
@@ -308,16 +332,33 @@ class RNN:
         hx: Tensor = None,
         cx: Tensor = None,
         lengths: Iterable[int] | None = None,
-        batch_first: bool = False,
+        batch_first: bool | None = None,
+        *,
+        dy: Tensor = None,
+        dhy: Tensor = None,
+        dcy: Tensor = None,
     ) -> None:
-        """Write the file with which `pymiopen <command> --load` repeats that call."""
-        problem = problem_of(self._network, shape_of(x), as_lengths(lengths), bool(batch_first), True)
-        given = {"x": x, "hx": hx, "cx": cx}
+        """Write the file with which `pymiopen <command> --load` repeats that call, and with `dy` its backward too."""
+        problem = problem_of(self._network, *self._form(shape_of(x), lengths, batch_first), True)
+        given = {"x": x, "hx": hx, "cx": cx, "dy": dy, "dhy": dhy, "dcy": dcy}
         # Absent states are written as zeros, or the driver would generate them.
-        arrays = {name[0] + "x": np.zeros(problem.shapes[name]) for name in problem.outputs(Pass.FORWARD)[1:]}
+        states = ("hx", "cx") if dy is None else ("hx", "cx", "dhy", "dcy")
+        arrays = {name: np.zeros(problem.shapes[name]) for name in states if name in problem.shapes}
         arrays |= {name: np.asarray(imported(name, value)) for name, value in given.items() if value is not None}
-        arrays |= {"x": arrays["x"].reshape(problem.shapes["x"]), "w": self.weights}
+        if dy is not None and arrays["dy"].shape != (y_shape := (*arrays["x"].shape[:-1], self._network.output_size)):
+            raise ValueError(f"dy must have shape {y_shape}, not {arrays['dy'].shape}")
+        arrays |= {name: arrays[name].reshape(problem.shapes[name]) for name in ("x", "dy") if name in arrays}
+        arrays["w"] = self._version.flat
         casefile.save_case(path, casefile.checked_inputs(problem, arrays))
+
+    def __getstate__(self) -> dict[str, Any]:
+        settings = {name: getattr(self._network, name) for name in Network.__dataclass_fields__}
+        settings |= {"backend": self.backend, "seed": self._next_seed, "device": self.device.index}
+        return {"settings": settings, "weights": self._version.flat, "batch_first": self.batch_first}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        RNN.__init__(self, **state["settings"])
+        self.weights, self.batch_first = state["weights"], state["batch_first"]
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={getattr(self._network, name)!r}" for name in Network.__dataclass_fields__)

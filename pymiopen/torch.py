@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.dlpack import from_dlpack
 
@@ -78,8 +77,9 @@ class _Passes(torch.autograd.Function):
         return _copies(outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dy: Tensor, dhy: Tensor, dcy: Tensor | None) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("pymiopen's layers have no second derivatives, so create_graph=True cannot pass through")
         given = ctx.saved_tensors  # refuses tensors that were changed in place
         # A loss that is kept for logging keeps this context, which must not keep the reserve.
         tape, ctx.tape = ctx.tape or _Passes._record(ctx, given)[1], None
@@ -108,8 +108,6 @@ class _Forward(nn.RNNBase):
     def _network(self, device: torch.device, dtype: torch.dtype) -> pymiopen.RNN:
         if (name := str(dtype).removeprefix("torch.")) not in DTYPES:
             raise TypeError(f"the module's dtype must be one of {', '.join(DTYPES)}, not {name}")
-        if device.type not in ("cpu", "cuda"):
-            raise ValueError(f"no back end runs on {device.type} tensors")
         if (backend := backends.requested_name(self.backend)) == "auto":
             backend = "cpu" if device.type == "cpu" else "miopen" if torch.version.hip else "cudnn"
         dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
@@ -129,6 +127,12 @@ class _Forward(nn.RNNBase):
 
     def _run(self, x: Tensor, states: list[Any], **options: Any) -> tuple[Any, ...]:
         first: Tensor = self.weight_ih_l0  # type: ignore[assignment]
+        if x.device.type not in ("cpu", "cuda"):
+            raise ValueError(f"no back end runs on {x.device.type} tensors")
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            raise RuntimeError(
+                "a trace would freeze this layer's outputs; load its state dict into torch.nn's for that"
+            )
         casting = torch.is_autocast_enabled(x.device.type)
         dtype = torch.get_autocast_dtype(x.device.type) if casting else first.dtype
         for name, tensor in zip(("input", "h_0", "c_0"), (x, *states), strict=True):
@@ -136,7 +140,11 @@ class _Forward(nn.RNNBase):
                 expected = f"{first.dtype} on {first.device}, like the parameters"
                 raise RuntimeError(f"{name} must be {expected}, not {tensor.dtype} on {tensor.device}")
         rnn = self._network(x.device, dtype)
-        weights = [getattr(self, block.name) for block in layout.blocks(rnn.network)]
+        weights = []
+        for block in layout.blocks(rnn.network):
+            weights.append(weight := getattr(self, block.name))
+            if weight.shape != block.shape:
+                raise RuntimeError(f"{block.name} must have shape {block.shape}, not {tuple(weight.shape)}")
         tensors: list[Any] = [None if tensor is None else tensor.to(dtype) for tensor in (x, *states, *weights)]
         options["stream"] = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
         with torch.cuda.device(x.device.index if x.is_cuda else -1):
@@ -175,8 +183,9 @@ class _Forward(nn.RNNBase):
             y, *states = self._run(x, _reordered(states, packed.sorted_indices), lengths=lengths)
             y, states = packed._replace(data=y), _reordered(states, packed.unsorted_indices)
         elif not x.shape[batch_axis]:  # an empty batch, which no library takes
-            y = x.new_zeros(*x.shape[:2], self.hidden_size * (1 + self.bidirectional)) + x.sum()
-            states = [x.new_zeros(self.get_expected_hidden_size(x, None))] * 2
+            zero = x.sum() + sum(parameter.flatten()[:0].sum() for parameter in self.parameters())  # joins the graph
+            y = x.new_zeros(*x.shape[:2], self.hidden_size * (1 + self.bidirectional)) + zero
+            states = [x.new_zeros(self.get_expected_hidden_size(x, None)) + zero for _ in states]
         else:
             y, *states = self._run(x, states, batch_first=self.batch_first)
         if unbatched:

@@ -80,18 +80,28 @@ def _chosen_prefix(names: list[str], prefix: str | None) -> str:
     if found:
         wanted = "several RNNs" if prefix is None else f"no RNN under the prefix {prefix!r}"
         raise ValueError(f"the weights have {wanted}; choose a prefix from {', '.join(map(repr, found))}")
-    return prefix or ""
+    shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+    raise ValueError(f"the weights lack {_FIRST}, which every PyTorch RNN has; their names are: {shown}")
 
 
 def _selected(state: Mapping[str, Any], prefix: str | None) -> tuple[dict[str, Array], str]:
-    names = [name for name in state if isinstance(name, str)]
+    names = list(state)
     prefix = _chosen_prefix(names, prefix)
     ours = {name[len(prefix) :]: name for name in names if name.startswith(prefix)}
     if any(name.startswith("weight_hr_") for name in ours):
         raise ValueError("these weights have projections (proj_size), which MIOpen cannot run")
     # The rest of a model is passed over. Names like `weight_hh_l1_g`, of a weight norm, go on to be refused.
-    ours = {short: name for short, name in ours.items() if _NAME.match(short) or _FIRST not in ours}
+    ours = {short: name for short, name in ours.items() if _NAME.match(short)}
     return {short: np.asarray(imported(name, state[name])) for short, name in ours.items()}, prefix
+
+
+def _flattened(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A training checkpoint often has the state dict under a key."""
+    for name, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def read_weights(source: Weights, prefix: str | None) -> tuple[dict[str, Array], Any]:
@@ -100,17 +110,17 @@ def read_weights(source: Weights, prefix: str | None) -> tuple[dict[str, Array],
         with _opened(source) as state:
             return _selected(state, prefix)[0], None
     if isinstance(source, Mapping):
-        return _selected(source, prefix)[0], None
+        return _selected(dict(_flattened(source)), prefix)[0], None
     if not hasattr(source, "state_dict"):
         raise TypeError(f"weights must be a mapping, a module or a file's path, not {type(source).__name__}")
     arrays, prefix = _selected(source.state_dict(), prefix)
-    return arrays, source.get_submodule(prefix.removesuffix(".")) if hasattr(source, "get_submodule") else None
+    return arrays, dict(getattr(source, "named_modules", list)()).get(prefix.removesuffix("."))
 
 
 def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]:
     """The RNN constructor's arguments, as far as the weights and their module tell."""
-    if _FIRST not in state or state[_FIRST].ndim != 2 or not state[_FIRST].size:
-        raise ValueError(f"the weights have no matrix named {_FIRST}, so they are not those of a PyTorch RNN")
+    if state[_FIRST].ndim != 2 or not state[_FIRST].size:
+        raise ValueError(f"{_FIRST} must be a matrix, not shape {state[_FIRST].shape}")
     rows, hidden = state[_FIRST].shape
     first_input = state.get("weight_ih_l0")
     return {

@@ -195,6 +195,14 @@ def test_device_arrays_stay_on_the_device_and_stream(backend):
             assert_close([array and array.numpy(stream) for array in got], outputs + gradients)
 
 
+def test_a_tape_outlives_its_stream(backend):
+    rnn = network("gru", backend)
+    a = data(rnn)
+    with rnn.device.create_stream() as stream:
+        tape = rnn.forward_training(a["x"], stream=stream)[1]
+    assert_close(tape.backward(a["dy"]), oracle(rnn.network, rnn.weights, a["x"], a["dy"])[1])
+
+
 def test_threads_share_a_network(backend):
     rnn = network("lstm", backend)
     inputs = [data(rnn, seed=seed) for seed in range(6)] * 3

@@ -40,7 +40,7 @@ def test_changing_lengths_keep_a_bounded_number_of_plans_and_arrays():
     assert counts[0] == counts[1]
 
 
-def test_large_host_arrays_are_read_in_place_but_a_tape_has_its_own_copy():
+def test_a_tape_has_its_own_copy_even_of_a_large_host_array():
     rnn, x = RNN("gru", 64, 64, backend="cpu"), random(0, 50, 4, 64)
     exact = RNN("gru", 64, 64, backend="reference")
     expected = exact.forward_training(x)[1].backward(x)
@@ -71,12 +71,13 @@ def test_the_driver_repeats_a_saved_call(tmp_path, shape, options, start):
     rnn, x = RNN("lstm", 5, 7, 2, dropout=0.4, backend="cpu", seed=11), random(0, *shape)
     rnn.forward_training(x, **options)
     command = rnn.command(x, **options)
-    rnn.save_case(tmp_path / "case.npz", x, **options)
+    rnn.save_case(tmp_path / "case.npz", x, **options, dy=(dy := random(1, *shape[:-1], 7)))
     done = cli(f"{command} -i 1 --backend cpu --json --load case.npz --save out.npz", cwd=tmp_path)
     assert command.startswith(start)
     assert json.loads(done.stdout)["command"] == command
-    y = rnn.forward_training(x, **options)[0][0]
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"].reshape(y.shape), y)
+    (y, _, _), tape = rnn.forward_training(x, **options)
+    for name, ours in ("y", y), ("dw", tape.backward(dy)[3]):
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npz")[name].reshape(ours.shape), ours)
     assert " -c 1 -F 1 " in rnn.command(x, training=False, **options)
 
 
@@ -106,7 +107,7 @@ X = np.zeros((6, 3, 5))
         (lambda rnn: rnn(DeviceArray(X.shape, "float16", rnn.device)), TypeError, "float32"),
         (lambda rnn: rnn.forward_training(X)[1].backward(X), ValueError, "dy must have shape"),
         (lambda rnn: setattr(rnn, "weights", np.zeros(3)), ValueError, "weights must have shape"),
-        (lambda rnn: rnn.load_state_dict({"extra": 1}), ValueError, "lacks bias_hh_l0.*extra"),
+        (lambda rnn: rnn.load_state_dict({"extra": 1}), ValueError, "lack weight_hh_l0.*extra"),
     ],
 )
 def test_mistakes_are_named(call, kind, words):

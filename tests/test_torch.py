@@ -178,9 +178,16 @@ def test_frozen_and_parametrised_weights_and_an_empty_batch():
     assert_close(*(as_numpy(p.grad for p in model.parameters() if p.requires_grad) for model in models))
     y, (hy, _) = models[0](x[:, :0])
     assert (y.shape, hy.shape) == ((5, 0, 8), (1, 0, 8))
+    assert not torch.autograd.grad(y.sum(), models[0].weight_ih_l0)[0].any()
 
 
 X, LSTM = torch.ones(5, 4, 6), pymiopen.torch.LSTM
+
+
+def with_another_matrix():
+    model = LSTM(6, 8)
+    model.weight_ih_l0 = torch.nn.Parameter(torch.ones(32, 10))
+    model(X)
 
 
 def changed_before_backward():
@@ -205,9 +212,14 @@ def changed_before_backward():
             RuntimeError,
             r"c_0 must have shape \(1, 4, 8",
         ),
+        (with_another_matrix, RuntimeError, "weight_ih_l0 must have shape"),
+        (lambda: torch.autograd.functional.hessian(lambda x: LSTM(6, 8)(x)[0].sum(), X), RuntimeError, "second"),
+        (lambda: torch.jit.trace(LSTM(6, 8), X), RuntimeError, "trace"),
+        (lambda: LSTM(6, 8, device="meta")(X.to("meta")), ValueError, "meta"),
         (changed_before_backward, RuntimeError, "inplace"),
     ],
 )
+@pytest.mark.filterwarnings("ignore")  # the tracer's
 def test_mistakes_are_named(call, kind, words):
     with pytest.raises(kind, match=words):
         call()

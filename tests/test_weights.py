@@ -63,6 +63,21 @@ def test_safetensors_files_pass_to_and_from_pytorch(dtype):
     assert torch_bits(model["enc2"]) == torch_bits(model["enc"])
 
 
+def test_a_modules_batch_first_holds_in_calls_and_copies():
+    module = torch.nn.GRU(6, 8, batch_first=True)
+    rnn, expected = RNN.from_weights(module, backend="cpu"), module(torch.from_numpy(X))[0].detach().numpy()
+    assert_close(rnn(X)[0], expected)
+    assert_close(pickle.loads(pickle.dumps(rnn))(X)[0], expected)
+    assert_close(rnn(X.swapaxes(0, 1), batch_first=False)[0].swapaxes(0, 1), expected)
+    assert " -I 3 " in rnn.command(X)
+
+
+def test_a_training_checkpoint_is_searched():
+    module = torch.nn.GRU(6, 8)
+    rnn = RNN.from_weights({"epoch": 3, "model": module.state_dict(), "optimiser": {0: {"step": 1}}}, backend="cpu")
+    assert bits(rnn.state_dict()) == torch_bits(module)
+
+
 class Trap:
     def __reduce__(self):
         return Path.touch, (Path("unpickled"),)
@@ -92,6 +107,7 @@ def test_a_pickle_or_a_damaged_file_is_refused(write, words):
         (lambda rnn: RNN.from_weights(torch.nn.LSTM(6, 8, proj_size=2)), ValueError, "proj_size"),
         (lambda rnn: RNN.from_weights(torch.nn.RNN(6, 8).state_dict()), ValueError, "relu from tanh"),
         (lambda rnn: RNN.from_weights(torch.nn.Linear(6, 8)), ValueError, "weight_hh_l0"),
+        (lambda rnn: RNN("tanh", 6, 8).load_state_dict(torch_module("relu", 6, 8)), ValueError, "relu network"),
         (lambda rnn: RNN.from_weights(3), TypeError, "mapping"),
         (lambda rnn: rnn.load_state_dict(rnn.state_dict("a."), "b."), ValueError, "prefix 'b.'.*'a.'"),
         (lambda rnn: rnn.load_state_dict(torch.nn.GRU(6, 8, 2)), ValueError, "no use for bias_hh_l1"),
@@ -147,6 +163,9 @@ def test_weights_change_only_through_the_setters():
     expected = rnn.weights.copy()
     mine[...] = 0
     rnn.state_dict()["weight_ih_l0"][...] = 0
+    torch.from_dlpack(rnn.weights).zero_()
+    with pytest.raises(ValueError, match="read-only"):
+        DeviceArray.from_dlpack(rnn.weights).write(mine)
     for view in rnn.weights, rnn.get_weight("bias_hh", gate="update"):
         with pytest.raises(ValueError, match="read-only"):
             view[0] = 1

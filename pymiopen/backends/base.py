@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,10 @@ class Plan(ABC):
 
     workspace_bytes = 0  # of the scratch memory that the plan holds
     reserve_bytes = 0  # of each `new_reserve` in training
+
+    # Where a plan has it: inference straight on checked, contiguous and aligned NumPy arrays, which spares a small call
+    # most of its Python. (weights, x, hx, cx) -> (y, hy, cy), with y in the form of x.
+    infer_on_host: Callable[[Any, Array, Array | None, Array | None], tuple[Any, ...]] | None = None
 
     def __init__(self, problem: Problem, engine: str) -> None:
         self.problem = problem

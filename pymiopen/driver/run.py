@@ -128,7 +128,7 @@ def _check_host_memory(command: Command, backend: Backend) -> None:
         raise OutOfMemoryError(f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays < total)}")
 
 
-def _wait_for_quiet() -> None:
+def wait_for_quiet() -> None:
     """NumPy's BLAS threads spin for a while after a verification, and would take cores from the timed passes."""
     for _ in range(100):
         busy = time.process_time()
@@ -155,7 +155,7 @@ def _measure(command: Command, backend: Backend, given: Mapping[str, Array], res
     _check_host_memory(command, backend)
     inputs = data.generate_inputs(problem, record.seed, given)
     bench = Bench(backend, problem, inputs)
-    _wait_for_quiet()
+    wait_for_quiet()
     first = bench.observed_round()
     deadline = time.perf_counter() + _BUDGET_SECONDS
     for _ in range((command.iterations or _MOST_CALLS) - 1):

@@ -1,6 +1,7 @@
 """The embedded CPU engine: the C kernels in `kernels/`, through ctypes."""
 
 import ctypes
+import math
 import os
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from pymiopen.errors import BackendUnavailableError, DeviceError
 from pymiopen.problem import DTYPES, GATES, Batch, Network, Problem
 
 _FLOPS_PER_THREAD = 1_000_000  # with less to do, a thread costs more to wake than it saves
+_SMALL_OUTPUT = 30_000  # elements; malloc serves that much from pages that it has touched already
 
 
 def _index_tables(batch: Batch) -> dict[str, Array]:
@@ -43,6 +45,37 @@ def _index_tables(batch: Batch) -> dict[str, Array]:
 
 def _pointer(array: DeviceArray | None) -> int:
     return 0 if array is None else array.pointer
+
+
+def _address(array: Array) -> int:
+    """In a third of the time of the general way, where the array allows it."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only, or bfloat16
+        return int(array.ctypes.data)
+
+
+def _thread_error(error: int) -> DeviceError:
+    return DeviceError(f"cannot start the CPU threads: {os.strerror(error)}; set PYMIOPEN_THREADS lower")
+
+
+def _host_inference(problem: Problem, engine: int, plan: CPlan, reserve: DeviceArray) -> Callable[..., tuple[Any, ...]]:
+    arguments, function = CArguments(plan=ctypes.addressof(plan), reserve=reserve.pointer), kernels().rnn_forward
+    dtype, width, state = problem.network.numpy_dtype, (problem.network.output_size,), problem.shapes["hy"]
+    has_cell, empty = problem.network.mode == "lstm", np.empty
+
+    def infer(weights: PackedWeights, x: Array, hx: Array | None, cx: Array | None) -> tuple[Any, ...]:
+        y, hy, cy = empty(x.shape[:-1] + width, dtype), empty(state, dtype), None
+        arguments.weights, arguments.source = weights.pointer, _address(x)
+        arguments.target, arguments.h_out = _address(y), _address(hy)
+        arguments.h_in = None if hx is None else _address(hx)
+        if has_cell:
+            arguments.c_in, arguments.c_out = None if cx is None else _address(cx), _address(cy := empty(state, dtype))
+        if error := function(engine, arguments):
+            raise _thread_error(error)
+        return y, hy, cy
+
+    return infer
 
 
 class _CpuPlan(Plan):
@@ -81,6 +114,9 @@ class _CpuPlan(Plan):
         self.workspace_bytes += 4 * floats * problem.inference
         self.reserve_bytes = 4 * floats * (not problem.inference)
 
+        if self._inference_reserve and max(math.prod(problem.shapes[name]) for name in ("y", "hy")) <= _SMALL_OUTPUT:
+            self.infer_on_host = _host_inference(problem, self._engine, self._plan, self._inference_reserve)
+
     def new_reserve(self) -> DeviceArray:
         return self._reserves.take()
 
@@ -91,7 +127,7 @@ class _CpuPlan(Plan):
 
     def _run(self, function: Callable[..., int], call: Call, *arrays: DeviceArray | None) -> None:
         if error := function(self._engine, self._arguments(call, *arrays)):
-            raise DeviceError(f"cannot start the CPU threads: {os.strerror(error)}; set PYMIOPEN_THREADS lower")
+            raise _thread_error(error)
 
     def forward(self, call: Call) -> None:
         self._run(self._kernels.rnn_forward, call, call.x, call.hx, call.cx, call.y, call.hy, call.cy)

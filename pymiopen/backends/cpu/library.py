@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import math
 import os
+import time
 from functools import cache
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def kernels() -> ctypes.CDLL:
     library.rnn_engine.restype = ctypes.c_void_p
     for function in library.rnn_reserve_floats, library.rnn_scratch_floats:
         function.argtypes, function.restype = [ctypes.POINTER(CPlan)], ctypes.c_int64
-    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights:
+    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights, library.rnn_peak:
         function.argtypes = [ctypes.c_void_p, ctypes.POINTER(CArguments)]
     for function in library.rnn_layer_output, library.rnn_dropout_factors:
         function.argtypes, function.restype = [ctypes.POINTER(CArguments), ctypes.c_int64, ctypes.c_void_p], None
@@ -97,3 +98,13 @@ def l2_bytes() -> int:
     """It only steers how threads share a step, so a guess does where the system will not say."""
     kilobytes = _read(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
     return 1024 * (int(kilobytes) if kilobytes.isdecimal() else 1024)
+
+
+def peak_gflops() -> float:
+    """What all threads reach on multiply-adds alone, over a few hundredths of a second."""
+    plan, flops = CPlan(threads=thread_count()), 2_000_000_000
+    factors = (ctypes.c_float * plan.threads)(*[0.5] * plan.threads)
+    arguments = CArguments(plan=ctypes.addressof(plan), reserve=ctypes.addressof(factors), seed=flops)
+    engine, started = instruction_set()[1], time.perf_counter()
+    kernels().rnn_peak(engine, arguments)
+    return float(plan.threads * flops / (time.perf_counter() - started) / 1e9)

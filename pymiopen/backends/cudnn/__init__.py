@@ -1,5 +1,6 @@
 """cuDNN 9 on NVIDIA GPUs, through ctypes."""
 
+import dataclasses
 import importlib.metadata
 import os
 
@@ -49,7 +50,7 @@ class CudnnBackend(Backend):
             return Choice("standard", Pass.ALL)
         # Similar lengths share a choice, so that a stream of varying batches is not tuned call by call.
         key = (
-            problem.network,
+            dataclasses.replace(problem.network, dropout=float(problem.drops)),
             problem.inference,
             problem.needed_passes,
             batch.size,

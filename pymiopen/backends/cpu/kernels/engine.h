@@ -2,5 +2,6 @@
 #include "backward_data.h"
 #include "backward_weights.h"
 #include "forward.h"
+#include "peak.h"
 
-const Engine ENGINE = {forward, backward_data, backward_weights};
+const Engine ENGINE = {forward, backward_data, backward_weights, peak};

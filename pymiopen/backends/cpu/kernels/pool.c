@@ -57,7 +57,7 @@ static void run_job(Job *job, const Arguments *arguments, Worker worker) {
 #if defined(__x86_64__)
     /* Fading gradients reach the subnormal range, where x86 arithmetic is many times slower. */
     unsigned mode = _mm_getcsr();
-    _mm_setcsr(mode | 0x8040);
+    _mm_setcsr(0x9FC0); /* flush them, round to nearest, trap nothing */
     job(arguments, &worker);
     _mm_setcsr(mode);
 #else

@@ -61,7 +61,7 @@ typedef struct {
 
 typedef void Job(const Arguments *, Worker *);
 typedef struct {
-    Job *forward, *backward_data, *backward_weights;
+    Job *forward, *backward_data, *backward_weights, *peak;
 } Engine;
 
 extern const Engine engine_portable, engine_avx2, engine_avx512;
