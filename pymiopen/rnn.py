@@ -57,7 +57,10 @@ def _read_only_copy(array: Array) -> Array:
 
 def _initial_weights(network: Network, seed: int) -> Array:
     uniform = np.random.default_rng(seed).random(network.weight_count, np.float32)
-    return ((2 * uniform - 1) / np.float32(np.sqrt(network.hidden_size))).astype(network.numpy_dtype, copy=False)
+    uniform *= 2
+    uniform -= 1
+    uniform /= np.float32(np.sqrt(network.hidden_size))
+    return uniform.astype(network.numpy_dtype, copy=False)
 
 
 class Tape:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pymiopen
+from pymiopen.backends.cpu import library
 from pymiopen.backends.cpu.library import INSTRUCTION_SETS, kernels
 from support import MODES, cli, python
 
@@ -19,6 +20,9 @@ def run(command, isa, threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYMIOPEN_CPU_ISA", isa)
         patch.setenv("PYMIOPEN_THREADS", str(threads))
+        patch.setattr(
+            library, "usable_cpus", lambda: frozenset(range(threads))
+        )  # teams that a small machine never forms
         record = pymiopen.run(f"{command} -i 1", "cpu").record
     assert record.status == "ok", f"{record.command}: {record.message}"
     assert record.engine.startswith(isa)
@@ -57,6 +61,9 @@ def test_any_shape_on_any_number_of_threads(isa, command, threads):
         "rnn -m tanh -n 230,200,97,5 -k 5 -W 20 -H 150 -r 1",  # more sequences than one product takes
         "rnn -m lstm -n 230,200,97,5 -k 5 -W 33 -H 33 -l 3 -r 1 -p 1 -b 1 -c 1",
         "rnn -m relu -n 7,3 -k 4 -W 700 -H 700 -p 1 -b 1",
+        "rnn -m lstm -n 40,40,40,33,33,20 -k 60 -W 20 -H 40 -l 3 -b 1 -c 1",  # inference in several chunks of steps
+        "rnn_seq -m gru -n 30 -k 90 -K 7,0,61,33,55 -I 3 -W 40 -H 40 -l 3 -r 1 -p 1 -b 1 -c 1",
+        "rnn -m tanh -n 700,300,9 -k 4 -W 70 -H 70 -l 2 -r 1 -c 1",
     ],
 )
 def test_shapes_larger_than_a_tile(isa, threads, command):

@@ -18,6 +18,7 @@ from pymiopen.errors import BackendUnavailableError, DeviceError
 from pymiopen.problem import DTYPES, GATES, Batch, Network, Problem
 
 _FLOPS_PER_THREAD = 1_000_000  # with less to do, a thread costs more to wake than it saves
+_CHUNK_ROWS = 256  # enough rows for a product to hide the reading of its weights
 _SMALL_OUTPUT = 30_000  # elements; malloc serves that much from pages that it has touched already
 
 
@@ -85,6 +86,8 @@ class _CpuPlan(Plan):
         threads = max(1, min(thread_count(), problem.flops // _FLOPS_PER_THREAD))
         super().__init__(problem, f"{name}, {threads} thread{'s' * (threads > 1)}")
         self._kernels, self._tables = kernels(), _index_tables(batch)
+        chunks = max(1, min(batch.rows // _CHUNK_ROWS, batch.steps)) if problem.inference else 1
+        chunk_steps = -(-batch.steps // chunks)
         self._plan = CPlan(
             cell=list(GATES).index(net.mode),
             gates=net.gates,
@@ -100,6 +103,8 @@ class _CpuPlan(Plan):
             steps=batch.steps,
             rows=batch.rows,
             padding_rows=len(self._tables["padding"]),
+            chunk_steps=chunk_steps,
+            chunk_rows=min(batch.rows, chunk_steps * batch.size),
             threads=threads,
             cache_bytes=l2_bytes(),
             dropout=net.dropout if problem.drops else 0,

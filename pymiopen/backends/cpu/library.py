@@ -23,14 +23,17 @@ def _fields(names: str, kind: type) -> list[tuple[str, type]]:
 class CPlan(ctypes.Structure):
     _fields_ = (
         *_fields("cell gates directions layers input hidden bias skip dtype training", ctypes.c_int64),
-        *_fields("batch steps rows padding_rows threads cache_bytes", ctypes.c_int64),
+        *_fields("batch steps rows padding_rows chunk_steps chunk_rows threads cache_bytes", ctypes.c_int64),
         ("dropout", ctypes.c_double),
         *_fields("step_start order row_index padding previous last scratch", ctypes.c_void_p),
     )
 
 
 class CLayerWeights(ctypes.Structure):
-    _fields_ = _fields("input recurrent input_bias recurrent_bias input_back recurrent_back", ctypes.c_void_p)
+    _fields_ = (
+        *_fields("input recurrent input_bias recurrent_bias input_back recurrent_back", ctypes.c_void_p),
+        ("finite", ctypes.c_int64),
+    )
 
 
 class CArguments(ctypes.Structure):
@@ -60,6 +63,8 @@ def kernels() -> ctypes.CDLL:
         function.argtypes = [ctypes.c_void_p, ctypes.POINTER(CArguments)]
     for function in library.rnn_layer_output, library.rnn_dropout_factors:
         function.argtypes, function.restype = [ctypes.POINTER(CArguments), ctypes.c_int64, ctypes.c_void_p], None
+    for function in library.rnn_pack, library.rnn_pack_back:
+        function.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 5, ctypes.c_void_p]
     return library
 
 
@@ -81,16 +86,24 @@ def _read(path: Path) -> str:
         return ""
 
 
-def thread_count() -> int:
-    """PYMIOPEN_THREADS, or one thread for each physical core that this process may use."""
-    if setting := os.environ.get("PYMIOPEN_THREADS"):
-        if not setting.isdecimal() or not 1 <= int(setting) <= _MOST_THREADS:
-            raise ValueError(f"PYMIOPEN_THREADS must be between 1 and {_MOST_THREADS}, not {setting!r}")
-        return int(setting)
-    cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+def usable_cpus() -> frozenset[int]:
+    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+@cache
+def _cores_among(cpus: frozenset[int]) -> int:
     cores = len({_read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in cpus})
     quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")  # a container's share
     return min(cores, math.ceil(int(quota) / int(period)) if quota.isdecimal() else cores, _MOST_THREADS)
+
+
+def thread_count() -> int:
+    """PYMIOPEN_THREADS, or one for each physical core; never more than the CPUs that this process may use."""
+    if setting := os.environ.get("PYMIOPEN_THREADS"):
+        if not setting.isdecimal() or not 1 <= int(setting) <= _MOST_THREADS:
+            raise ValueError(f"PYMIOPEN_THREADS must be between 1 and {_MOST_THREADS}, not {setting!r}")
+        return min(int(setting), len(usable_cpus()))
+    return _cores_among(usable_cpus())
 
 
 @cache

@@ -6,21 +6,16 @@ import threading
 import numpy as np
 
 from pymiopen.arrays import Array, DeviceArray
-from pymiopen.backends.cpu.library import STRIP, CLayerWeights
+from pymiopen.backends.cpu.library import STRIP, CLayerWeights, kernels
 from pymiopen.devices import host_device
-from pymiopen.layout import blocks
+from pymiopen.layout import Block, blocks
 from pymiopen.problem import Network
 
-
-def _padded(array: Array, axis: int) -> Array:
-    """With zeros up to whole strips along an axis."""
-    widths = [(0, -size % STRIP if index == axis else 0) for index, size in enumerate(array.shape)]
-    return np.pad(array, widths) if widths[axis][1] else array
+_FIELDS = {"weight_ih": "input", "weight_hh": "recurrent", "bias_ih": "input_bias", "bias_hh": "recurrent_bias"}
 
 
-def _strips(matrix: Array) -> Array:
-    """`[k, columns]` as `[strip, k, STRIP]`."""
-    return _padded(matrix, 1).reshape(len(matrix), -1, STRIP).swapaxes(0, 1)
+def _padded(size: int) -> int:
+    return size + -size % STRIP
 
 
 class PackedWeights:
@@ -28,43 +23,49 @@ class PackedWeights:
 
     def __init__(self, network: Network, flat: Array) -> None:
         self._network, self._flat = network, flat
-        self._blocks = {(block.kind, block.layer, block.direction): block for block in blocks(network)}
+        self._gate_rows = network.gates * _padded(network.hidden_size)  # of one direction
         self._layers = (CLayerWeights * network.num_layers)()
         self._memory: list[DeviceArray] = []
         self._lock, self._has_backward = threading.Lock(), False
         self.pointer = ctypes.addressof(self._layers)
-        for index, layer in enumerate(self._layers):
-            if network.input_columns(index):
-                layer.input = self._keep([_strips(matrix.T) for matrix in self._by_gate_row("weight_ih", index)])
-            layer.recurrent = self._keep([_strips(matrix.T) for matrix in self._by_gate_row("weight_hh", index)])
-            layer.input_bias = self._keep(self._by_gate_row("bias_ih", index))
-            layer.recurrent_bias = self._keep(self._by_gate_row("bias_hh", index))
+        no_bias = None if network.bias else self._zeros(network.directions * self._gate_rows)
+        for layer in self._layers:
+            layer.input_bias, layer.recurrent_bias, layer.finite = no_bias, no_bias, True
+        for block in blocks(network):
+            layer, field = self._layers[block.layer], _FIELDS[block.kind]
+            values, parts, width = self._source(block)
+            room = _padded(width) if block.kind == "weight_ih" and block.layer else width  # as the layer below pads
+            size = self._gate_rows * parts * room
+            if not block.direction:
+                setattr(layer, field, self._zeros(network.directions * size))
+            target = getattr(layer, field) + 4 * size * block.direction
+            sizes = network.gates, network.hidden_size, parts, width, room
+            layer.finite &= kernels().rnn_pack(values.ctypes.data, *sizes, target)
 
     def pack_backward(self) -> None:
+        net = self._network
         with self._lock:
-            for index, layer in enumerate(() if self._has_backward else self._layers):
-                if self._network.input_columns(index):
-                    layer.input_back = self._keep([_strips(np.concatenate(self._by_gate_row("weight_ih", index)))])
-                layer.recurrent_back = self._keep([_strips(matrix) for matrix in self._by_gate_row("weight_hh", index)])
+            for block in () if self._has_backward else (block for block in blocks(net) if "weight" in block.kind):
+                layer, field = self._layers[block.layer], f"{_FIELDS[block.kind]}_back"
+                values, parts, width = self._source(block)
+                size = self._gate_rows * parts * _padded(width)
+                if not block.direction:
+                    setattr(layer, field, self._zeros(net.directions * size))
+                # One product sums the input's gradient over both directions, so those share each strip.
+                shared = block.kind == "weight_ih"
+                depth, start = (
+                    (net.directions * self._gate_rows, self._gate_rows * STRIP) if shared else (self._gate_rows, size)
+                )
+                target = getattr(layer, field) + 4 * start * block.direction
+                kernels().rnn_pack_back(values.ctypes.data, net.gates, net.hidden_size, parts, width, depth, target)
             self._has_backward = True
 
-    def _by_gate_row(self, kind: str, layer: int) -> list[Array]:
-        """Each direction's block as `[block, gate, STRIP]` rows. A bias that the network lacks is zeros."""
-        net, matrices = self._network, []
-        for direction in range(net.directions):
-            block = self._blocks.get((kind, layer, direction))
-            values = np.zeros(net.gates * net.hidden_size) if block is None else block.of(self._flat)
-            if kind == "weight_ih" and layer:  # the layer below pads each direction's output
-                values = _padded(values.reshape(len(values), net.directions, -1), 2)
-            values = _padded(values.reshape(net.gates, net.hidden_size, -1), 1)
-            columns = values.shape[2]
-            matrices.append(values.reshape(net.gates, -1, STRIP, columns).swapaxes(0, 1).reshape(-1, columns))
-        return matrices
+    def _source(self, block: Block) -> tuple[Array, int, int]:
+        """A block's floats, and its columns as some parts of one width."""
+        values = block.of(self._flat).astype(np.float32, copy=False).reshape(block.shape[0], -1)
+        parts = self._network.directions if block.kind == "weight_ih" and block.layer else 1
+        return values, parts, values.shape[1] // parts
 
-    def _keep(self, parts: list[Array]) -> int:
-        """Copy equal parts to aligned memory, one after another, and return its address."""
-        memory = DeviceArray((len(parts), *parts[0].shape), np.float32, host_device())
-        for target, part in zip(host_device().as_numpy(memory), parts, strict=True):
-            target[...] = part
-        self._memory.append(memory)
+    def _zeros(self, count: int) -> int:
+        self._memory.append(memory := DeviceArray.zeros(count, np.float32, host_device()))
         return memory.pointer

@@ -3,8 +3,6 @@
 
 #include "dropout.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 /* The build for an instruction set, or null if this CPU cannot run it. */
 EXPORT const Engine *rnn_engine(const char *name) {
 #if defined(__x86_64__)
@@ -16,9 +14,7 @@ EXPORT const Engine *rnn_engine(const char *name) {
     return strcmp(name, "portable") ? 0 : &engine_portable;
 }
 
-EXPORT Index rnn_reserve_floats(const Plan *p) {
-    return reserve_before(p, 0, p->training ? p->layers : min(p->layers, 2)).used;
-}
+EXPORT Index rnn_reserve_floats(const Plan *p) { return reserve_before(p, 0, layers_held(p)).used; }
 
 EXPORT Index rnn_scratch_floats(const Plan *p) {
     Arena arena = {0, 0};

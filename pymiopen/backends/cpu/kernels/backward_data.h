@@ -15,12 +15,23 @@ static void sum_over_gates(const Plan *p, Worker *worker, Matrix gates, Matrix d
     }
 }
 
-static void backward_step(const Plan *p, const Layer *layer, const LayerWeights *weights, const Share *share,
-                          const Scratch *scratch, Index direction, Index step) {
-    const Range sequences = active(p, share, step);
-    if (sequences.begin >= sequences.end) return;
-    const Index first = p->step_start[step], mine = share->blocks.end - share->blocks.begin;
-    const Index unit = (direction * blocks(p) + share->blocks.begin) * STRIP, depth = p->gates * padded_hidden(p);
+/* A team meets between a step's gates and its product, so a turn is one step's product and the next step's gates. */
+typedef struct {
+    const Plan *plan;
+    const Layer *layer;
+    const LayerWeights *weights;
+    const Share *share;
+    const Scratch *scratch;
+    Index direction, finished_step, step; /* -1 for none */
+} BackwardTurn;
+
+INLINE void gate_gradients(const BackwardTurn *t, Range units) {
+    const Plan *p = t->plan;
+    const Layer *layer = t->layer;
+    const Scratch *scratch = t->scratch;
+    const Range sequences = active(p, t->share, t->step);
+    const Index direction = t->direction, first = p->step_start[t->step];
+    const Index unit = (direction * blocks(p) + units.begin) * STRIP;
     for (Index i = sequences.begin; i < sequences.end; i++) {
         Index previous = p->previous[direction * p->rows + first + i];
         BackwardRow row = {
@@ -34,36 +45,60 @@ static void backward_step(const Plan *p, const Layer *layer, const LayerWeights 
             .dh = row_of(scratch->dh, i) + unit,
             .dc = row_of(scratch->dc, i) + unit,
         };
-        cell_backward(p, row, mine);
+        cell_backward(p, row, units.end - units.begin);
     }
-    barrier_wait(share->barrier, share->members);
+}
+
+INLINE void state_gradients(const BackwardTurn *t, Range units) {
+    const Plan *p = t->plan;
+    const Layer *layer = t->layer;
+    const Scratch *scratch = t->scratch;
+    const Index direction = t->direction, step = t->finished_step, first = p->step_start[step];
+    const Range sequences = active(p, t->share, step);
+    const Index mine = units.end - units.begin, depth = p->gates * padded_hidden(p);
     const Index count = sequences.end - sequences.begin, parts = divide_up(count, STEP_ROWS);
     const Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS;
     for (Index part = 0; part < parts; part++)
         for (Index index = 0; index * size < mine; index++) {
-            Range rows = part_of(count, part, parts), chunk = chunk_of(share, index, size, step);
+            Range rows = part_of(count, part, parts), chunk = chunk_of(units, index, size, step);
             Index i = sequences.begin + rows.begin, column = (direction * blocks(p) + chunk.begin) * STRIP;
             multiply((Product){rows.end - rows.begin, chunk.end - chunk.begin, depth,
                                row_of(layer->recurrent_gates, first + i) + direction * depth,
-                               layer->recurrent_gates.stride, weights->recurrent_back + column * depth, depth * STRIP,
+                               layer->recurrent_gates.stride, t->weights->recurrent_back + column * depth, depth * STRIP,
                                row_of(scratch->dh, i) + column, scratch->dh.stride, p->cell == GRU});
         }
+}
+
+static void backward_turn(const void *turn, Range units) {
+    const BackwardTurn *t = turn;
+    if (t->finished_step >= 0) state_gradients(t, units);
+    if (t->step >= 0) gate_gradients(t, units);
+}
+
+static void recur_backward(BackwardTurn t, Worker *worker) {
+    const Plan *p = t.plan;
+    for (t.direction = t.share->directions.begin; t.direction < t.share->directions.end; t.direction++) {
+        t.finished_step = -1;
+        for (Index turn = 0; turn <= p->steps; turn++) {
+            t.step = turn == p->steps ? -1 : t.direction ? turn : p->steps - 1 - turn;
+            if (t.step >= 0 && active(p, t.share, t.step).end <= t.share->sequences.begin) continue;
+            step_together(p, worker, t.share, backward_turn, &t);
+            t.finished_step = t.step;
+        }
+    }
 }
 
 static void backward_data(const Arguments *a, Worker *worker) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
     const Scratch scratch = scratch_of(p);
-    load_rows(p, worker, a->in, p->directions, p->hidden, scratch.gradient);
+    load_rows(p, worker, a->in, (Range){0, p->rows}, p->directions, p->hidden, scratch.gradient);
     for (Index index = p->layers - 1; index >= 0; index--) {
         const Layer layer = layer_of(p, a->reserve, index);
         load_states(p, worker, a->h_in, index, scratch.dh, 0);
         if (p->cell == LSTM) load_states(p, worker, a->c_in, index, scratch.dc, 0);
         everyone_waits(worker);
-        for (Index direction = share.directions.begin; direction < share.directions.end; direction++)
-            for (Index turn = 0; turn < p->steps; turn++)
-                backward_step(p, &layer, a->weights + index, &share, &scratch, direction,
-                              direction ? turn : p->steps - 1 - turn);
+        recur_backward((BackwardTurn){p, &layer, a->weights + index, &share, &scratch, 0, 0, 0}, worker);
         everyone_waits(worker);
         store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
         if (p->cell == LSTM) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);

@@ -55,7 +55,7 @@ typedef struct {
 static inline Layer take_layer(const Plan *p, Arena *arena) {
     Index width = output_width(p);
     Layer layer;
-    layer.gates = take(arena, 0, p->rows, p->gates * width);
+    layer.gates = take(arena, 0, p->chunk_rows, p->gates * width);
     layer.recurrent_gates = p->training && p->cell == GRU ? take(arena, 0, p->rows, p->gates * width) : layer.gates;
     layer.h = take(arena, p->batch, p->rows, width);
     layer.kept = take(arena, p->batch, p->training && p->gates > 1 ? p->rows : 0, width);
@@ -63,9 +63,12 @@ static inline Layer take_layer(const Plan *p, Arena *arena) {
     return layer;
 }
 
-static inline Matrix take_x(const Plan *p, Arena *arena) { return take(arena, 0, p->rows, p->input); }
+static inline Matrix take_x(const Plan *p, Arena *arena) { return take(arena, 0, p->chunk_rows, p->input); }
 
-/* The reserve holds x and every layer. Inference has one too, in which two sets of states take turns. */
+/* In inference a one-way layer overwrites the rows below once it has read them, and two-way layers take turns. */
+static inline Index layers_held(const Plan *p) { return p->training ? p->layers : min(p->layers, p->directions); }
+
+/* The reserve holds x and the layers. Inference has one too. */
 static inline Arena reserve_before(const Plan *p, float *reserve, Index layers) {
     Arena arena = {reserve, 0}, one = {0, 0};
     take_x(p, &arena);
@@ -75,9 +78,9 @@ static inline Arena reserve_before(const Plan *p, float *reserve, Index layers) 
 }
 
 static inline Layer layer_of(const Plan *p, float *reserve, Index index) {
-    Arena arena = reserve_before(p, reserve, p->training ? index : index % 2);
+    Arena arena = reserve_before(p, reserve, index % layers_held(p));
     Layer layer = take_layer(p, &arena);
-    if (!p->training && index % 2) layer.gates = layer_of(p, reserve, 0).gates;
+    if (!p->training && index % layers_held(p)) layer.gates = layer_of(p, reserve, 0).gates;
     return layer;
 }
 

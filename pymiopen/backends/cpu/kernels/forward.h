@@ -1,40 +1,58 @@
-/* The forward pass: for each layer, one product for all steps' inputs, then the recurrence. */
+/* The forward pass: for each layer, one product for many steps' inputs, then those steps of the recurrence. */
 #pragma once
 #include "cells.h"
 #include "dropout.h"
 #include "sharing.h"
 
-static void copy_to_every_gate(const Plan *p, Worker *worker, Matrix x, Matrix gates) {
-    FOR_SHARE (row, p->rows, worker) {
+static void copy_to_every_gate(const Plan *p, Worker *worker, Index rows, Index directions, Matrix x, Matrix gates) {
+    FOR_SHARE (row, rows, worker) {
         float *to = row_of(gates, row);
-        for (Index block = 0; block < p->directions * blocks(p); block++)
+        for (Index block = 0; block < directions * blocks(p); block++)
             for (Index gate = 0; gate < p->gates; gate++, to += STRIP)
                 memcpy(to, row_of(x, row) + block % blocks(p) * STRIP, STRIP * sizeof *to);
     }
 }
 
+typedef struct {
+    const Plan *plan;
+    const Layer *layer;
+    const LayerWeights *weights;
+    float *tile;
+    int starts_at_zero; /* then the first step needs no recurrent product */
+    Index direction, step;
+    Index first_gate_row; /* the packed row that row 0 of the gates holds */
+    Range sequences;
+    Index joining; /* in reverse, the sequences from here on start at this step, from their initial states */
+} ForwardStep;
+
 /* One step, for sequences whose previous states are neighbouring rows. */
-static void forward_rows(const Plan *p, const Layer *layer, const LayerWeights *weights, const Share *share,
-                         float *tile, Index direction, Index step, Range sequences) {
+INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
+    const Plan *p = s->plan;
+    const Layer *layer = s->layer;
+    const LayerWeights *weights = s->weights;
+    const Index direction = s->direction, step = s->step;
+    float *tile = s->tile;
     const Index count = sequences.end - sequences.begin, first = p->step_start[step] + sequences.begin;
     const Index previous = p->previous[direction * p->rows + first], block_floats = p->gates * STRIP;
-    const Index least = p->gates == 1 ? MOST_STRIPS : 1, mine = share->blocks.end - share->blocks.begin;
+    const Index least = p->gates == 1 ? MOST_STRIPS : 1, mine = units.end - units.begin;
     const Index size = least * max(1, min(STEP_TILE / count, 512) / block_floats / least);
     const float *state = row_of(layer->h, previous) + direction * padded_hidden(p);
     /* Inference keeps one cell state for each sequence, and overwrites it. */
     const Index c_from = p->training ? previous : sequences.begin - p->batch, c_to = p->training ? first : c_from;
     for (Index index = 0; index * size < mine; index++) {
-        Range chunk = chunk_of(share, index, size, step);
+        Range chunk = chunk_of(units, index, size, step);
         Index block = direction * blocks(p) + chunk.begin, unit = block * STRIP, gate = block * block_floats;
         Index width = (chunk.end - chunk.begin) * block_floats;
         for (Index i = 0; i < count; i++)
             for (Index at = 0; at < width; at += STRIP)
-                __builtin_prefetch(row_of(layer->gates, first + i) + gate + at, 0, 2);
-        multiply((Product){count, width / STRIP, p->hidden, state, layer->h.stride,
-                           weights->recurrent + gate * p->hidden, p->hidden * STRIP, tile, width, 0});
+                __builtin_prefetch(row_of(layer->gates, first - s->first_gate_row + i) + gate + at, 0, 2);
+        if (previous < 0 && s->starts_at_zero) memset(tile, 0, count * width * sizeof *tile);
+        else
+            multiply((Product){count, width / STRIP, p->hidden, state, layer->h.stride,
+                               weights->recurrent + gate * p->hidden, p->hidden * STRIP, tile, width, 0});
         for (Index i = 0; i < count; i++) {
             ForwardRow row = {
-                .gates = row_of(layer->gates, first + i) + gate,
+                .gates = row_of(layer->gates, first - s->first_gate_row + i) + gate,
                 .recurrent = tile + i * width,
                 .input_bias = weights->input_bias + gate,
                 .recurrent_bias = weights->recurrent_bias + gate,
@@ -48,42 +66,75 @@ static void forward_rows(const Plan *p, const Layer *layer, const LayerWeights *
     }
 }
 
-static void forward_recurrence(const Plan *p, const Layer *layer, const LayerWeights *weights, const Share *share,
-                               float *tile) {
-    for (Index direction = share->directions.begin; direction < share->directions.end; direction++)
-        for (Index turn = 0; turn < p->steps; turn++) {
-            const Index step = direction ? p->steps - 1 - turn : turn;
-            const Range sequences = active(p, share, step);
-            if (sequences.begin >= sequences.end) continue;
-            /* In reverse, the sequences from `joining` on start at this step, from their initial states. */
-            const Index joining = direction && turn ? active(p, share, step + 1).end : 0;
-            const Index height =
-                divide_up(sequences.end - sequences.begin, divide_up(sequences.end - sequences.begin, STEP_ROWS));
-            for (Index begin = sequences.begin, end; begin < sequences.end; begin = end) {
-                end = min(begin + height, begin < joining ? joining : sequences.end);
-                forward_rows(p, layer, weights, share, tile, direction, step, (Range){begin, end});
-            }
-            barrier_wait(share->barrier, share->members);
+static void forward_step(const void *step, Range units) {
+    const ForwardStep *s = step;
+    const Index count = s->sequences.end - s->sequences.begin;
+    const Index height = count <= STEP_ROWS ? count : divide_up(count, divide_up(count, STEP_ROWS));
+    for (Index begin = s->sequences.begin, end; begin < s->sequences.end; begin = end) {
+        end = min(begin + height, begin < s->joining ? s->joining : s->sequences.end);
+        forward_rows(s, units, (Range){begin, end});
+    }
+}
+
+/* The packed rows that a direction meets in some of its turns. */
+INLINE Range rows_of(const Plan *p, Index direction, Range turns) {
+    if (direction) turns = (Range){p->steps - turns.end, p->steps - turns.begin};
+    return (Range){p->step_start[turns.begin], p->step_start[turns.end]};
+}
+
+/* Fill the gates with their input side. Over a whole sequence, both directions meet the same rows in one product. */
+static void project(const Arguments *a, Worker *worker, Index index, Matrix gates, Range turns) {
+    const Plan *p = a->plan;
+    const Index together = turns.end - turns.begin == p->steps ? p->directions : 1;
+    const Index strips = together * blocks(p) * p->gates, depth = input_depth(p, index);
+    for (Index direction = 0; direction < p->directions; direction += together, gates.data += strips * STRIP) {
+        const Range rows = rows_of(p, direction, turns);
+        Matrix input = layer_input(p, a->reserve, index);
+        if (index) {
+            input.data = row_of(input, rows.begin);
+        } else {
+            load_rows(p, worker, a->in, rows, 1, p->input, input);
+            everyone_waits(worker);
         }
+        if (skips_input(p, index)) copy_to_every_gate(p, worker, rows.end - rows.begin, together, input, gates);
+        else
+            multiply_all(worker, rows.end - rows.begin, strips, depth, input,
+                         a->weights[index].input + direction * strips * depth * STRIP, gates);
+        everyone_waits(worker);
+    }
+}
+
+static void recur(ForwardStep s, Worker *worker, const Share *share, Range turns) {
+    const Plan *p = s.plan;
+    for (s.direction = share->directions.begin; s.direction < share->directions.end; s.direction++) {
+        s.first_gate_row = rows_of(p, s.direction, turns).begin;
+        for (Index turn = turns.begin; turn < turns.end; turn++) {
+            s.step = s.direction ? p->steps - 1 - turn : turn;
+            s.sequences = active(p, share, s.step);
+            s.joining = s.direction && turn ? active(p, share, s.step + 1).end : 0;
+            if (s.sequences.begin < s.sequences.end) step_together(p, worker, share, forward_step, &s);
+        }
+    }
 }
 
 static void forward(const Arguments *a, Worker *worker) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
-    load_rows(p, worker, a->in, 1, p->input, layer_input(p, a->reserve, 0));
-    everyone_waits(worker);
     for (Index index = 0; index < p->layers; index++) {
         const Layer layer = layer_of(p, a->reserve, index);
-        const Matrix input = layer_input(p, a->reserve, index);
+        const ForwardStep step = {.plan = p,
+                                  .layer = &layer,
+                                  .weights = a->weights + index,
+                                  .tile = row_of(scratch_of(p).per_thread, worker->id),
+                                  .starts_at_zero = !a->h_in && a->weights[index].finite};
         load_states(p, worker, a->h_in, index, layer.h, -p->batch);
         if (p->cell == LSTM) load_states(p, worker, a->c_in, index, layer.kept, -p->batch);
-        if (skips_input(p, index)) copy_to_every_gate(p, worker, input, layer.gates);
-        else
-            multiply_all(worker, p->rows, p->directions * blocks(p) * p->gates, input_depth(p, index), input,
-                         a->weights[index].input, layer.gates);
-        everyone_waits(worker);
-        forward_recurrence(p, &layer, a->weights + index, &share, row_of(scratch_of(p).per_thread, worker->id));
-        everyone_waits(worker);
+        for (Index turn = 0; turn < p->steps; turn += p->chunk_steps) {
+            const Range turns = {turn, min(turn + p->chunk_steps, p->steps)};
+            project(a, worker, index, layer.gates, turns);
+            recur(step, worker, &share, turns);
+            everyone_waits(worker);
+        }
         store_states(p, worker, a->h_out, index, layer.h, p->last, 0);
         if (p->cell == LSTM) store_states(p, worker, a->c_out, index, layer.kept, p->training ? p->last : 0, -p->batch);
         if (index == p->layers - 1) {

@@ -27,17 +27,23 @@ static struct {
     const Arguments *arguments;
     Index threads, started;
     _Alignas(64) Index next_task;
-    Barrier barriers[MOST_THREADS + 1];
+    Barrier barrier;
+    Progress progress[MOST_THREADS];
     Seat seats[MOST_THREADS];
 } pool;
 static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER, sleeping = PTHREAD_MUTEX_INITIALIZER;
 
-/* Whether *word changed within that many yields. Yielding keeps a machine with too many threads moving. */
+/* Yielding keeps a machine with too many threads moving. */
+void relax(Index spins) {
+    if (spins < SPINS_BEFORE_YIELD) RELAX();
+    else sched_yield();
+}
+
+/* Whether *word changed within that many yields. */
 static int changes_soon(const unsigned *word, unsigned old, Index yields) {
     for (Index turn = 0; turn - SPINS_BEFORE_YIELD < yields; turn++) {
         if (__atomic_load_n(word, __ATOMIC_ACQUIRE) != old) return 1;
-        if (turn < SPINS_BEFORE_YIELD) RELAX();
-        else sched_yield();
+        relax(turn);
     }
     return 0;
 }
@@ -63,11 +69,11 @@ static void run_job(Job *job, const Arguments *arguments, Worker worker) {
 #else
     job(arguments, &worker);
 #endif
-    barrier_wait(worker.barriers, worker.count);
+    barrier_wait(worker.barrier, worker.count);
 }
 
 static void take_part(Index id) {
-    run_job(pool.job, pool.arguments, (Worker){id, pool.threads, pool.barriers, &pool.next_task, 0});
+    run_job(pool.job, pool.arguments, (Worker){id, pool.threads, &pool.barrier, pool.progress, &pool.next_task, 0, 0});
 }
 
 static void *serve(void *seat_pointer) {
@@ -111,13 +117,14 @@ static int start_threads(Index helpers) {
 int pool_run(Job *job, const Arguments *arguments, Index threads) {
     if (threads == 1) {
         Index next_task = 0;
-        run_job(job, arguments, (Worker){0, 1, pool.barriers, &next_task, 0});
+        run_job(job, arguments, (Worker){0, 1, NULL, NULL, &next_task, 0, 0});
         return 0;
     }
     pthread_mutex_lock(&in_use);
     int error = pool.started < threads - 1 ? start_threads(threads - 1) : 0;
     if (!error) {
         pool.job = job, pool.arguments = arguments, pool.threads = threads, pool.next_task = 0;
+        memset(pool.progress, 0, threads * sizeof *pool.progress);
         pthread_mutex_lock(&sleeping);
         for (Index id = 1; id < threads; id++) __atomic_add_fetch(&pool.seats[id].ticket, 1, __ATOMIC_RELEASE);
         pthread_mutex_unlock(&sleeping);

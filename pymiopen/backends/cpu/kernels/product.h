@@ -32,7 +32,7 @@ INLINE void tile(int rows, int strips, const Product *t, const char *ahead, Inde
             sums[i][j] = splat(0);
             if (j % PER_STRIP == 0) __builtin_prefetch(t->c + i * t->c_row + j * LANES, 1);
         }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (const float *end = b + t->depth * STRIP; b != end; a++, b += STRIP, ahead += ahead_step) {
         if (rows > 3) __builtin_prefetch(ahead, 0, 2);
 #pragma GCC unroll 8

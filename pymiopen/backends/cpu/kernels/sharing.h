@@ -16,7 +16,7 @@ INLINE Range part_of(Index total, Index part, Index parts) {
                i##_end = part_of(total, (worker)->id + 1, (worker)->count).begin;                                      \
          i < i##_end; i++)
 
-INLINE void everyone_waits(Worker *worker) { barrier_wait(worker->barriers, worker->count); }
+INLINE void everyone_waits(Worker *worker) { barrier_wait(worker->barrier, worker->count); }
 
 /* The next task of this phase that no thread has taken, or -1. Everyone must wait before the next such phase. */
 static Index next_task(Worker *worker, Index tasks) {
@@ -26,7 +26,7 @@ static Index next_task(Worker *worker, Index tasks) {
     return -1;
 }
 
-/* c = a * b over all packed rows, by all threads. */
+/* c = a * b, by all threads. */
 static void multiply_all(Worker *worker, Index rows, Index strips, Index depth, Matrix a, const float *b, Matrix c) {
     Index height = 192, width = 16; /* a task's parts of a and c stay in L2 */
     while (worker->count > 1 && divide_up(rows, height) * divide_up(strips, width) < 6 * worker->count && height > 12) {
@@ -46,9 +46,8 @@ static void multiply_all(Worker *worker, Index rows, Index strips, Index depth, 
 /* One thread's part of a layer's recurrence. Directions and groups of sequences never wait for each other.
  * The members of a team split the hidden units, and meet once a step. */
 typedef struct {
-    Range directions, sequences, blocks;
-    Barrier *barrier;
-    Index members;
+    Range directions, sequences;
+    Index first, members; /* the team's threads */
 } Share;
 
 /* The estimated cycles of one step for one member. */
@@ -74,7 +73,37 @@ static Share share_of(const Plan *p, Worker *worker) {
     Index team = worker->id / members;
     if (team >= sides * groups) return (Share){0};
     return (Share){part_of(p->directions, team / groups, sides), part_of(p->batch, team % groups, groups),
-                   part_of(blocks(p), worker->id % members, members), worker->barriers + 1 + team, members};
+                   team * members, members};
+}
+
+typedef void StepPart(const void *step, Range blocks);
+
+/* Do this member's blocks of a step, and wait for the others'. The blocks of a member that has not even started are
+ * taken over: on a crowded machine it may be off its core for milliseconds, at every step. */
+INLINE void step_together(const Plan *p, Worker *worker, const Share *share, StepPart *run, const void *step) {
+    enum { PATIENCE = 64 };
+    if (share->members == 1) {
+        run(step, (Range){0, blocks(p)});
+        return;
+    }
+    const Index turn = worker->turns++;
+    for (Index i = 0, member = worker->id - share->first; i < share->members; i++) {
+        Progress *progress = worker->progress + share->first + member;
+        for (Index spins = 0; __atomic_load_n(&progress->done, __ATOMIC_ACQUIRE) <= turn; spins++) {
+            Index unclaimed = turn;
+            if (spins == (i ? PATIENCE : 0) && __atomic_load_n(&progress->claimed, __ATOMIC_RELAXED) == turn &&
+                __atomic_compare_exchange_n(&progress->claimed, &unclaimed, turn + 1, 0, __ATOMIC_ACQ_REL,
+                                            __ATOMIC_RELAXED)) {
+                run(step, part_of(blocks(p), member, share->members));
+                __atomic_store_n(&progress->done, turn + 1, __ATOMIC_RELEASE);
+                for (Index other = 0; other < share->members; other++)
+                    __builtin_prefetch(&worker->progress[share->first + other].done);
+                break;
+            }
+            relax(spins);
+        }
+        if (++member == share->members) member = 0;
+    }
 }
 
 /* The share's sequences that reach a step; empty if none does. */
@@ -82,18 +111,19 @@ INLINE Range active(const Plan *p, const Share *share, Index step) {
     return (Range){share->sequences.begin, min(share->sequences.end, p->step_start[step + 1] - p->step_start[step])};
 }
 
-/* Chunk `index` of a share's blocks. Odd steps go backwards, starting with the weights that are still in cache. */
-INLINE Range chunk_of(const Share *share, Index index, Index size, Index step) {
-    if (step % 2) index = divide_up(share->blocks.end - share->blocks.begin, size) - 1 - index;
-    Index begin = share->blocks.begin + index * size;
-    return (Range){begin, min(begin + size, share->blocks.end)};
+/* Chunk `index` of some blocks. Odd steps go backwards, starting with the weights that are still in cache. */
+INLINE Range chunk_of(Range blocks, Index index, Index size, Index step) {
+    if (step % 2) index = divide_up(blocks.end - blocks.begin, size) - 1 - index;
+    Index begin = blocks.begin + index * size;
+    return (Range){begin, min(begin + size, blocks.end)};
 }
 
 /* This thread's share of the caller's x or y arrays. `parts` is 1 for x, and the directions for y. */
-static void load_rows(const Plan *p, Worker *worker, const void *array, Index parts, Index width, Matrix to) {
-    FOR_SHARE (row, p->rows, worker)
+static void load_rows(const Plan *p, Worker *worker, const void *array, Range rows, Index parts, Index width,
+                      Matrix to) {
+    FOR_SHARE (row, rows.end - rows.begin, worker)
         for (Index part = 0; part < parts; part++)
-            load_values(p, array, (p->row_index[row] * parts + part) * width, width,
+            load_values(p, array, (p->row_index[rows.begin + row] * parts + part) * width, width,
                         row_of(to, row) + part * padded_hidden(p));
 }
 

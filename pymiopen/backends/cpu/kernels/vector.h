@@ -33,7 +33,13 @@ INLINE Vector exp_minus_one(Vector x) {
     return power * ((tail * r + 0.5f) * (r * r) + r) + (power - 1);
 }
 
-INLINE Vector sigmoid(Vector x) { return 1 / (2 + exp_minus_one(-at_least(-80, x))); }
+/* exp(-x) is 2^n 2^r, with a minimax polynomial in r. It needs no care near zero, and so is cheaper. */
+INLINE Vector sigmoid(Vector x) {
+    const float rounder = 0x1.8p23f + 127; /* with the exponent's bias */
+    Vector t = at_least(-120, -1.44269504f * at_least(-80, x)), shifted = t + rounder, r = t - (shifted - rounder);
+    Vector tail = ((0.00132647272f * r + 0.00967151281f) * r + 0.0555073374f) * r + 0.240222421f;
+    return 1 / ((Vector)((Bits)shifted << 23) * ((tail * r + 0.693146978f) * r + 1) + 1);
+}
 
 INLINE Vector hyperbolic_tangent(Vector x) {
     Vector e = exp_minus_one(-2 * at_least(-20, x));
