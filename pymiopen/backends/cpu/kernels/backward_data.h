@@ -36,7 +36,6 @@ INLINE void gate_gradients(const BackwardTurn *t, Range units) {
         Index previous = p->previous[direction * p->rows + first + i];
         BackwardRow row = {
             .gates = row_of(layer->gates, first + i) + unit * p->gates,
-            .recurrent_gates = row_of(layer->recurrent_gates, first + i) + unit * p->gates,
             .h = row_of(layer->h, first + i) + unit,
             .kept = row_of(layer->kept, first + i) + unit,
             .previous_h = row_of(layer->h, previous) + unit,
@@ -63,8 +62,8 @@ INLINE void state_gradients(const BackwardTurn *t, Range units) {
             Range rows = part_of(count, part, parts), chunk = chunk_of(units, index, size, step);
             Index i = sequences.begin + rows.begin, column = (direction * blocks(p) + chunk.begin) * STRIP;
             multiply((Product){rows.end - rows.begin, chunk.end - chunk.begin, depth,
-                               row_of(layer->recurrent_gates, first + i) + direction * depth,
-                               layer->recurrent_gates.stride, t->weights->recurrent_back + column * depth, depth * STRIP,
+                               row_of(layer->gates, first + i) + direction * depth, layer->gates.stride,
+                               t->weights->recurrent_back + column * depth, depth * STRIP,
                                row_of(scratch->dh, i) + column, scratch->dh.stride, p->cell == GRU});
         }
 }
@@ -88,6 +87,17 @@ static void recur_backward(BackwardTurn t, Worker *worker) {
     }
 }
 
+/* After the recurrence, the gates take the input side's gradients. */
+static void swap_candidates(const Plan *p, Worker *worker, const Layer *layer) {
+    FOR_SHARE (row, p->rows, worker)
+        for (Index unit = 0; unit < output_width(p); unit += LANES) {
+            Vector *gate = &AT(row_of(layer->gates, row) + (unit / STRIP * 3 + 2) * STRIP + unit % STRIP);
+            Vector *kept = &AT(row_of(layer->kept, row) + unit), recurrent_side = *gate;
+            *gate = *kept, *kept = recurrent_side;
+        }
+    everyone_waits(worker);
+}
+
 static void backward_data(const Arguments *a, Worker *worker) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
@@ -102,6 +112,7 @@ static void backward_data(const Arguments *a, Worker *worker) {
         everyone_waits(worker);
         store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
         if (p->cell == LSTM) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);
+        if (p->cell == GRU) swap_candidates(p, worker, &layer);
         if (skips_input(p, index)) sum_over_gates(p, worker, layer.gates, scratch.gradient);
         else
             multiply_all(worker, p->rows, input_strips(p, index), p->gates * output_width(p), layer.gates,

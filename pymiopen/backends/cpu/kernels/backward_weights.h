@@ -8,30 +8,42 @@ typedef struct {
     const float *strips; /* the other factor, packed with k over rows */
     Index parts, width;  /* its columns are `parts` runs of `width`, each padded to whole strips */
     Index matrix_at, bias_at;
+    Matrix candidates; /* where it has data, it stands in for the third gate of `gradients` */
 } Target;
 
 INLINE Index target_strips(const Target *t) { return t->parts * divide_up(t->width, STRIP); }
 
-/* Copy some gate gradients of `depth` rows to [column][k], so that a tile reads them in order; add them to `sums`. */
-static void transpose(const float *from, Index stride, Index depth, Index columns, float *to, float *sums) {
+/* Copy a strip of gradients of `depth` rows to [column][k], so that a tile reads them in order; add them to `sums`. */
+static void transpose(Matrix from, Index depth, float *to, float *sums) {
     typedef float Four __attribute__((vector_size(16), may_alias));
-    for (Index column = 0; column < columns; column += STRIP) {
-        Four partial[STRIP / 4] = {0}; /* summing block by block keeps the rounding error of long sums small */
-        for (Index k = 0; k < depth; k += 4) {
-            __builtin_prefetch(from + k * stride + column + STRIP);
-            for (int part = 0; part < STRIP / 4; part++) {
-                Four r[4];
-                for (int i = 0; i < 4; i++) {
-                    r[i] = k + i < depth ? *(const Four *)(from + (k + i) * stride + column + 4 * part) : (Four){0};
-                    partial[part] += r[i];
-                }
-                for (int i = 0; i < 4; i++)
-                    *(Four *)(to + (column + 4 * part + i) * TRANSPOSED_STRIDE + k) =
-                        (Four){r[0][i], r[1][i], r[2][i], r[3][i]};
+    Four partial[STRIP / 4] = {0}; /* summing block by block keeps the rounding error of long sums small */
+    for (Index k = 0; k < depth; k += 4) {
+        __builtin_prefetch(row_of(from, k) + STRIP);
+        for (int part = 0; part < STRIP / 4; part++) {
+            Four r[4];
+            for (int i = 0; i < 4; i++) {
+                r[i] = k + i < depth ? *(const Four *)(row_of(from, k + i) + 4 * part) : (Four){0};
+                partial[part] += r[i];
             }
+            for (int i = 0; i < 4; i++)
+                *(Four *)(to + (4 * part + i) * TRANSPOSED_STRIDE + k) = (Four){r[0][i], r[1][i], r[2][i], r[3][i]};
         }
-        for (int part = 0; part < STRIP / 4; part++) *(Four *)(sums + column + 4 * part) += partial[part];
     }
+    for (int part = 0; part < STRIP / 4; part++) *(Four *)(sums + 4 * part) += partial[part];
+}
+
+/* Transpose some gates' gradients from row `k` on, without the padding units. Returns how many are left. */
+static Index gather(const Plan *p, const Target *t, Range gates, Index k, Index depth, float *to, float *sums) {
+    Index count = 0;
+    for (Index strip = gates.begin / STRIP; strip < gates.end / STRIP; strip++, sums += STRIP) {
+        const Index unit = strip / p->gates * STRIP;
+        const int is_candidate = t->candidates.data && strip % p->gates == 2;
+        Matrix from = is_candidate ? t->candidates : t->gradients;
+        from.data = row_of(from, k) + (is_candidate ? unit : strip * STRIP);
+        transpose(from, depth, to + count * TRANSPOSED_STRIDE, sums);
+        count += min(STRIP, p->hidden - unit);
+    }
+    return count;
 }
 
 /* Some rows and strips of a target. With no strips it is the bias alone, as skip input leaves it. */
@@ -42,8 +54,8 @@ static void gradient_task(const Plan *p, const Target *t, Range gates, Range str
     memset(sums, 0, height * sizeof *sums);
     for (Index k = 0; k < p->rows; k += k_block) {
         Index depth = min(k_block, p->rows - k);
-        transpose(row_of(t->gradients, k) + gates.begin, t->gradients.stride, depth, height, transposed, sums);
-        multiply((Product){height, across, depth, transposed, TRANSPOSED_STRIDE,
+        Index count = gather(p, t, gates, k, depth, transposed, sums);
+        multiply((Product){count, across, depth, transposed, TRANSPOSED_STRIDE,
                            t->strips + (strips.begin * p->rows + k) * STRIP, p->rows * STRIP, result, stride, k > 0});
     }
     for (Index i = 0; i < height; i++) {
@@ -56,8 +68,9 @@ static void gradient_task(const Plan *p, const Target *t, Range gates, Range str
             Index begin = max(0, -origin), end = min(t->width, across * STRIP - origin);
             if (begin < end)
                 store_values(p, dw, t->matrix_at + (row * t->parts + part) * t->width + begin, end - begin,
-                             result + i * stride + origin + begin);
+                             result + origin + begin);
         }
+        result += stride;
     }
 }
 
@@ -101,8 +114,10 @@ static void backward_weights(const Arguments *a, Worker *worker) {
         for (Index i = 0; i < 2 * p->directions; i++) {
             const Index direction = i % p->directions, recurrent = i >= p->directions;
             Target *t = targets + i;
-            *t = (Target){recurrent ? layer.recurrent_gates : layer.gates, strips, 1, p->hidden, matrix_at, bias_at};
+            *t = (Target){layer.gates, strips, 1, p->hidden, matrix_at, bias_at, {0}};
             t->gradients.data += direction * p->gates * padded_hidden(p);
+            if (recurrent && p->cell == GRU)
+                t->candidates = (Matrix){layer.kept.data + direction * padded_hidden(p), layer.kept.stride};
             if (!recurrent) t->parts = index ? p->directions : !p->skip, t->width = index ? p->hidden : p->input;
             matrix_at += gate_count * t->parts * t->width, bias_at += gate_count;
             if (!recurrent && direction) { /* both directions read the same input */

@@ -45,10 +45,9 @@ static inline Matrix take(Arena *arena, Index before, Index rows, Index width) {
 }
 
 typedef struct {
-    Matrix gates;           /* input side, then activations, then the input side's gradients */
-    Matrix recurrent_gates; /* the recurrent side's gradients; they differ from those in `gates` only for GRU */
+    Matrix gates; /* input side, then activations, then the input side's gradients */
     Matrix h;
-    Matrix kept;    /* LSTM's cell state; the recurrent side of GRU's candidate */
+    Matrix kept;    /* LSTM's cell state; the recurrent side of GRU's candidate, then its gradient */
     Matrix dropped; /* what the next layer reads: `h` itself without dropout */
 } Layer;
 
@@ -56,7 +55,6 @@ static inline Layer take_layer(const Plan *p, Arena *arena) {
     Index width = output_width(p);
     Layer layer;
     layer.gates = take(arena, 0, p->chunk_rows, p->gates * width);
-    layer.recurrent_gates = p->training && p->cell == GRU ? take(arena, 0, p->rows, p->gates * width) : layer.gates;
     layer.h = take(arena, p->batch, p->rows, width);
     layer.kept = take(arena, p->batch, p->training && p->gates > 1 ? p->rows : 0, width);
     layer.dropped = p->dropout ? take(arena, 0, p->rows, width) : layer.h;

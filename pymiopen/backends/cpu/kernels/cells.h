@@ -46,12 +46,13 @@ INLINE void cell_forward(const Plan *p, ForwardRow row, Index blocks) {
 }
 
 typedef struct {
-    float *gates, *recurrent_gates;
-    const float *h, *kept, *previous_h, *previous_c, *dy;
+    float *gates, *kept;
+    const float *h, *previous_h, *previous_c, *dy;
     float *dh, *dc;
 } BackwardRow;
 
-/* The gates become their gradients. `dh` is left with the part that bypasses the recurrent matrix. */
+/* The gates become the gradients of their recurrent side; only GRU's candidate has another on its input side, which
+ * goes to `kept`. `dh` is left with the part that bypasses the recurrent matrix. */
 INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
     for (Index block = 0; block < blocks; block++)
         for (int lane = 0; lane < STRIP; lane += LANES) {
@@ -67,10 +68,10 @@ INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
                 AT(r.dc + unit) = dc * f;
             } else if (cell == GRU) {
                 Vector z = GATE(0), reset = GATE(1), n = GATE(2), dn = dh * (1 - z) * (1 - n * n);
-                AT(r.recurrent_gates + at) = GATE(0) = dh * (AT(r.previous_h + unit) - n) * z * (1 - z);
-                AT(r.recurrent_gates + at + STRIP) = GATE(1) = dn * AT(r.kept + unit) * reset * (1 - reset);
-                AT(r.recurrent_gates + at + 2 * STRIP) = dn * reset;
-                GATE(2) = dn;
+                GATE(0) = dh * (AT(r.previous_h + unit) - n) * z * (1 - z);
+                GATE(1) = dn * AT(r.kept + unit) * reset * (1 - reset);
+                GATE(2) = dn * reset;
+                AT(r.kept + unit) = dn;
                 AT(r.dh + unit) = dh * z;
             } else {
                 Vector h = AT(r.h + unit);

@@ -12,7 +12,8 @@ EXPORT int rnn_pack(const float *matrix, Index gates, Index hidden, Index parts,
                 const float *from = matrix + ((gate * hidden + unit) * parts + part) * width;
                 for (Index k = 0; k < width; k += STRIP) /* a square at a time, so that each line is read once */
                     for (Index row = 0; row < min(STRIP, hidden - unit); row++)
-                        for (Index i = k; i < min(k + STRIP, width); i++) to[i * STRIP + row] = from[row * parts * width + i];
+                        for (Index i = k; i < min(k + STRIP, width); i++)
+                            to[i * STRIP + row] = from[row * parts * width + i];
                 for (Index i = 0; i < width * STRIP; i++) {
                     uint32_t bits;
                     memcpy(&bits, to + i, sizeof bits);

@@ -35,11 +35,12 @@ INLINE void tile(int rows, int strips, const Product *t, const char *ahead, Inde
 #pragma GCC unroll 4
     for (const float *end = b + t->depth * STRIP; b != end; a++, b += STRIP, ahead += ahead_step) {
         if (rows > 3) __builtin_prefetch(ahead, 0, 2);
-#pragma GCC unroll 8
-        for (int i = 0; i < rows; i++)
-#pragma GCC unroll 16
-            for (int j = 0; j < vectors; j++)
-                sums[i][j] += a[i * a_row] * AT(b + j / PER_STRIP * b_strip + j % PER_STRIP * LANES);
+        /* The shorter side is the inner loop, and stays in the registers that the sums leave free. */
+#pragma GCC unroll 32
+        for (int n = 0; n < rows * vectors; n++) {
+            const int i = rows < vectors ? n % rows : n / vectors, j = rows < vectors ? n / rows : n % vectors;
+            sums[i][j] += a[i * a_row] * AT(b + j / PER_STRIP * b_strip + j % PER_STRIP * LANES);
+        }
     }
     float *c = t->c;
     const Index c_row = t->c_row, add = t->add;

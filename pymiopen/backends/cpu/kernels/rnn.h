@@ -17,12 +17,12 @@ typedef struct {
     Index cell, gates, directions, layers, input, hidden, bias, skip, dtype, training;
     Index batch, steps, rows, padding_rows;
     Index chunk_steps, chunk_rows; /* inference holds the gates of this much at a time; training, of everything */
-    Index threads, cache_bytes; /* the cache is one core's L2 */
-    double dropout;             /* 0 where dropout does not act */
-    const Index *step_start;    /* [steps + 1] the first packed row of each step */
-    const Index *order;         /* [batch] the caller's index of each sorted sequence */
-    const Index *row_index;     /* [rows] the caller's row for each packed row */
-    const Index *padding;       /* [padding_rows] the caller's other rows */
+    Index threads, cache_bytes;    /* the cache is one core's L2 */
+    double dropout;                /* 0 where dropout does not act */
+    const Index *step_start;       /* [steps + 1] the first packed row of each step */
+    const Index *order;            /* [batch] the caller's index of each sorted sequence */
+    const Index *row_index;        /* [rows] the caller's row for each packed row */
+    const Index *padding;          /* [padding_rows] the caller's other rows */
     /* Sequence i's initial state is row i - batch of the state buffers, so these two may be negative. */
     const Index *previous; /* [directions][rows] the row that holds each row's previous state */
     const Index *last;     /* [directions][batch] the row that holds each sequence's final state */
