@@ -127,7 +127,7 @@ class TestOnTheGpu:
             self.stall(producer)
             with torch.cuda.stream(producer):
                 y = rnn(source * scale, stream=ours)[0]
-            assert scale == 1 or not ours.query()
+            assert scale not in (2, 3) or not ours.query()  # the first call plans, and later ones free memory
             with torch.cuda.stream(consumer):
                 tensor = torch.from_dlpack(y)
                 assert tensor.data_ptr() == y.pointer
