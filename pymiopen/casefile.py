@@ -1,6 +1,9 @@
 """The .npz files of `--load`, `--save` and `RNN.save_case`."""
 
+import lzma
+import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -9,11 +12,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import numpy.lib.format as npy
 
-from pymiopen.arrays import Array
+from pymiopen._limits import available_bytes, in_words
+from pymiopen.arrays import Array, Shape
 from pymiopen.problem import INPUTS, OUTPUTS, Problem
 
 FilePath = str | os.PathLike[str]
+# What zipfile, the decompressors and NumPy's header parser raise. RuntimeError is encryption or an unknown method.
+_UNREADABLE = (
+    OSError, ValueError, TypeError, EOFError, RuntimeError, SyntaxError,
+    zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError,
+)  # fmt: skip
 
 
 def converted(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
@@ -52,22 +62,53 @@ def checked_inputs(problem: Problem, arrays: Mapping[str, Any]) -> dict[str, Arr
     return inputs
 
 
+class _Npz(Mapping[str, Array]):
+    """Reads an array when it is asked for, and only once its header has passed: a small file can expand to any size."""
+
+    def __init__(self, archive: zipfile.ZipFile, shapes: Mapping[str, Shape]) -> None:
+        self._archive, self._shapes = archive, shapes
+        self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+    def __getitem__(self, name: str) -> Array:
+        with self._archive.open(self._members[name]) as file:
+            is_old = npy.read_magic(file) == (1, 0)
+            shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
+            nbytes = math.prod(shape) * dtype.itemsize
+            if dtype.hasobject:
+                raise ValueError(f"{name} is a pickle, which could run any code, so it is never opened")
+            if dtype.kind not in "fiu":
+                raise ValueError(f"{name} must hold real numbers, not {dtype}")
+            if shape != self._shapes.get(name, shape):
+                raise ValueError(f"{name} must have shape {self._shapes[name]}, not {shape}")
+            if file.tell() + nbytes != self._members[name].file_size:
+                raise ValueError(f"{name} is damaged: its size is not that of shape {shape}")
+            if nbytes > (available := available_bytes()):
+                raise ValueError(f"{name} needs {in_words(nbytes)} of memory, and {in_words(available)} is available")
+            file.seek(0)
+            return npy.read_array(file, allow_pickle=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
 @contextmanager
-def opened_npz(path: FilePath) -> Iterator[Mapping[str, Array]]:
-    """Its arrays, each read when asked for. Any fault in the block becomes a ValueError that names the file."""
+def opened_npz(path: FilePath, shapes: Mapping[str, Shape] | None = None) -> Iterator[Mapping[str, Array]]:
+    """Any fault in the block becomes a ValueError that names the file."""
     try:
         with open(path, "rb") as file:
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is not an .npz file")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as arrays:
-                yield arrays
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            with zipfile.ZipFile(file) as archive:
+                yield _Npz(archive, shapes or {})
+    except _UNREADABLE as error:
         raise ValueError(f"cannot load {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def load_case(path: FilePath, problem: Problem) -> dict[str, Array]:
-    with opened_npz(path) as arrays:
+    with opened_npz(path, problem.shapes) as arrays:
         return checked_inputs(problem, arrays)
 
 
@@ -80,6 +121,9 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with draft.open("wb") as file:
             yield file
+            if is_file:  # or a power cut could leave the new name with no data
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None

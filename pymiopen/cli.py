@@ -1,5 +1,8 @@
-"""The command line: flags in, report out."""
+"""The command line: flags in, report out. Each command imports what it needs, so that help comes at once."""
 
+from __future__ import annotations
+
+import errno
 import json
 import os
 import re
@@ -11,24 +14,13 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from pymiopen import __version__, backends, casefile
-from pymiopen.command import FLAGS, OPERATIONS, canonical, driver_caveats, from_flags, parse
-from pymiopen.driver import compare as comparing
-from pymiopen.driver import info as system
-from pymiopen.driver.logs.scan import Log, Note, read_logs
-from pymiopen.driver.plot import check_can_plot
-from pymiopen.driver.record import Record
-from pymiopen.driver.replay import replay as replay_log
-from pymiopen.driver.replay import take_shard
-from pymiopen.driver.report import CSV_START, Report
-from pymiopen.driver.results import check_replaceable
-from pymiopen.driver.run import run
-from pymiopen.driver.shrink import shrink as shrink_command
-from pymiopen.driver.stdout import native_stdout_diverted
+import pymiopen
 from pymiopen.driver.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
+from pymiopen.flags import FLAGS, OPERATIONS
 
 _FAILED, _BAD_INPUT, _UNAVAILABLE, _INTERRUPTED = 1, 2, 3, 130
+_OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _STDOUT = Path("-")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -41,6 +33,14 @@ def _warn(message: object, *_: object) -> None:
 def _fail(message: object, status: int) -> NoReturn:
     click.echo(f"error: {printable(' '.join(str(message).split()))}", err=True)
     sys.exit(status)
+
+
+def _discard_unwritten_output() -> None:
+    """Python would try again at exit, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Main(click.Group):
@@ -66,13 +66,15 @@ class _Main(click.Group):
         except (PymiopenError, MemoryError) as error:
             _fail(str(error) or "out of memory", _UNAVAILABLE if isinstance(error, UnsupportedError) else _FAILED)
         except OSError as error:
-            _fail(f"{error.filename}: {error.strerror}" if error.filename else error, _BAD_INPUT)
+            _discard_unwritten_output()
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+            _fail(cause, _FAILED if error.errno in _OUT_OF_ROOM else _BAD_INPUT)
         except ValueError as error:
             _fail(error, _BAD_INPUT)
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__, prog_name="pymiopen")
+@click.version_option(pymiopen.__version__, prog_name="pymiopen")
 def main() -> None:
     """Run, time and verify RNNs on MIOpen, cuDNN or the CPU, with MIOpenDriver's commands.
 
@@ -85,7 +87,6 @@ def main() -> None:
 
 
 def _where_to_run(command: _F) -> _F:
-    names = ", ".join(backends.NAMES)
     command = click.option(
         "--seed", type=click.IntRange(0, 2**64 - 1), default=0, metavar="N", help="Seed of the generated data."
     )(command)
@@ -93,7 +94,9 @@ def _where_to_run(command: _F) -> _F:
         "--device", type=click.IntRange(0), default=0, metavar="N", help="Which of the back end's devices to use."
     )(command)
     return click.option(
-        "--backend", metavar="NAME", help=f"auto, {names}. The default is PYMIOPEN_BACKEND, or else the first usable."
+        "--backend",
+        metavar="NAME",
+        help="miopen, cudnn, cpu or reference. Default: PYMIOPEN_BACKEND, or the first usable.",
     )(command)
 
 
@@ -134,6 +137,10 @@ def _add_operation(operation: str) -> None:
     def run_operation(
         backend: str | None, device: int, seed: int, as_json: bool, load: Path | None, save: Path | None, **flags: Any
     ) -> None:
+        from pymiopen import backends, casefile
+        from pymiopen.command import canonical, from_flags
+        from pymiopen.driver.stdout import native_stdout_diverted
+
         command = from_flags(operation, {letters[name]: value for name, value in flags.items() if value is not None})
         backend, inputs = backends.requested_name(backend), casefile.load_case(load, command.problem) if load else {}
         for warning in command.warnings:
@@ -141,7 +148,7 @@ def _add_operation(operation: str) -> None:
         if not as_json:
             click.echo(canonical(command.problem))
         with native_stdout_diverted():
-            result = run(command, backend, device, seed, inputs)
+            result = pymiopen.run(command, backend, device, seed, inputs)
         click.echo(result.record.to_json() if as_json else result_text(result.record))
         if save and result.arrays:
             casefile.save_case(save, result.arrays)
@@ -160,15 +167,15 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
     return int(match[1]), int(match[2])
 
 
-def _show_note(note: Note) -> None:
+def _show_note(note: pymiopen.Note) -> None:
     if note.invalid:
         click.echo(f"invalid: {printable(str(note))}", err=True)
     else:
         _warn(note)
 
 
-def _read(files: tuple[str, ...]) -> Log:
-    log = read_logs(files, _show_note)
+def _read(files: tuple[str, ...]) -> pymiopen.Log:
+    log = pymiopen.read_logs(files, _show_note)
     if log.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
         click.echo(f"skipped commands of other operations: {kinds}", err=True)
@@ -191,6 +198,9 @@ def _report_files(command: _F) -> _F:
 
 
 def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_start: bytes) -> None:
+    from pymiopen.driver.plot import check_can_plot
+    from pymiopen.driver.results import check_replaceable
+
     if (as_json and csv == _STDOUT) or (csv and plot and csv.resolve() == plot.resolve()):
         raise ValueError("two of --json, --csv and --plot would write to the same place")
     if csv and csv != _STDOUT:
@@ -199,9 +209,12 @@ def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_
         check_can_plot(plot)
 
 
-def _show_report(report: Report | comparing.Comparison, as_json: bool, csv: Path | None, plot: Path | None) -> None:
+def _show_report(
+    report: pymiopen.Report | pymiopen.Comparison, as_json: bool, csv: Path | None, plot: Path | None
+) -> None:
     if csv == _STDOUT:
         report.write_csv(sys.stdout)
+        sys.stdout.flush()
     elif text := report.to_json() if as_json else report.text():
         click.echo(text)
     if csv and csv != _STDOUT:
@@ -252,6 +265,10 @@ def replay(
     Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
     or not; - is standard input. Each distinct command runs once.
     """
+    from pymiopen.command import driver_caveats
+    from pymiopen.driver.replay import take_shard
+    from pymiopen.driver.report import CSV_START
+
     outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
     if (list_only or for_driver) and (as_json or outputs):
         raise ValueError("--list runs nothing, so it cannot go with --json, --output, --csv or --plot")
@@ -272,7 +289,7 @@ def replay(
         with click.progressbar(
             length=len(commands), label="replaying", show_pos=True, file=sys.stderr, hidden=hidden
         ) as bar:
-            report = replay_log(log, on_record=lambda record: bar.update(1), **options)
+            report = pymiopen.replay(log, on_record=lambda record: bar.update(1), **options)
         if report.reused:
             taken = f"{report.reused} of {len(report.records)} records were taken from {options['output']}"
             click.echo(printable(f"{taken}, and not run again"), err=True)
@@ -306,8 +323,10 @@ def compare(as_json: bool, csv: Path | None, plot: Path | None, **options: Any) 
 
     A and B come from `replay --output` or `--json`. Each ratio is B's time over A's, so above 1 B is slower.
     """
-    _check_report_files(as_json, csv, plot, comparing.CSV_START)
-    comparison = comparing.compare(**options)
+    from pymiopen.driver.compare import CSV_START
+
+    _check_report_files(as_json, csv, plot, CSV_START)
+    comparison = pymiopen.compare(**options)
     _show_report(comparison, as_json, csv, plot)
     if comparison.threshold and comparison.only_a:
         _warn(f"B lacks {len(comparison.only_a)} of A's commands, so the threshold says nothing about those")
@@ -329,24 +348,32 @@ def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
     The operation and the cell stay. Each smaller failure goes to stderr as it is found. A command that does not fail
     is bad input.
     """
+    from pymiopen.command import parse
+
     command = parse(" ".join(words))
     if command.dump:
         raise ValueError("shrink writes no dump files; give -o 1 to the command that it prints")
     for warning in command.warnings:
         _warn(warning)
 
-    def show_progress(record: Record) -> None:
+    def show_progress(record: pymiopen.Record) -> None:
         click.echo(f"{record.status}: {shortened(record.command)}", err=True)
 
-    record = shrink_command(command, on_failure=show_progress, **options)
+    record = pymiopen.shrink(command, on_failure=show_progress, **options)
     failure = failure_lines(record, reproducer(record, options["device"], command.iterations))
     click.echo(record.to_json() if as_json else "\n".join([record.command, *where_lines(record), "", *failure]))
 
 
 @main.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def info(as_json: bool) -> None:
+@click.option("--check", is_flag=True, help="Also run a few small commands on each back end, and verify them.")
+def info(as_json: bool, check: bool) -> None:
     """Show each back end's device and libraries, or why it cannot start."""
+    from pymiopen.driver import info as system
+    from pymiopen.driver.stdout import native_stdout_diverted
+
     with native_stdout_diverted():
-        report = system.info()
+        report = system.info(check)
     click.echo(json.dumps(report) if as_json else system.info_text(report))
+    if failed := [name for name, entry in report["backends"].items() if entry.get("failures")]:
+        _fail(f"the self-test failed on {', '.join(failed)}", _FAILED)

@@ -1,71 +1,16 @@
-"""Driver commands as text: the flags, their parser, and the canonical and logged forms."""
+"""Driver commands as text: their parser, and the canonical and logged forms."""
 
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from pymiopen.problem import INT_MAX, Batch, Layout, Network, Pass, Problem, checked_int
+from pymiopen.flags import FLAG_LETTERS, FLAGS, OPERATIONS, SUFFIXES
+from pymiopen.problem import INT_MAX, LARGEST_SIZE, MOST_LAYERS, Batch, Layout, Network, Pass, Problem, checked_int
 
-_SUFFIXES = {"float32": "", "float16": "fp16", "bfloat16": "bfp16"}
-# name -> (whether it uses the sequence API, data type)
-OPERATIONS = {
-    f"{base}{suffix}": (base == "rnn_seq", dtype) for base in ("rnn", "rnn_seq") for dtype, suffix in _SUFFIXES.items()
-}
-_LONGEST_LIST = 2**24  # the canonical form writes lists out, so a few typed digits must not become gigabytes
+_LONGEST_LIST = 2**20  # the canonical form writes lists out, so a few typed digits must not become gigabytes
 
 
-class Flag(NamedTuple):
-    letter: str
-    names: tuple[str, ...]  # where MIOpenDriver's two operations spell it differently, both take both
-    default: str | None
-    help: str
-
-
-_COMMON = (
-    Flag("W", ("in_h", "in_vec"), "32", "Input size: the width of x."),
-    Flag("H", ("hid_h",), "32", "Hidden size."),
-    Flag("l", ("num_layer",), "1", "Number of stacked layers."),
-    Flag("m", ("mode",), "tanh", "Cell: relu, tanh, lstm or gru."),
-    Flag("b", ("bias",), "0", "1 adds biases."),
-    Flag("r", ("bidirection",), "0", "1 runs each layer in both directions."),
-    Flag("p", ("inputmode",), "0", "1 skips the first layer's input matrices and adds x to each gate; needs W = H."),
-    Flag("c", ("fwdtype",), "0", "0 is training; 1 is inference, which has a forward pass only."),
-    Flag("F", ("forw",), "0", "Passes to time, as a sum: 1 forward, 2 backward data, 4 backward weights. 0 is all. "
-         "The passes they depend on run untimed."),
-    Flag("a", ("rnnalgo",), "0", "MIOpen's algorithm: 0 default, 1 fundamental, 2 rounded dynamic (LSTM only). "
-         "The other back ends choose their own."),
-    Flag("U", ("use_dropout",), "0", "1 turns on dropout between layers, at the rate -P."),
-    Flag("P", ("dropout",), "0", "Dropout rate, from 0 to 1."),
-    Flag("L", ("seed_low",), "0", "Low 32 bits of the dropout seed."),
-    Flag("M", ("seed_high",), "0", "High 32 bits of the dropout seed."),
-    Flag("V", ("verify",), "1", "1 compares every output with a float64 reference; 0 does not."),
-    Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget."),
-    Flag("o", ("dump_output",), "0", "1 writes MIOpenDriver's dump_*.bin files to the current folder."),
-    Flag("t", ("time",), "1", "Accepted because logs carry it. Timing is always on."),
-    Flag("w", ("wall",), "0", "Accepted, 0 to 3. Wall time is always reported."),
-    Flag("f", ("datatype",), "1", "Ignored, as in MIOpenDriver. The operation's name sets the type."),
-)  # fmt: skip
-_PER_STEP = (
-    Flag("n", ("batchsize", "batch_size"), "4", "Batch size, or one for each step, never rising: 4,3,1. "
-         "A short list repeats its last value, and a long one is cut."),
-    Flag("k", ("seq_len",), "1", "Number of time steps."),
-    Flag("q", ("use_padding",), "0", "0 packs x and y as [rows, width]; 1 pads them to [k, n, width]."),
-)  # fmt: skip
-_SEQUENCE = (
-    Flag("n", ("batch_size", "batchsize"), "4", "Number of sequences."),
-    Flag("k", ("seq_len",), "10", "Number of time steps: the most that a sequence can have."),
-    Flag("K", ("seq_len_array",), None, "Length of each sequence: 5,2,3. A short list repeats its last value. "
-         "Without it, every length is -k."),
-    Flag("I", ("io_layout",), "1", "Layout of x and y: 1 packed (lengths never rising), 2 [k, n, width], "
-         "3 [n, k, width]."),
-)  # fmt: skip
-FLAGS = {name: (_SEQUENCE if sequence else _PER_STEP) + _COMMON for name, (sequence, _) in OPERATIONS.items()}
-FLAG_LETTERS = {
-    name: {spelling: flag.letter for flag in flags for spelling in (f"-{flag.letter}", *(f"--{n}" for n in flag.names))}
-    for name, flags in FLAGS.items()
-}
 _DEFAULTS = {name: {flag.letter: flag.default for flag in flags if flag.default} for name, flags in FLAGS.items()}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 
@@ -88,6 +33,7 @@ def _integer(letter: str, text: str, low: int, high: int = INT_MAX) -> int:
 
 
 def _integers(letter: str, text: str, low: int, high: int = INT_MAX) -> list[int]:
+    _check_list_size(letter, text.count(",") + 1)
     return [_integer(letter, item.strip(), low, high) for item in text.split(",")]
 
 
@@ -97,7 +43,7 @@ def _check_list_size(letter: str, size: int) -> None:
 
 
 def _per_step_batch(values: Mapping[str, str], steps: int, warnings: list[str]) -> Batch:
-    sizes = _integers("n", values["n"], 1)
+    sizes = _integers("n", values["n"], 1, LARGEST_SIZE)
     if len(sizes) > steps:
         warnings.append(f"-n lists {len(sizes)} batch sizes but -k is {steps}, so the list is cut to {steps}")
     layout = Layout.PADDED if _integer("q", values["q"], 0, 1) else Layout.PACKED
@@ -107,13 +53,14 @@ def _per_step_batch(values: Mapping[str, str], steps: int, warnings: list[str]) 
 
 
 def _sequence_batch(values: Mapping[str, str], steps: int) -> Batch:
-    size = _integer("n", values["n"], 1)
+    size = _integer("n", values["n"], 1, LARGEST_SIZE)
     _check_list_size("K", size)
     lengths = _integers("K", values["K"], 0, steps) if "K" in values else [steps]
     if len(lengths) > size:
         raise ValueError(f"-K lists {len(lengths)} lengths, but -n is {size}")
-    lengths += lengths[-1:] * (size - len(lengths))
-    return Batch.from_lengths(lengths, steps, Layout(_integer("I", values["I"], 1, 3)))
+    given = Batch.from_lengths(lengths, steps, Layout(_integer("I", values["I"], 1, 3)))
+    *runs, (last, count) = given.runs
+    return dataclasses.replace(given, runs=(*runs, (last, count + size - len(lengths))))
 
 
 def from_flags(operation: str, given: Mapping[str, str]) -> Command:
@@ -135,12 +82,12 @@ def from_flags(operation: str, given: Mapping[str, str]) -> Command:
         raise ValueError(f"-P must be between 0 and 1, not {rate}")
     number("t", 0, 1), number("w", 0, 3), number("f", 0)  # checked, but they change nothing
     warnings: list[str] = []
-    steps = number("k", 1)
+    steps = number("k", 1, LARGEST_SIZE)
     network = Network(
         mode=values["m"],
-        input_size=number("W", 1),
-        hidden_size=number("H", 1),
-        num_layers=number("l", 1),
+        input_size=number("W", 1, LARGEST_SIZE),
+        hidden_size=number("H", 1, LARGEST_SIZE),
+        num_layers=number("l", 1, MOST_LAYERS),
         bias=switch("b"),
         bidirectional=switch("r"),
         skip_input=switch("p"),
@@ -210,7 +157,7 @@ def _flag_values(problem: Problem) -> dict[str, object]:
 def _text(problem: Problem, values: Mapping[str, object], without: Iterable[str]) -> str:
     order = "nWHlbmprkKaIcFtwUPLM" if problem.sequence_api else "nWHlbmprqkcFtwaUPLM"
     shown = values.keys() - set(without)
-    operation = ("rnn_seq" if problem.sequence_api else "rnn") + _SUFFIXES[problem.network.dtype]
+    operation = ("rnn_seq" if problem.sequence_api else "rnn") + SUFFIXES[problem.network.dtype]
     return " ".join([operation, *(f"-{letter} {values[letter]}" for letter in order if letter in shown)])
 
 

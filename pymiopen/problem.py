@@ -17,6 +17,7 @@ from pymiopen.arrays import Array, Shape, numpy_dtype
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
 DTYPES = ("float32", "float16", "bfloat16")
 INT_MAX = 2**31 - 1  # MIOpen takes every size as a C int
+LARGEST_SIZE, MOST_LAYERS = 2**24, 4096  # the first holds for widths, batches and steps
 
 
 def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int:
@@ -25,7 +26,7 @@ def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int
         raise TypeError(f"{name} must be an integer, not {value!r}")
     value = int(value)
     if not low <= value <= high:
-        bound = f"at least {low}" if value < low and high >= INT_MAX else f"between {low} and {high}"
+        bound = f"at least {low}" if value < low and high >= MOST_LAYERS else f"between {low} and {high}"
         raise ValueError(f"{name} must be {bound}, not {value}")
     return int(value)
 
@@ -87,8 +88,8 @@ class Network:
     def __post_init__(self) -> None:
         if self.mode not in GATES:
             raise ValueError(f"mode must be one of {', '.join(GATES)}, not {self.mode!r}")
-        for name in ("input_size", "hidden_size", "num_layers"):
-            object.__setattr__(self, name, checked_int(name, getattr(self, name)))
+        for name, most in ("input_size", LARGEST_SIZE), ("hidden_size", LARGEST_SIZE), ("num_layers", MOST_LAYERS):
+            object.__setattr__(self, name, checked_int(name, getattr(self, name), 1, most))
         for name in ("bias", "bidirectional", "skip_input"):
             if getattr(self, name) not in (False, True):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
@@ -147,11 +148,11 @@ class Batch:
     layout: Layout = Layout.PACKED
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "steps", checked_int("the number of steps", self.steps))
+        object.__setattr__(self, "steps", checked_int("the number of steps", self.steps, 1, LARGEST_SIZE))
         object.__setattr__(self, "layout", Layout(self.layout))
         for length, _ in self.runs:
             checked_int("a sequence's length", length, 0, self.steps)
-        checked_int("the batch size", self.size)
+        checked_int("the batch size", self.size, 1, LARGEST_SIZE)
         if self.layout is Layout.PACKED and not self.is_sorted:
             raise ValueError("the packed layout needs lengths that never rise; sort them, or use a padded layout")
 

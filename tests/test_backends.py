@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import pymiopen
 from oracle import oracle
@@ -193,6 +195,22 @@ def test_device_arrays_stay_on_the_device_and_stream(backend):
             x.close()
             got += tape.backward(dy)
             assert_close([array and array.numpy(stream) for array in got], outputs + gradients)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    mode=st.sampled_from(MODES),
+    options=st.fixed_dictionaries(dict.fromkeys(["bias", "bidirectional", "skip_input"], st.booleans())),
+    lengths=st.permutations([3, 5, 0, 3]),
+    seed=st.integers(0, 2**32),
+)
+def test_back_ends_agree(backend, mode, options, lengths, seed):
+    results = []
+    for name in backend, "reference" if backend == "cpu" else "cpu":
+        a = data(rnn := network(mode, name, seed=seed, **options), seed=seed)
+        outputs, tape = rnn.forward_training(a["x"], a["hx"], a.get("cx"), lengths)
+        results.append(outputs + tape.backward(a["dy"], a["dhy"], a.get("dcy")))
+    assert_close(*results)
 
 
 def test_a_tape_outlives_its_stream(backend):

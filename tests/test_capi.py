@@ -10,6 +10,7 @@ import pytest
 
 import pymiopen
 from pymiopen import _capi
+from pymiopen._limits import without_truncation
 from pymiopen.native import status
 from support import ROOT, execute, rocm_file
 
@@ -79,7 +80,7 @@ def test_the_generator_agrees_with_a_compiler(header, installed, tmp_path):
 def test_every_installed_function_binds(installed):
     library = pymiopen.load_library()
     for name in FUNCTIONS.keys() & installed[1].keys():
-        assert getattr(library, name).argtypes == FUNCTIONS[name].argtypes
+        assert getattr(library, name).argtypes == without_truncation(FUNCTIONS[name].argtypes)
     assert library.version == installed[1]["HEADER_VERSION"]
     assert library.miopenGetErrorString(_capi.miopenStatusBadParm) == b"miopenStatusBadParm"
     with pytest.raises(AttributeError, match="miopenNonsense"):

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 
 from oracle import oracle
 from pymiopen.cli import main
-from pymiopen.command import OPERATIONS, parse
+from pymiopen.command import parse
+from pymiopen.flags import OPERATIONS
 from support import LOGGING, assert_close, cli, logged_lines, miopen_driver, random
 
 SMALL = "-m lstm -n 4 -k 5 -W 6 -H 8 -b 1"
@@ -92,7 +93,7 @@ def test_the_last_repeat_wins_and_a_long_list_is_cut_with_a_warning():
         *((f"rnn -{letter} 9", f"-{letter} must be between") for letter in "brpqcFaUVotwP"),
         ("rnn -n 4,0 -k 2", "-n must be at least 1"),
         ("rnn -n 1,3 -k 2", "never rise"),
-        ("rnn -H 99999999999", "2147483647"),
+        ("rnn -H 99999999999", "16777216"),
         ("rnn -H 1.5", "whole number"),
         ("rnn -L 4294967296", "-L must be"),
         ("rnn -U 1 -P nan", "-P must be"),
@@ -119,7 +120,7 @@ def test_bad_input_is_one_line_and_exit_2(words, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize("flags", ["-H 2000000 -W 2000000", "-n 2000000000 -k 2000000000", "-l 2000000000"])
+@pytest.mark.parametrize("flags", ["-H 2000000 -W 2000000", "-n 16000000 -k 16000000", "-l 4096 -H 100000"])
 def test_a_problem_too_large_is_a_failed_run(flags):
     done = invoke(f"rnn {flags} --backend cpu")
     assert (done.exit_code, done.stderr.startswith("error: out of memory")) == (1, True)
@@ -172,7 +173,7 @@ def test_a_saved_case_loads_whole_and_the_seed_fills_the_rest(tmp_path, operatio
         ({"cx": np.zeros((1, 4, 32))}, "only an LSTM"),
         ({"x": np.full((4, 32), "a")}, "real numbers"),
         ({"x": np.full((4, 32), 1e300)}, "too large"),
-        ({"x": np.array([{}])}, "Object arrays"),
+        ({"x": np.array([{}])}, "is a pickle"),
         (None, "not an .npz file"),
     ],
 )

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pymiopen.command import OPERATIONS, canonical, parse
+from pymiopen.command import canonical, parse
+from pymiopen.flags import OPERATIONS
 from support import MODES
 
 TAIL = "-W 32 -H 32 -l 1 -b 0 -m tanh -p 0 -r 0"
@@ -60,8 +61,8 @@ def test_the_canonical_form_gives_the_problem_back(command):
         ("rnn -K 3", "no flag '-K'"),
         ("rnn -H 1_0", "whole number"),
         ("rnn -n 4,,3 -k 3", "whole number"),
-        ("rnn -n 4,3 -k 2000000000", "would list"),
-        ("rnn_seq -n 2000000000", "would list"),
+        ("rnn -n 4,3 -k 2000000", "would list"),
+        ("rnn_seq -n 2000000", "would list"),
     ],
 )
 def test_bad_text(typed, words):

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import pymiopen
+from pymiopen.backends import NAMES
 from pymiopen.native.hip import runtime
 from support import cli, execute, python
 
@@ -29,11 +30,28 @@ def no_rocm():
 
 def test_importing_loads_nothing_native_or_optional():
     done = python(
-        "import sys, pymiopen, pymiopen.cli\n"
+        "import sys, pymiopen.cli; from pymiopen import *\n"
         "print([name for name in ('hip', 'rocm', 'cuda', 'torch', 'ml_dtypes', 'matplotlib') if name in sys.modules])\n"
         "print([name for name in ('MIOpen', 'amdhip', '_kernels', 'cudnn') if name in open('/proc/self/maps').read()])"
     )
     assert done.stdout == "[]\n[]\n"
+
+
+def test_help_does_not_wait_for_numpy():
+    for words in "--help", "rnn --help", "replay --help":
+        done = cli(words, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert ("click" in done.stderr, "numpy" in done.stderr) == (True, False)
+    assert all(name in done.stdout for name in NAMES)
+
+
+@pytest.mark.rig
+def test_the_self_test_passes_and_shows_a_planted_crash():
+    done = cli("info --check")
+    assert (done.returncode, done.stdout.count("self-test: 5 of 5")) == (0, done.stdout.count("self-test"))
+    done = cli("info --check --json", env={"HOST_ROCM_FAULT": "abort 6"})
+    found = json.loads(done.stdout)["backends"]
+    assert (done.returncode, found["miopen"]["passed"], found["cpu"]["passed"]) == (1, 0, 5)
+    assert found["miopen"]["failures"][0][-1].endswith("--backend miopen")
 
 
 def test_with_no_gpu_the_main_job_runs_on_the_cpu(no_rocm):

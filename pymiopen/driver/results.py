@@ -65,6 +65,7 @@ class ResultFile:
             raise ValueError(f"{path} is not a regular file, so it cannot hold results")
         with contextlib.ExitStack() as on_error:
             self._file = on_error.enter_context(open(path, "a+b"))
+            self._path = path
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -80,9 +81,13 @@ class ResultFile:
             on_error.pop_all()
 
     def append(self, record: Record) -> None:
-        self._file.write(record.to_json().encode() + b"\n")
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        try:
+            self._file.write(record.to_json().encode() + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(self._path)) from None
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # only what `append` has failed on already can be unwritten
+            self._file.close()

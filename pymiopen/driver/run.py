@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pymiopen import __version__, backends
+from pymiopen._limits import available_bytes, in_words
 from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends import Backend, Call
 from pymiopen.casefile import checked_inputs
@@ -27,6 +28,8 @@ from pymiopen.problem import PASS_NAMES, Pass, Problem, checked_int
 
 _BUDGET_SECONDS = 0.3
 _MOST_CALLS = 1000
+_BLAS_BYTES = 32 << 20  # OpenBLAS ends the process if it cannot get its buffer
+_STEP_BYTES = 500  # the Python objects that the reference keeps for a step
 
 
 @dataclass
@@ -121,11 +124,12 @@ def _check_host_memory(command: Command, backend: Backend) -> None:
     arrays = elements * net.numpy_dtype.itemsize * (3 if backend.device is host_device() else 2)
     arrays += 24 * problem.batch.steps  # the tables by step, which even empty steps have
     kept = net.gates if problem.inference else net.num_layers * (2 * net.gates + 2)
-    reference = 8 * (2 * elements + problem.batch.rows * net.output_size * kept) * (command.verify or command.dump)
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if arrays + reference > total:
-        need = f"at least {(arrays + reference) / 2**30:,.1f} GiB of host memory, of {total / 2**30:.1f}"
-        raise OutOfMemoryError(f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays < total)}")
+    reference = 8 * (2 * elements + problem.batch.rows * net.output_size * kept) + _BLAS_BYTES
+    reference += 0 if problem.inference else _STEP_BYTES * max(problem.batch.runs)[0] * net.num_layers * net.directions
+    needed, available = arrays + reference * (command.verify or command.dump), available_bytes()
+    if needed > available:
+        need = f"at least {in_words(needed)} of host memory, and {in_words(available)} is available"
+        raise OutOfMemoryError(f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays < available)}")
 
 
 def wait_for_quiet() -> None:

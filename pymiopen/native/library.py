@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pymiopen import _capi
+from pymiopen._limits import without_truncation
 from pymiopen._resource import Resource
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
 from pymiopen.native.status import check
@@ -45,7 +46,7 @@ class Library:
             raise UnsupportedError(f"this MIOpen ({self.path}) has no {name}; a newer release is needed") from None
         # ctypes passes an int result through a callable restype, which is the cheapest way to check it.
         function.restype = partial(check, name) if prototype.restype is _capi.miopenStatus_t else prototype.restype
-        return function, prototype.argtypes
+        return function, without_truncation(prototype.argtypes)
 
     def __getattr__(self, name: str) -> Any:
         function, types = self._find(name)

@@ -1,11 +1,13 @@
 """cuDNN's descriptors for a network, and its weight layout."""
 
 import ctypes
+import math
 from functools import lru_cache
 
 from pymiopen._resource import Resource
 from pymiopen.backends.cudnn.library import Handle
-from pymiopen.problem import GATES, Batch, Layout, Network
+from pymiopen.errors import UnsupportedError
+from pymiopen.problem import GATES, INT_MAX, Batch, Layout, Network
 
 ALGORITHMS = {"standard": 0, "static": 1, "dynamic": 2, "small": 3}
 _DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}
@@ -70,6 +72,8 @@ def data_descriptor(handle: Handle, batch: Batch, layout: Layout, width: int, dt
 
 
 def state_descriptor(handle: Handle, shape: tuple[int, ...], dtype: str) -> Resource:
+    if math.prod(shape) > INT_MAX:
+        raise UnsupportedError(f"cuDNN counts a state's values in a C int, and shape {shape} has too many")
     descriptor, triple = handle.cudnn.create("TensorDescriptor"), ctypes.c_int * 3
     strides = triple(shape[1] * shape[2], shape[2], 1)
     handle.cudnn.SetTensorNdDescriptor(descriptor.pointer, _DATA_TYPES[dtype], 3, triple(*shape), strides)

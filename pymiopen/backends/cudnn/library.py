@@ -6,6 +6,7 @@ import threading
 from functools import cache, partial
 from typing import Any
 
+from pymiopen._limits import without_truncation
 from pymiopen._resource import Resource
 from pymiopen.backends.cudnn.device import HINT, cuda_device
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError, UnsupportedError
@@ -63,7 +64,7 @@ class Cudnn:
         if name not in _PROTOTYPES:
             raise AttributeError(name)
         function = self._dll[f"cudnn{name}"]
-        function.argtypes = [_TYPES[letter] for letter in _PROTOTYPES[name].replace(" ", "")]
+        function.argtypes = without_truncation(_TYPES[letter] for letter in _PROTOTYPES[name].replace(" ", ""))
         function.restype = partial(self._check, name)
         setattr(self, name, function)
         return function

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from pymiopen.command import FLAG_LETTERS, Command, canonical, parse
+from pymiopen.command import Command, canonical, parse
+from pymiopen.flags import FLAG_LETTERS
 
 _CACHED_LINES = 8192
+_LONGEST_COMMAND = 1 << 22
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([0-B])|[\0\ufeff\u200b]")
 _TYPESET_DASH = re.compile(r"(?<!\S)[\u2010-\u2015\u2212](?=[A-Za-z](\w)?)")
 _START = re.compile(r"rnn(?:_seq)?(?:b?fp16)?(?![\w/-])")
@@ -168,6 +170,8 @@ def _mention(form: Form, text: str) -> Mention | None:
     # Whatever the program wrote next may be glued to the end of a logged line.
     if (end := _LOGGED_END.search(text)) and not re.search(r"^ -| -U 1 -P ", text[end.end() :]):
         text = text[: end.end()]
+    if len(text) > _LONGEST_COMMAND:
+        return Mention(form, Reading(None, error=f"the line goes on for over {_LONGEST_COMMAND:,} characters"))
     # The seed is taken out first, so that lines which differ only in it are parsed once.
     seed = _SEED.search(text) if " -L " in text and text.count(" -L ") == text.count(" -M ") == 1 else None
     low, high = map(int, seed.groups()) if seed else (2**32, 0)

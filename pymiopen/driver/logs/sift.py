@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from pymiopen.arrays import Array
-from pymiopen.command import FLAG_LETTERS, OPERATIONS
+from pymiopen.flags import FLAG_LETTERS, OPERATIONS
 
 _MARGIN = 40  # bytes around the text, so that no look near a position falls outside
 _STANDARD_GAP = len(b"NN] ./bin/MIOpenDriver ")

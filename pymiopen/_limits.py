@@ -1,0 +1,51 @@
+"""Refusing what would not fit: in this process's memory, or in a C integer."""
+
+import ctypes
+import os
+import re
+import resource
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+def _numbers(path: str, pattern: str) -> list[int]:
+    try:
+        return list(map(int, re.findall(pattern, Path(path).read_text(), re.M)))
+    except OSError:
+        return []
+
+
+def available_bytes() -> int:
+    """The most that this process could still get: by free memory and swap, its container's limit, and `ulimit -v`."""
+    free = _numbers("/proc/meminfo", r"^(?:MemAvailable|SwapFree): *(\d+)")
+    bounds = [1024 * sum(free) or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    bounds += _numbers("/sys/fs/cgroup/memory.max", r"\d+")
+    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        bounds.append(address_space - 1024 * sum(_numbers("/proc/self/status", r"^VmSize:\s*(\d+)")))
+    return max(min(bounds), 0)
+
+
+def in_words(nbytes: int) -> str:
+    return f"{nbytes / 2**30:,.1f} GiB" if nbytes >= 2**30 else f"{nbytes / 2**20:,.0f} MiB"
+
+
+@cache
+def _checked(kind: Any) -> Any:
+    bits, signed = 8 * ctypes.sizeof(kind), kind(-1).value < 0
+    low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if signed else (0, 2**bits)
+
+    class Checked:
+        @staticmethod
+        def from_param(value: Any) -> Any:
+            if hasattr(value, "__index__") and not low <= value.__index__() < high:
+                raise OverflowError(f"{value} does not fit a {bits}-bit {'signed' if signed else 'unsigned'} integer")
+            return kind.from_param(value)
+
+    return Checked
+
+
+def without_truncation(types: Iterable[Any]) -> tuple[Any, ...]:
+    """Parameter types whose integers refuse a value that ctypes would silently cut down."""
+    return tuple(_checked(kind) if getattr(kind, "_type_", None) in tuple("iIlLqQ") else kind for kind in types)
