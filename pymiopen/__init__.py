@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from pymiopen.native.rnn_descriptor import RNNDescriptor
     from pymiopen.native.status import AllocFailedError, BadParmError, MIOpenError, NotSupportedError
     from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor
-    from pymiopen.problem import Layout
+    from pymiopen.problem import Layout, Network
     from pymiopen.rnn import RNN, Memory, Tape
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "LoggedCommand",
     "MIOpenError",
     "Memory",
+    "Network",
     "NotSupportedError",
     "Note",
     "OutOfMemoryError",
@@ -101,7 +102,7 @@ _HOMES = {
     "native.rnn_descriptor": "RNNDescriptor",
     "native.status": "AllocFailedError BadParmError MIOpenError NotSupportedError",
     "native.tensors": "SeqTensorDescriptor TensorDescriptor",
-    "problem": "Layout",
+    "problem": "Layout Network",
     "rnn": "RNN Memory Tape",
 }
 

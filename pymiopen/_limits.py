@@ -4,24 +4,36 @@ import ctypes
 import os
 import re
 import resource
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 
-def _numbers(path: str, pattern: str) -> list[int]:
+def _read(path: str) -> str:
     try:
-        return list(map(int, re.findall(pattern, Path(path).read_text(), re.M)))
+        return Path(path).read_text()
     except OSError:
-        return []
+        return ""
+
+
+def _numbers(path: str, pattern: str) -> list[int]:
+    return list(map(int, re.findall(pattern, _read(path), re.M)))
+
+
+def _group_limits() -> Iterator[int]:
+    """Those of this process's control group and its ancestors, as containers and Slurm set them."""
+    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", _read("/proc/self/cgroup"), re.M):
+        for folder in Path(group), *Path(group).parents:
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            yield from _numbers(f"/sys/fs/cgroup/{controller}/{folder}/{name}", r"\d+")
 
 
 def available_bytes() -> int:
     """The most that this process could still get: by free memory and swap, its container's limit, and `ulimit -v`."""
     free = _numbers("/proc/meminfo", r"^(?:MemAvailable|SwapFree): *(\d+)")
     bounds = [1024 * sum(free) or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    bounds += _numbers("/sys/fs/cgroup/memory.max", r"\d+")
+    bounds += _group_limits()
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         bounds.append(address_space - 1024 * sum(_numbers("/proc/self/status", r"^VmSize:\s*(\d+)")))
     return max(min(bounds), 0)

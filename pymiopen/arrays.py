@@ -228,7 +228,7 @@ class Recycler(Generic[_A]):
         else:
             new = self._make()
             new._stream, new._recyclable = self._stream, [True]
-            self._lent.append(loan := [new, None])
+            self._lent.append(loan := [new, lambda: None])
         array: _A = loan[0]._twin()
         array._claim = claim = Claim(loan[0])
         loan[1] = weakref.ref(claim)

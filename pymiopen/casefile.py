@@ -1,8 +1,10 @@
 """The .npz files of `--load`, `--save` and `RNN.save_case`."""
 
-import lzma
+import io
 import math
 import os
+import shutil
+import threading
 import tokenize
 import zipfile
 import zlib
@@ -22,7 +24,7 @@ FilePath = str | os.PathLike[str]
 # What zipfile, the decompressors and NumPy's header parser raise. RuntimeError is encryption or an unknown method.
 _UNREADABLE = (
     OSError, ValueError, TypeError, EOFError, RuntimeError, SyntaxError,
-    zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError,
+    zipfile.BadZipFile, zlib.error, tokenize.TokenError,
 )  # fmt: skip
 
 
@@ -70,9 +72,13 @@ class _Npz(Mapping[str, Array]):
         self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
     def __getitem__(self, name: str) -> Array:
+        # Other methods expand without a bound, and so would a header of any length.
+        if self._members[name].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"{name} is compressed in a way that NumPy does not write")
         with self._archive.open(self._members[name]) as file:
             is_old = npy.read_magic(file) == (1, 0)
-            shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
+            head = io.BytesIO(file.read(1 << 13))
+            shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(head)
             nbytes = math.prod(shape) * dtype.itemsize
             if dtype.hasobject:
                 raise ValueError(f"{name} is a pickle, which could run any code, so it is never opened")
@@ -80,7 +86,7 @@ class _Npz(Mapping[str, Array]):
                 raise ValueError(f"{name} must hold real numbers, not {dtype}")
             if shape != self._shapes.get(name, shape):
                 raise ValueError(f"{name} must have shape {self._shapes[name]}, not {shape}")
-            if file.tell() + nbytes != self._members[name].file_size:
+            if npy.MAGIC_LEN + head.tell() + nbytes != self._members[name].file_size:
                 raise ValueError(f"{name} is damaged: its size is not that of shape {shape}")
             if nbytes > (available := available_bytes()):
                 raise ValueError(f"{name} needs {in_words(nbytes)} of memory, and {in_words(available)} is available")
@@ -115,16 +121,18 @@ def load_case(path: FilePath, problem: Problem) -> dict[str, Array]:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A file that takes the path's place whole or not at all. A pipe or /dev/null is written to directly."""
+    is_file = os.path.isfile(path) or not os.path.exists(path)
     target = Path(path).resolve()
-    is_file = target.is_file() or not target.exists()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part") if is_file else target
+    draft = target.with_name(f".{target.name}.{threading.get_native_id()}.part") if is_file else Path(path)
     try:
         with draft.open("wb") as file:
+            if is_file and target.exists():
+                shutil.copymode(target, draft)
             yield file
-            if is_file:  # or a power cut could leave the new name with no data
+            if is_file:
                 file.flush()
-                os.fsync(file.fileno())
-        draft.replace(target)
+                os.fsync(file.fileno())  # or a power cut could leave the new name with no data
+                draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:

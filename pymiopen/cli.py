@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import json
 import os
 import re
@@ -212,14 +213,17 @@ def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_
 def _show_report(
     report: pymiopen.Report | pymiopen.Comparison, as_json: bool, csv: Path | None, plot: Path | None
 ) -> None:
+    from pymiopen.casefile import replacing
+
     if csv == _STDOUT:
         report.write_csv(sys.stdout)
         sys.stdout.flush()
     elif text := report.to_json() if as_json else report.text():
         click.echo(text)
     if csv and csv != _STDOUT:
-        with csv.open("w", newline="", encoding="utf-8") as file:
-            report.write_csv(file)
+        report.write_csv(rows := io.StringIO(newline=""))
+        with replacing(csv) as file:
+            file.write(rows.getvalue().encode())
     if plot:
         report.plot(plot)
 

@@ -28,7 +28,7 @@ def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int
     if not low <= value <= high:
         bound = f"at least {low}" if value < low and high >= MOST_LAYERS else f"between {low} and {high}"
         raise ValueError(f"{name} must be {bound}, not {value}")
-    return int(value)
+    return value  # type: ignore[no-any-return]
 
 
 def checked_dtype(dtype: Any) -> str:

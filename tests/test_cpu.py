@@ -119,6 +119,17 @@ def test_a_bad_recurrent_weight_shows_even_against_a_zero_state(value):
     assert np.isnan(rnn(np.ones((1, 1, 3)))[0]).ravel().tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize("mode", ["tanh", "lstm"])
+def test_an_infinite_input_only_saturates_its_gates(mode):
+    x, dy = random(0, 5, 4, 6), random(1, 5, 4, 19)
+    x[2, 1, 3], results = np.inf, []
+    for name in "cpu", "reference":
+        outputs, tape = pymiopen.RNN(mode, 6, 19, 2, backend=name).forward_training(x)
+        with np.errstate(invalid="ignore"):  # dw has infinity times zero
+            results.append(outputs + tape.backward(dy)[:3])
+    assert_close(*results)
+
+
 def test_every_way_to_pass_a_small_array_gives_the_same():
     for dtype in "float32", "bfloat16":
         rnn = pymiopen.RNN("lstm", 6, 8, dtype=dtype, backend="cpu")

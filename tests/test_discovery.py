@@ -54,6 +54,11 @@ def test_the_self_test_passes_and_shows_a_planted_crash():
     assert found["miopen"]["failures"][0][-1].endswith("--backend miopen")
 
 
+def test_a_bad_setting_costs_info_one_back_end():
+    found = json.loads(cli("info --json", env={"PYMIOPEN_THREADS": "x"}).stdout)["backends"]
+    assert ("PYMIOPEN_THREADS" in found["cpu"]["reason"], found["reference"]["available"]) == (True, True)
+
+
 def test_with_no_gpu_the_main_job_runs_on_the_cpu(no_rocm):
     done = cli("rnn -n 4 -W 8 -H 16 -m lstm", env=no_rocm)
     assert (done.returncode, done.stderr) == (0, "")

@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+import shlex
 import sys
 
 import pytest
 
+import pymiopen
 from support import ROOT, cli, execute, python
 
 WHEEL, WHEEL_SHA256 = (
@@ -57,6 +59,25 @@ def test_the_reproducer_line_runs(backend, tmp_path):
     status, line = example("reproducer", backend=backend, cwd=tmp_path).splitlines()
     assert status.startswith(f"ok on {backend}")
     assert "status: ok" in cli(f"{line.removeprefix('pymiopen ')} -i 1 --backend {backend}", cwd=tmp_path).stdout
+
+
+def test_the_commands_in_the_docs_run(tmp_path):
+    """With one shard, and with small logs and results in place of the reader's own."""
+    (tmp_path / "train.log").write_text("rnn -m lstm")
+    for name in "old", "before", "after", "part-1":
+        record = pymiopen.run("rnn -m lstm -i 1", "reference").record
+        (tmp_path / f"{name}.jsonl").write_text(record.to_json())
+    pages = "".join((ROOT / page).read_text() for page in ("README.md", "docs/replay.md"))
+    lines = re.findall(
+        r"^pymiopen ((?:replay|compare) .*)", "\n".join(re.findall(r"```sh\n(.*?)```", pages, re.S)), re.M
+    )
+    assert len(lines) >= 6
+    for line in lines:
+        words = shlex.split(
+            line.replace("$SLURM_ARRAY_TASK_ID", "1").replace("backend miopen", "backend cpu"), comments=True
+        )
+        done = cli("", *words, cwd=tmp_path, env={"PYMIOPEN_BACKEND": "reference"})
+        assert done.returncode == 0 or "regressed" in done.stderr, line
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,7 @@ def test_under_ulimit_v_a_command_is_refused_with_the_size_it_needs():
     options = {"env": ONE_BLAS_THREAD} | limited(resource.RLIMIT_AS, 1 << 30)
     done = cli("rnn -m lstm -n 64 -k 500 -W 1024 -H 1024 --backend cpu", **options)
     assert done.returncode == 1
-    assert re.fullmatch(
-        r"error: out of memory: this needs at least [\d.]+ GiB .* \d+ MiB is available.*\n", done.stderr
-    )
+    assert re.fullmatch(r"error: out of memory: this needs about [\d.]+ GiB .* \d+ MiB is available.*\n", done.stderr)
     assert cli("rnn --backend cpu -i 1", **options).returncode == 0
 
 
@@ -78,6 +76,19 @@ def test_an_array_is_judged_by_its_header(shape, kind, words):
         np.lib.format.write_array_header_1_0(file, {"shape": shape, "descr": kind, "fortran_order": False})
     with pytest.raises(ValueError, match=f"cannot load case.npz: x .*{words}"):
         load_case("case.npz", parse("rnn").problem)
+
+
+def test_the_reserve_counts_as_memory():
+    record = pymiopen.run("rnn -m lstm -l 4000 -k 2000 -n 2000 -V 0", "cpu").record
+    assert re.search(r"needs about 9,5\d\d", record.message)
+
+
+def test_saving_keeps_a_files_mode_and_writes_into_a_pipe():
+    Path("out.npz").touch(0o600)
+    assert cli("rnn -i 1 --backend cpu --save out.npz").returncode == 0
+    assert Path("out.npz").stat().st_mode & 0o777 == 0o600
+    piped = cli("rnn -i 1 --backend cpu --save /dev/stderr", text=False).stderr
+    np.testing.assert_array_equal(np.load(io.BytesIO(piped))["y"], np.load("out.npz")["y"])
 
 
 def test_weights_that_would_expand_past_the_memory_are_refused():

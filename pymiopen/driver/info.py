@@ -5,9 +5,10 @@ from typing import Any
 
 from pymiopen import __version__, backends
 from pymiopen.command import parse
+from pymiopen.driver.run import environment
 from pymiopen.driver.text import failure_lines, reproducer
 from pymiopen.driver.worker import Worker
-from pymiopen.errors import BackendUnavailableError
+from pymiopen.errors import BackendUnavailableError, PymiopenError
 
 # Without dropout, whose kernel fails to build on many installs that are otherwise sound.
 _SELF_TEST = (
@@ -28,18 +29,19 @@ def _self_test(name: str) -> dict[str, Any]:
     return {"passed": len(records) - len(failures), "failures": failures}
 
 
-def _describe(name: str) -> dict[str, Any]:
+def _describe(name: str, check: bool) -> dict[str, Any]:
     try:
         backend = backends.open_backend(name)
+        found = {"available": True, "device": backend.device.name, "environment": environment(backend)}
+        return found | (_self_test(name) if check else {})
     except BackendUnavailableError as error:
         return {"available": False, "reason": str(error), "tried": list(error.tried), "install": error.hint}
-    return {"available": True, "device": backend.device.name, "environment": backend.environment()}
+    except (PymiopenError, ValueError) as error:
+        return {"available": False, "reason": str(error), "tried": [], "install": ""}
 
 
 def info(check: bool = False) -> dict[str, Any]:
-    described, default = {name: _describe(name) for name in backends.NAMES}, backends.requested_name()
-    for name, entry in described.items():
-        entry |= _self_test(name) if check and entry["available"] else {}
+    described, default = {name: _describe(name, check) for name in backends.NAMES}, backends.requested_name()
     if default == "auto":
         default = next((name for name in backends.AUTO if described[name]["available"]), "none")
     return {"pymiopen": __version__, "default": default, "backends": described}

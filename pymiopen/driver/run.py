@@ -117,19 +117,23 @@ def blank_record(problem: Problem, backend: str, device: str, seed: int, environ
 
 
 def _check_host_memory(command: Command, backend: Backend) -> None:
-    """Refuse what certainly cannot fit: Linux would grant the memory, and then kill the process without a word."""
+    """Refuse what cannot fit: Linux would grant the memory, and then kill the process without a word."""
     problem, net = command.problem, command.problem.network
     names = ["x", "w", "hx", *(name for step in problem.needed_passes for name in problem.outputs(step))]
     elements = sum(math.prod(problem.shapes[name]) for name in names)
-    arrays = elements * net.numpy_dtype.itemsize * (3 if backend.device is host_device() else 2)
-    arrays += 24 * problem.batch.steps  # the tables by step, which even empty steps have
+    arrays, rows = elements * net.numpy_dtype.itemsize, problem.batch.rows
+    running = arrays + 24 * problem.batch.steps  # the device's copies or a second round's, and the tables by step
+    if backend.device is host_device() and not problem.inference:
+        running += 4 * rows * net.output_size * net.num_layers * (net.gates + 1)  # the reserve
     kept = net.gates if problem.inference else net.num_layers * (2 * net.gates + 2)
-    reference = 8 * (2 * elements + problem.batch.rows * net.output_size * kept) + _BLAS_BYTES
+    reference = 8 * (2 * elements + rows * net.output_size * kept) + _BLAS_BYTES
     reference += 0 if problem.inference else _STEP_BYTES * max(problem.batch.runs)[0] * net.num_layers * net.directions
-    needed, available = arrays + reference * (command.verify or command.dump), available_bytes()
+    needed, available = arrays + max(running, reference * (command.verify or command.dump)), available_bytes()
     if needed > available:
-        need = f"at least {in_words(needed)} of host memory, and {in_words(available)} is available"
-        raise OutOfMemoryError(f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays < available)}")
+        need = f"about {in_words(needed)} of host memory, and {in_words(available)} is available"
+        raise OutOfMemoryError(
+            f"out of memory: this needs {need}{'; -V 0 needs less' * (arrays + running < available)}"
+        )
 
 
 def wait_for_quiet() -> None:

@@ -11,7 +11,7 @@ from pymiopen.command import Command, canonical, parse
 from pymiopen.flags import FLAG_LETTERS
 
 _CACHED_LINES = 8192
-_LONGEST_COMMAND = 1 << 22
+_LONGEST_COMMAND = 10_000_000  # the longest canonical command fits
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([0-B])|[\0\ufeff\u200b]")
 _TYPESET_DASH = re.compile(r"(?<!\S)[\u2010-\u2015\u2212](?=[A-Za-z](\w)?)")
 _START = re.compile(r"rnn(?:_seq)?(?:b?fp16)?(?![\w/-])")

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 _READ_BYTES = 1 << 20
-_LONGEST_LINE = 16 << 20
+_LONGEST_LINE = 24 << 20  # half of it is still too long to pass as a whole command
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh[1-9]1AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _UNREADABLE = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 _MARKS = {

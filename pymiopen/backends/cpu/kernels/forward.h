@@ -25,6 +25,17 @@ typedef struct {
     Index joining; /* in reverse, the sequences from here on start at this step, from their initial states */
 } ForwardStep;
 
+/* The padding units' weights are zeros, which make NaN of an infinite input. It must not reach the next product. */
+INLINE void clear_padding(const Plan *p, float *last_block) {
+    static const int32_t ones_then_zeros[2 * STRIP] = {[0 ... STRIP - 1] = -1};
+    for (int lane = 0; lane < STRIP; lane += LANES) {
+        Mask real;
+        memcpy(&real, ones_then_zeros + STRIP - p->hidden % STRIP + lane, sizeof real);
+        for (float *at = last_block + lane; at < last_block + p->gates * STRIP; at += STRIP)
+            AT(at) = (Vector)((Mask)AT(at) & real);
+    }
+}
+
 /* One step, for sequences whose previous states are neighbouring rows. */
 INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
     const Plan *p = s->plan;
@@ -61,6 +72,10 @@ INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
                 .h = row_of(layer->h, first + i) + unit,
                 .kept = row_of(layer->kept, c_to + i) + unit,
             };
+            if (p->hidden % STRIP && chunk.end == blocks(p)) {
+                clear_padding(p, row.gates + width - block_floats);
+                clear_padding(p, tile + (i + 1) * width - block_floats);
+            }
             cell_forward(p, row, chunk.end - chunk.begin);
         }
     }
