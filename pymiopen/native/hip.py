@@ -2,9 +2,9 @@
 
 import importlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
 from pymiopen import dlpack
@@ -74,8 +74,7 @@ class _EventTimer(Timer):
     def __init__(self, device: "HipDevice") -> None:
         self._call = device._call
         self._start, self._stop = (
-            Resource(int(self._call("hipEventCreate")), lambda event: device._call("hipEventDestroy", event))
-            for _ in range(2)
+            Resource(int(self._call("hipEventCreate")), device._releaser("hipEventDestroy")) for _ in range(2)
         )
 
     def start(self, stream: int) -> None:
@@ -115,13 +114,22 @@ class HipDevice(Gpu):
         self.activate()
         return self._runtime.call(function, *arguments)
 
+    def _releaser(self, function: str) -> Callable[[int], object]:
+        """It keeps the current device: the collector may run it between `activate` and a call on another one."""
+        return partial(self._runtime.call, function)
+
+    def _drain(self) -> None:
+        """Wait for every stream, after a call that failed halfway. That call's error is the one to report."""
+        with suppress(DeviceError):
+            self._call("hipDeviceSynchronize")
+
     def allocate(self, nbytes: int) -> Resource:
         try:
             # One byte at least: MIOpen takes a null pointer to mean "absent".
             pointer = int(self._call("hipMalloc", max(nbytes, 1)))
         except (OutOfMemoryError, OverflowError):
             raise OutOfMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes on {self.name}") from None
-        return Resource(pointer, lambda pointer: self._call("hipFree", pointer))
+        return Resource(pointer, self._releaser("hipFree"))
 
     def upload(self, target: int, source: Array, stream: int = 0) -> None:
         self._call(
@@ -143,7 +151,7 @@ class HipDevice(Gpu):
 
     def _record(self, stream: int) -> Resource:
         pointer = int(self._call("hipEventCreateWithFlags", _EVENT_WITHOUT_TIMING))
-        event = Resource(pointer, lambda event: self._call("hipEventDestroy", event))
+        event = Resource(pointer, self._releaser("hipEventDestroy"))
         self._call("hipEventRecord", pointer, stream)
         return event
 
@@ -160,7 +168,7 @@ class HipDevice(Gpu):
         self._call("hipStreamSynchronize", stream)
 
     def create_stream(self) -> Stream:
-        return Stream(int(self._call("hipStreamCreate")), lambda stream: self._call("hipStreamDestroy", stream))
+        return Stream(int(self._call("hipStreamCreate")), self._releaser("hipStreamDestroy"))
 
     def create_timer(self) -> Timer:
         return _EventTimer(self)

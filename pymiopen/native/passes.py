@@ -118,9 +118,18 @@ class _Passes(Resource, ABC):
         self._device.activate()
         return call  # type: ignore[no-any-return]
 
-    def _pass_empty_through(self, h: _Optional, new_h: _Optional, c: _Optional, new_c: _Optional) -> None:
-        pass_through(self._empty_spans, h, new_h, self._handle._stream)
-        pass_through(self._empty_spans, c, new_c, self._handle._stream)
+    def _run(self, call: _Prepared, *states: _Optional) -> None:
+        """Queue a pass. `states` are h, the new h, c and the new c, which empty sequences pass through."""
+        try:
+            call()
+            if states and self._empty_spans:
+                h, new_h, c, new_c = states
+                pass_through(self._empty_spans, h, new_h, self._handle._stream)
+                pass_through(self._empty_spans, c, new_c, self._handle._stream)
+        except BaseException:
+            # Part of the work is queued, perhaps on MIOpen's own streams, and the caller is about to drop its arrays.
+            self._device._drain()
+            raise
 
     def forward(
         self,
@@ -137,18 +146,18 @@ class _Passes(Resource, ABC):
         """A training forward pass if given a `reserve`, else inference. Without `seed`, dropout takes a new one."""
         call = self._prepared("forward", x, w, y, hx, cx, hy, cy, reserve)
         self._awaiting_weights = None
+        if reserve is not None:
+            reserve._filled = False
         if self._clears_padding:
             self._device.fill(y.pointer, 0, y.nbytes, self._handle._stream)
         if self._dropout is not None:
             self._dropout._use_seed(seed, drawing=reserve is not None and self._rnn.network.num_layers > 1)
         try:
-            call()
+            self._run(call, hx, hy, cx, cy)
         except (BadParmError, NotSupportedError) as error:
             raise self._rnn._explained(error) from None
         if reserve is not None:
             reserve._filled = True
-        if self._empty_spans:
-            self._pass_empty_through(hx, hy, cx, cy)
 
     def backward_data(
         self,
@@ -171,10 +180,8 @@ class _Passes(Resource, ABC):
         reserve._filled, self._awaiting_weights = False, None
         if self._clears_padding:
             self._device.fill(dx.pointer, 0, dx.nbytes, self._handle._stream)
-        call()
+        self._run(call, dhy, dhx, dcy, dcx)
         self._awaiting_weights = weakref.ref(reserve)
-        if self._empty_spans:
-            self._pass_empty_through(dhy, dhx, dcy, dcx)
 
     def backward_weights(
         self, x: DeviceArray, y: DeviceArray, dw: DeviceArray, reserve: Reserve, hx: _Optional = None
@@ -184,7 +191,7 @@ class _Passes(Resource, ABC):
         if self._awaiting_weights is None or self._awaiting_weights() is not reserve:
             raise ValueError("backward_weights must directly follow backward_data with this reserve, once")
         self._awaiting_weights = None
-        call()
+        self._run(call)
 
     def _read(self, reserve: Reserve, shape: tuple[int, ...], dtype: Any, byte_offset: int) -> Array:
         self._check_reserve(reserve)
