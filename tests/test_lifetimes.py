@@ -70,16 +70,17 @@ import signal, numpy as np, pymiopen
 rnn, x, interrupts = pymiopen.RNN("lstm", 6, 8, backend={backend!r}), np.ones((5, 4, 6)), 0
 def step(): return rnn.forward_training(x)[1].backward(np.ones((5, 4, 8)))[3]
 expected = step()
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+def interrupt(*_): fired.append(True); raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
 for microseconds in range(10, 3000, 30):
+    fired = []
     try:
         signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
-        while signal.getitimer(signal.ITIMER_REAL)[0]:
+        while not fired:  # a finaliser may swallow the exception
             rnn.weights = rnn.weights
             step()
     except KeyboardInterrupt:
         interrupts += 1
-    signal.setitimer(signal.ITIMER_REAL, 0)
 print(interrupts > 10, np.allclose(step(), expected))
 cycle = [rnn, rnn.forward_training(pymiopen.DeviceArray.zeros(x.shape, "float32", rnn.device))]
 cycle.append(cycle)
