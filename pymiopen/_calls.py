@@ -2,7 +2,6 @@
 
 import dataclasses
 import operator
-import os
 import threading
 import warnings
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ from pymiopen import backends
 from pymiopen.arrays import DeviceArray, Recycler, Shape, imported
 from pymiopen.backends import Backend, Call
 from pymiopen.casefile import converted
-from pymiopen.devices import StreamLike, host_device, stream_keeper
+from pymiopen.devices import Device, StreamLike, host_device, stream_keeper
 from pymiopen.native.faults import known_faults, may_lose_dropout
 from pymiopen.problem import Batch, Layout, Network, Problem
 
@@ -61,9 +60,22 @@ def shape_of(x: Tensor) -> Shape:
     return tuple(np.shape(x if hasattr(x, "shape") else imported("x", x)))
 
 
-@cache
-def _environment(backend: Backend) -> dict[str, str]:
-    return backend.environment() | {name: value for name, value in os.environ.items() if name.startswith("MIOPEN_")}
+def operand(
+    name: str, value: Tensor, dtype: np.dtype[Any], device: Device, stream: StreamLike, user: str = "this RNN"
+) -> Tensor:
+    """Host data as a NumPy array of `dtype`, or a DeviceArray that already has that type and is on `device`."""
+    if not isinstance(value, DeviceArray):
+        value = imported(name, value, device, stream)
+    if not isinstance(value, DeviceArray):
+        return converted(name, value, dtype)
+    if value.dtype != dtype:
+        raise TypeError(f"{name} must be {dtype}, not {value.dtype}")
+    if value.device is not device:
+        raise ValueError(f"{name} is on {value.device}, but {user} is on {device}")
+    return value
+
+
+_environment = cache(backends.environment)
 
 
 class Prepared:
@@ -105,14 +117,7 @@ class Prepared:
             return None
         if name not in self._shapes:
             raise ValueError(f"only an LSTM has {name}")
-        if not isinstance(value, DeviceArray):
-            value = imported(name, value, self.device, self.stream)
-        if not isinstance(value, DeviceArray):
-            value = converted(name, value, self._dtype)
-        elif value.dtype != self._dtype:
-            raise TypeError(f"{name} must be {self._dtype}, not {value.dtype}")
-        elif value.device is not self.device:
-            raise ValueError(f"{name} is on {value.device}, but this RNN is on {self.device}")
+        value = operand(name, value, self._dtype, self.device, self.stream)
         if value.shape != self._shapes[name]:
             raise ValueError(f"{name} must have shape {self._shapes[name]}, not {value.shape}")
         if isinstance(value, DeviceArray):

@@ -10,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 
-def _read(path: str) -> str:
+def system_file(path: str | Path) -> str:
+    """What a file of /proc or /sys says; empty where this system lacks it."""
     try:
-        return Path(path).read_text()
+        return Path(path).read_text().strip()
     except OSError:
         return ""
 
 
 def _numbers(path: str, pattern: str) -> list[int]:
-    return list(map(int, re.findall(pattern, _read(path), re.M)))
+    return list(map(int, re.findall(pattern, system_file(path), re.M)))
 
 
 def _group_limits() -> Iterator[int]:
     """Those of this process's control group and its ancestors, as containers and Slurm set them."""
-    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", _read("/proc/self/cgroup"), re.M):
+    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", system_file("/proc/self/cgroup"), re.M):
         for folder in Path(group), *Path(group).parents:
             name = "memory.limit_in_bytes" if controller else "memory.max"
             yield from _numbers(f"/sys/fs/cgroup/{controller}/{folder}/{name}", r"\d+")

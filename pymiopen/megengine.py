@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymiopen import layout
-from pymiopen._calls import Tensor
-from pymiopen.arrays import DeviceArray, Recycler, Shape, imported
-from pymiopen.casefile import converted
+from pymiopen._calls import Tensor, operand
+from pymiopen.arrays import DeviceArray, Recycler, Shape
 from pymiopen.devices import StreamLike, stream_keeper, stream_pointer
 from pymiopen.rnn import RNN, Tape
 
@@ -80,14 +79,8 @@ class LSTM:
         return target
 
     def _checked_weights(self, value: Tensor, stream: StreamLike) -> Tensor:
-        name, net, device = "flatten_weights", self._rnn.network, self._rnn.device
-        weights = imported(name, value, device, stream)
-        if not isinstance(weights, DeviceArray):
-            weights = converted(name, weights, net.numpy_dtype)
-        elif weights.dtype != net.numpy_dtype:
-            raise TypeError(f"{name} must be {net.dtype}, not {weights.dtype}")
-        elif weights.device is not device:
-            raise ValueError(f"{name} is on {weights.device}, but this operator is on {device}")
+        name, net = "flatten_weights", self._rnn.network
+        weights = operand(name, value, net.numpy_dtype, self._rnn.device, stream, "this operator")
         if math.prod(weights.shape) != net.weight_count:
             raise ValueError(f"{name} must have {net.weight_count} elements, not shape {weights.shape}")
         return weights

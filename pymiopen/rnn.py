@@ -355,7 +355,7 @@ class RNN:
         casefile.save_case(path, casefile.checked_inputs(problem, arrays))
 
     def __getstate__(self) -> dict[str, Any]:
-        settings = {name: getattr(self._network, name) for name in Network.__dataclass_fields__}
+        settings = dataclasses.asdict(self._network)
         settings |= {"backend": self.backend, "seed": self._next_seed, "device": self.device.index}
         return {"settings": settings, "weights": self._version.flat, "batch_first": self.batch_first}
 
@@ -364,5 +364,5 @@ class RNN:
         self.weights, self.batch_first = state["weights"], state["batch_first"]
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={getattr(self._network, name)!r}" for name in Network.__dataclass_fields__)
+        settings = ", ".join(f"{name}={value!r}" for name, value in dataclasses.asdict(self._network).items())
         return f"RNN({settings}, backend={self.backend!r})"

@@ -130,7 +130,6 @@ def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]
         "num_layers": sum(bool(re.fullmatch(r"weight_hh_l\d+", name)) for name in state),
         "bias": "bias_hh_l0" in state,
         "bidirectional": f"{_FIRST}_reverse" in state,
-        "skip_input": False,
         "dropout": getattr(module, "dropout", 0.0),
         "dtype": state[_FIRST].dtype.name,
     }

@@ -1,5 +1,7 @@
 """Helpers that several test files share."""
 
+import ctypes
+import gc
 import os
 import shutil
 import subprocess
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from pymiopen import Record, Timing
+from pymiopen.native.hip import runtime
 
 ROOT = Path(__file__).parents[1]
 MODES = ("relu", "tanh", "lstm", "gru")
@@ -20,6 +23,13 @@ def miopen_missing(reason):
     if os.environ.get("CI", "").lower() not in ("", "0", "false"):
         pytest.fail(f"in CI no MIOpen test may be skipped: {reason}", pytrace=False)
     pytest.skip(reason)
+
+
+def live_blocks(collect=True):
+    """How many blocks of device memory the rig has handed out and not got back."""
+    if collect:
+        gc.collect()
+    return ctypes.CDLL(runtime().path).host_rocm_live_blocks()
 
 
 def environment(changes=None):

@@ -1,6 +1,5 @@
 """Cycles of use, any order of closing, interpreter exit, Ctrl-C and threads."""
 
-import ctypes
 import gc
 import random as draws
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,7 @@ from pymiopen import (
     StepPasses,
     TensorDescriptor,
 )
-from pymiopen.native.hip import runtime
-from support import assert_close, python, random
+from support import assert_close, live_blocks, python, random
 
 
 def wrappers(handle):
@@ -38,8 +36,7 @@ def test_cycles_leave_no_device_block_and_no_object(handle):
             run()
             for thing in things:
                 thing.close()
-        gc.collect()
-        return ctypes.CDLL(runtime().path).host_rocm_live_blocks(), len(gc.get_objects())
+        return live_blocks(), len(gc.get_objects())
 
     (blocks, objects), (later_blocks, later_objects) = counts_after(20), counts_after(200)
     assert later_blocks == blocks

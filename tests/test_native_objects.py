@@ -22,8 +22,7 @@ from pymiopen import (
     TensorDescriptor,
     _capi,
 )
-from pymiopen.native.hip import runtime
-from support import MODES, python, random
+from support import MODES, live_blocks, python, random
 
 pytestmark = pytest.mark.miopen
 
@@ -55,11 +54,6 @@ def train(passes, a):
     passes.backward_data(a["y"], a["dy"], a["w"], a["dx"], reserve)
     passes.backward_weights(a["x"], a["y"], a["dw"], reserve)
     return a["dw"].numpy()
-
-
-def live_blocks():
-    gc.collect()
-    return ctypes.CDLL(runtime().path).host_rocm_live_blocks()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -13,7 +13,7 @@ import pytest
 
 from pymiopen import RNN, DeviceArray, DeviceError, OutOfMemoryError
 from pymiopen.native.hip import hip_device, runtime
-from support import assert_close, distance, python, random
+from support import assert_close, distance, live_blocks, python, random
 
 pytestmark = [
     pytest.mark.rig,
@@ -103,10 +103,6 @@ def rig():
     return ctypes.CDLL(runtime().path)
 
 
-def live_blocks():
-    return rig().host_rocm_live_blocks()
-
-
 def train(rnn, x=X, dy=DY, **options):
     outputs, tape = rnn.forward_training(x, **options)
     return [None if array is None else np.asarray(array) for array in outputs + tape.backward(dy)]
@@ -168,16 +164,15 @@ def fails(kind, n, run):
 @pytest.mark.parametrize("lengths", [None, [3, 5, 0, 3]], ids=["steps", "sequences"])
 def test_a_failure_at_each_n_leaks_nothing_and_the_rnn_still_works(kind, lengths):
     expected = train(lstm("reference", 1), lengths=lengths)
-    gc.collect()
     before = live_blocks()
     for n in itertools.count(1):
         rnn = lstm(layers=1)
         came = fails(kind, n, partial(train, rnn, -X, lengths=lengths))
         assert_close(train(rnn, lengths=lengths), expected)
         del rnn
-        if live_blocks() != before:
+        if live_blocks(collect=False) != before:
             gc.collect()
-        assert live_blocks() == before, f"{kind} {n}"
+        assert live_blocks(collect=False) == before, f"{kind} {n}"
         if not came:
             break
     assert n > 10

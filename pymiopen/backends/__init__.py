@@ -49,6 +49,12 @@ def open_backend(name: str | None = None, device: int = 0) -> Backend:
     return _open(AUTO[-1], device)
 
 
+def environment(backend: Backend) -> dict[str, str]:
+    """What the back end says of itself, and the variables that steer MIOpen."""
+    settings = {name: value for name, value in sorted(os.environ.items()) if name.startswith("MIOPEN_")}
+    return backend.environment() | settings
+
+
 def plan(backend: Backend, problem: Problem) -> Plan:
     """Prepare a problem, with the command log if MIOPEN_ENABLE_LOGGING_CMD asks for it."""
     if not problem.batch.rows:

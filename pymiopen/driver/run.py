@@ -1,7 +1,6 @@
 """One command: prepare it, time it, verify it."""
 
 import math
-import os
 import platform
 import statistics
 import time
@@ -99,8 +98,7 @@ class Bench:
 def environment(backend: Backend) -> dict[str, str]:
     """What a result depends on besides the command and the device."""
     versions = {"pymiopen": __version__, "python": platform.python_version(), "numpy": np.__version__}
-    settings = {name: value for name, value in sorted(os.environ.items()) if name.startswith("MIOPEN_")}
-    return versions | backend.environment() | settings
+    return versions | backends.environment(backend)
 
 
 def blank_record(problem: Problem, backend: str, device: str, seed: int, environment: dict[str, str]) -> Record:

@@ -41,7 +41,7 @@ class DropoutDescriptor(Resource):
             self._use_seed(self._next_seed, drawing=False)
             super().__init__(native.pointer, parents=[native])
 
-    def _use_seed(self, seed: int | None, drawing: bool) -> int:
+    def _use_seed(self, seed: int | None, drawing: bool) -> None:
         """Give the descriptor a seed, or the next one; with `drawing`, bring the states in line with it."""
         seed = self._next_seed if seed is None else checked_int("seed", seed, 0, _LAST_SEED)
         compute = drawing and seed != self._states_seed
@@ -61,7 +61,6 @@ class DropoutDescriptor(Resource):
                 self._handle.device.synchronize(self._handle._stream)
         if drawing:
             self._next_seed = (seed + 1) & _LAST_SEED
-        return seed
 
     def _get(self) -> _Settings:
         rate, seed = ctypes.c_float(), ctypes.c_ulonglong()

@@ -11,8 +11,8 @@ import numpy as np
 
 from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Backend, Call, Plan
-from pymiopen.backends.cpu.library import STRIP, CArguments, CPlan, instruction_set, kernels, l2_bytes, thread_count
-from pymiopen.backends.cpu.weights import PackedWeights
+from pymiopen.backends.cpu.library import CArguments, CPlan, instruction_set, kernels, l2_bytes, thread_count
+from pymiopen.backends.cpu.weights import PackedWeights, whole_strips
 from pymiopen.devices import host_device
 from pymiopen.errors import BackendUnavailableError, DeviceError
 from pymiopen.problem import DTYPES, GATES, Batch, Network, Problem
@@ -146,7 +146,7 @@ class _CpuPlan(Plan):
 
     def _read_layers(self, function: Any, call: Call, layers: int) -> Array:
         net, rows = self.problem.network, self.problem.batch.rows
-        padded = np.empty((layers, rows, net.directions, net.hidden_size + -net.hidden_size % STRIP), np.float32)
+        padded = np.empty((layers, rows, net.directions, whole_strips(net.hidden_size)), np.float32)
         for index, layer in enumerate(padded):
             function(self._arguments(call), index, layer.ctypes.data)
         return padded[..., : net.hidden_size].reshape(layers, rows, net.output_size)

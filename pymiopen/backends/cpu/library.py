@@ -8,6 +8,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+from pymiopen._limits import system_file
 from pymiopen.errors import BackendUnavailableError
 
 STRIP = 16
@@ -79,21 +80,14 @@ def instruction_set() -> tuple[str, int]:
     raise BackendUnavailableError(f"PYMIOPEN_CPU_ISA asks for {wanted}, which this CPU lacks")
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
 def usable_cpus() -> frozenset[int]:
     return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 @cache
 def _cores_among(cpus: frozenset[int]) -> int:
-    cores = len({_read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in cpus})
-    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")  # a container's share
+    cores = len({system_file(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in cpus})
+    quota, _, period = system_file("/sys/fs/cgroup/cpu.max").partition(" ")  # a container's share
     return min(cores, math.ceil(int(quota) / int(period)) if quota.isdecimal() else cores, _MOST_THREADS)
 
 
@@ -109,7 +103,7 @@ def thread_count() -> int:
 @cache
 def l2_bytes() -> int:
     """It only steers how threads share a step, so a guess does where the system will not say."""
-    kilobytes = _read(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
+    kilobytes = system_file(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
     return 1024 * (int(kilobytes) if kilobytes.isdecimal() else 1024)
 
 

@@ -14,7 +14,7 @@ from pymiopen.problem import Network
 _FIELDS = {"weight_ih": "input", "weight_hh": "recurrent", "bias_ih": "input_bias", "bias_hh": "recurrent_bias"}
 
 
-def _padded(size: int) -> int:
+def whole_strips(size: int) -> int:
     return size + -size % STRIP
 
 
@@ -23,7 +23,7 @@ class PackedWeights:
 
     def __init__(self, network: Network, flat: Array) -> None:
         self._network, self._flat = network, flat
-        self._gate_rows = network.gates * _padded(network.hidden_size)  # of one direction
+        self._gate_rows = network.gates * whole_strips(network.hidden_size)  # of one direction
         self._layers = (CLayerWeights * network.num_layers)()
         self._memory: list[DeviceArray] = []
         self._lock, self._has_backward = threading.Lock(), False
@@ -34,7 +34,9 @@ class PackedWeights:
         for block in blocks(network):
             layer, field = self._layers[block.layer], _FIELDS[block.kind]
             values, parts, width = self._source(block)
-            room = _padded(width) if block.kind == "weight_ih" and block.layer else width  # as the layer below pads
+            room = (
+                whole_strips(width) if block.kind == "weight_ih" and block.layer else width
+            )  # as the layer below pads
             size = self._gate_rows * parts * room
             if not block.direction:
                 setattr(layer, field, self._zeros(network.directions * size))
@@ -48,7 +50,7 @@ class PackedWeights:
             for block in () if self._has_backward else (block for block in blocks(net) if "weight" in block.kind):
                 layer, field = self._layers[block.layer], f"{_FIELDS[block.kind]}_back"
                 values, parts, width = self._source(block)
-                size = self._gate_rows * parts * _padded(width)
+                size = self._gate_rows * parts * whole_strips(width)
                 if not block.direction:
                     setattr(layer, field, self._zeros(net.directions * size))
                 # One product sums the input's gradient over both directions, so those share each strip.

@@ -1,4 +1,4 @@
-"""cuDNN's descriptors for a network, and its weight layout."""
+"""cuDNN's descriptors for a network and its batch."""
 
 import ctypes
 import math

@@ -2,7 +2,7 @@
 #pragma once
 #include "vector.h"
 
-/* A tile of the result lives in registers: TILE_ROWS by TILE_STRIPS, or wider where there are few rows. */
+/* A tile of the result lives in registers: at most TILE_ROWS by MOST_STRIPS, and widest where there are few rows. */
 #define ACCUMULATORS (REGISTERS * 3 / 4)
 #define TILE_ROWS (ACCUMULATORS / PER_STRIP < 6 ? ACCUMULATORS / PER_STRIP : 6)
 #define MOST_STRIPS 4
