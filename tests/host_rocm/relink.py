@@ -1,7 +1,7 @@
 """relink.py SOURCE TARGET: copy one of Debian's binaries so that it loads on this host. No code changes.
 
 Symbol versions newer than Debian 12's fall back to the oldest one that the file needs from that library
-(compat.cpp supplies those few symbols), and popen is renamed so that runtime.c sees the compiler calls.
+(compat.cpp supplies those few symbols), and popen is renamed so that kernels.c sees the compiler calls.
 """
 
 import re
