@@ -77,7 +77,7 @@ class _Main(click.Group):
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(pymiopen.__version__, prog_name="pymiopen")
 def main() -> None:
-    """Run, time and verify RNNs on MIOpen, cuDNN or the CPU, with MIOpenDriver's commands.
+    """Run, time and verify RNNs on MIOpen, an NVIDIA GPU or the CPU, with MIOpenDriver's commands.
 
     \b
     Try: pymiopen rnn -n 4 -W 8 -H 16 -m lstm
@@ -97,7 +97,7 @@ def _where_to_run(command: _F) -> _F:
     return click.option(
         "--backend",
         metavar="NAME",
-        help="miopen, cudnn, cpu or reference. Default: PYMIOPEN_BACKEND, or the first usable.",
+        help="miopen, cuda, cudnn, cpu or reference. Default: PYMIOPEN_BACKEND, or the first usable.",
     )(command)
 
 

@@ -109,7 +109,7 @@ class _Forward(nn.RNNBase):
         if (name := str(dtype).removeprefix("torch.")) not in DTYPES:
             raise TypeError(f"the module's dtype must be one of {', '.join(DTYPES)}, not {name}")
         if (backend := backends.requested_name(self.backend)) == "auto":
-            backend = "cpu" if device.type == "cpu" else "miopen" if torch.version.hip else "cudnn"
+            backend = "cpu" if device.type == "cpu" else "miopen" if torch.version.hip else "cuda"
         dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
         networks, key = _NETWORKS.setdefault(self, {}), (backend, device, name, dropout)
         if key not in networks:

@@ -22,9 +22,9 @@ def pytest_runtest_setup(item):
             miopen_missing(os.environ.get("PYMIOPEN_RIG_FAILURE") or f"{error}; scripts/test sets it up")
     if item.get_closest_marker("rig") and "HOST_ROCM_CC" not in os.environ:
         pytest.skip("needs the host rig's fault injection or block count")
-    if item.get_closest_marker("cudnn"):
+    for name in filter(item.get_closest_marker, ("cuda", "cudnn")):
         try:
-            open_backend("cudnn")
+            open_backend(name)
         except pymiopen.BackendUnavailableError as error:
             pytest.skip(str(error))
 
@@ -34,6 +34,7 @@ def pytest_runtest_setup(item):
         "reference",
         "cpu",
         pytest.param("miopen", marks=pytest.mark.miopen),
+        pytest.param("cuda", marks=pytest.mark.cuda),
         pytest.param("cudnn", marks=pytest.mark.cudnn),
     ]
 )

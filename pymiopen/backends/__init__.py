@@ -14,9 +14,15 @@ from pymiopen.problem import Problem, checked_int
 __all__ = ["AUTO", "NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
 
 # Each is a class in the module of its name, imported at first use.
-_CLASSES = {"miopen": "MIOpenBackend", "cudnn": "CudnnBackend", "cpu": "CpuBackend", "reference": "ReferenceBackend"}
+_CLASSES = {
+    "miopen": "MIOpenBackend",
+    "cuda": "CudaBackend",
+    "cudnn": "CudnnBackend",
+    "cpu": "CpuBackend",
+    "reference": "ReferenceBackend",
+}
 NAMES = tuple(_CLASSES)
-AUTO = ("miopen", "cudnn", "cpu")  # in order of preference
+AUTO = ("miopen", "cuda", "cudnn", "cpu")  # in order of preference
 
 
 def requested_name(name: str | None = None) -> str:
@@ -36,7 +42,7 @@ def _open(name: str, device: int) -> Backend:
 
 
 def open_backend(name: str | None = None, device: int = 0) -> Backend:
-    """The named back end, or for "auto" the first usable of miopen, cudnn and cpu."""
+    """The named back end, or for "auto" the first usable of miopen, cuda, cudnn and cpu."""
     name, device = requested_name(name), checked_int("device", device, 0)
     if name != "auto":
         return _open(name, device)

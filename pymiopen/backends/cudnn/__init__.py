@@ -1,7 +1,6 @@
 """cuDNN 9 on NVIDIA GPUs, through ctypes."""
 
 import dataclasses
-import importlib.metadata
 import os
 
 from pymiopen.arrays import Array, DeviceArray
@@ -24,13 +23,8 @@ class CudnnBackend(Backend):
         self._choices: dict[tuple[object, ...], Choice] = {}
 
     def environment(self) -> dict[str, str]:
-        cudnn, driver = self._handle.cudnn, self._handle.device.driver_version
-        return {
-            "cudnn": cudnn.version,
-            "cudnn_library": cudnn.path,
-            "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}",
-            "cuda-bindings": importlib.metadata.version("cuda-bindings"),
-        }
+        cudnn = self._handle.cudnn
+        return {"cudnn": cudnn.version, "cudnn_library": cudnn.path} | self._handle.device.environment()
 
     def load_weights(self, network: Network, flat: Array) -> Weights:
         with self._handle.lock:

@@ -1,6 +1,6 @@
 """NVIDIA GPUs through cuda-bindings' driver API."""
 
-import importlib
+import importlib.metadata
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -17,23 +17,24 @@ _EVENT_WITHOUT_TIMING = 2
 
 
 @cache
-def _driver() -> Any:
+def driver() -> Any:
+    """cuda-bindings' module of the driver API, initialised."""
     try:
-        driver = importlib.import_module("cuda.bindings.driver")
+        module = importlib.import_module("cuda.bindings.driver")
     except ImportError:
         raise BackendUnavailableError("cuda-bindings is not installed", hint=HINT) from None
     try:
-        (status,) = driver.cuInit(0)
+        (status,) = module.cuInit(0)
     except (RuntimeError, OSError):
         raise BackendUnavailableError("NVIDIA's driver (libcuda.so.1) was not found", hint=HINT) from None
     if status:
         raise BackendUnavailableError(f"NVIDIA's driver finds no usable GPU: {status.name}", hint=HINT)
-    return driver
+    return module
 
 
 def _call(function: str, *arguments: object) -> Any:
     """Call a driver function, check its status, and return its first result if it has one."""
-    status, *results = getattr(_driver(), function)(*arguments)
+    status, *results = getattr(driver(), function)(*arguments)
     if status:
         raise (OutOfMemoryError if status == _OUT_OF_MEMORY else DeviceError)(f"{function} failed with {status.name}")
     return results[0] if results else None
@@ -67,7 +68,11 @@ class CudaDevice(Gpu):
         self.name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         self.driver_version: int = _call("cuDriverGetVersion")
         self._context = _call("cuDevicePrimaryCtxRetain", device)
-        self._set_current = _driver().cuCtxSetCurrent
+        self._set_current = driver().cuCtxSetCurrent
+
+    def environment(self) -> dict[str, str]:
+        version = f"{self.driver_version // 1000}.{self.driver_version % 1000 // 10}"
+        return {"cuda_driver": version, "cuda-bindings": importlib.metadata.version("cuda-bindings")}
 
     def activate(self) -> None:
         """Make this the calling thread's device."""
@@ -104,7 +109,7 @@ class CudaDevice(Gpu):
 
     def _has_happened(self, event: Resource) -> bool:
         self.activate()
-        return bool(_driver().cuEventQuery(event.pointer)[0] != _NOT_READY)
+        return bool(driver().cuEventQuery(event.pointer)[0] != _NOT_READY)
 
     def _queue_wait(self, stream: int, event: Resource) -> None:
         self.call("cuStreamWaitEvent", stream, event.pointer, 0)
@@ -120,16 +125,16 @@ class CudaDevice(Gpu):
 
     def capture(self, work: Callable[[int], None]) -> Resource | None:
         """A CUDA graph of what `work(stream)` queues, or None if that cannot be replayed."""
-        driver = _driver()
-        with self.create_stream(int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)) as stream:
-            _call("cuStreamBeginCapture", stream.pointer, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        cuda = driver()
+        with self.create_stream(int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)) as stream:
+            _call("cuStreamBeginCapture", stream.pointer, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
             replayable = True
             try:
                 work(stream.pointer)
             except DeviceError:
                 replayable = False
             finally:
-                status, graph = driver.cuStreamEndCapture(stream.pointer)
+                status, graph = cuda.cuStreamEndCapture(stream.pointer)
         if status:
             return None
         try:
@@ -145,13 +150,13 @@ cuda_device = cache(CudaDevice)
 
 def _reads_host_memory(graph: Any) -> bool:
     """A captured copy from the host keeps only an address, whose contents are gone by the replay."""
-    driver = _driver()
-    count = driver.cuGraphGetNodes(graph)[2]
-    for node in driver.cuGraphGetNodes(graph, count)[1] if count else ():
-        if _call("cuGraphNodeGetType", node) == driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEMCPY:
+    cuda = driver()
+    count = cuda.cuGraphGetNodes(graph)[2]
+    for node in cuda.cuGraphGetNodes(graph, count)[1] if count else ():
+        if _call("cuGraphNodeGetType", node) == cuda.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEMCPY:
             copy = _call("cuGraphMemcpyNodeGetParams", node)
-            attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-            status, kind = driver.cuPointerGetAttribute(attribute, copy.srcDevice)
-            if status or kind != driver.CUmemorytype.CU_MEMORYTYPE_DEVICE:
+            attribute = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+            status, kind = cuda.cuPointerGetAttribute(attribute, copy.srcDevice)
+            if status or kind != cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE:
                 return True
     return False

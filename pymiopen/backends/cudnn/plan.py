@@ -1,9 +1,7 @@
-"""A problem on one of cuDNN's algorithms, with repeated calls replayed as CUDA graphs."""
+"""A problem on one of cuDNN's algorithms."""
 
 import ctypes
 import math
-from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,26 +9,24 @@ import numpy as np
 from pymiopen._resource import Resource
 from pymiopen._states import empty_state_spans, pass_through
 from pymiopen.arrays import Array, DeviceArray, Recycler
-from pymiopen.backends.base import Call, Plan
+from pymiopen.backends.base import Call
 from pymiopen.backends.cudnn import descriptors
 from pymiopen.backends.cudnn.descriptors import Dropout
+from pymiopen.backends.cudnn.graphs import GraphedPlan, Pointers, pointers_of
 from pymiopen.backends.cudnn.library import Handle
 from pymiopen.errors import UnsupportedError
 from pymiopen.problem import Layout, Pass, Problem
 
-_REMEMBERED_CALLS = 24
-_Launch = Callable[[Call, tuple[int, ...], int], None]
+
+def _pointers(call: Call, *arrays: DeviceArray | None) -> Pointers:
+    return pointers_of(*arrays, call.weights.array, call.reserve)
 
 
-def _pointers(call: Call, *arrays: DeviceArray | None) -> tuple[int, ...]:
-    return tuple([0 if array is None else array.pointer for array in (*arrays, call.weights.array, call.reserve)])
-
-
-class CudnnPlan(Plan):
+class CudnnPlan(GraphedPlan):
     def __init__(self, handle: Handle, problem: Problem, algorithm: str) -> None:
-        super().__init__(problem, f"cuDNN {handle.cudnn.version}, {algorithm} algorithm")
+        super().__init__(problem, f"cuDNN {handle.cudnn.version}, {algorithm} algorithm", handle.device, handle.lock)
         net, batch, device = problem.network, problem.batch, handle.device
-        self._handle, self._cudnn, self._device = handle, handle.cudnn, device
+        self._handle, self._cudnn = handle, handle.cudnn
         # With no padding the two layouts are the same bytes, and only the packed one admits every algorithm.
         layout = Layout.PACKED if batch.layout is Layout.PADDED and batch.is_full else batch.layout
         self._has_padding = layout is not Layout.PACKED and not batch.is_full
@@ -60,33 +56,9 @@ class CudnnPlan(Plan):
         self.workspace_bytes, _, self.reserve_bytes = self._space
         self._reserves = Recycler(partial(DeviceArray, reserve.value, np.uint8, device))
         self._their_dw: Resource | None = None
-        self.graphed = Pass.ALL  # the passes that are worth capturing
-        # For the addresses of each recent call: its graph, or None if it has been seen only once.
-        self._graphs: OrderedDict[tuple[Pass, tuple[int, ...]], Resource | None] = OrderedDict()
 
     def new_reserve(self) -> DeviceArray:
         return self._reserves.take()
-
-    def _run(self, step: Pass, launch: _Launch, call: Call, pointers: tuple[int, ...]) -> None:
-        """A graph holds addresses, so it is captured when a call comes with the same ones a second time."""
-        key, graphs = (step, pointers), self._graphs
-        graph = graphs.get(key)
-        if graph is None and key in graphs and step in self.graphed:
-            with self._handle.lock:
-                graph = self._device.capture(partial(launch, call, pointers))
-            if graph is None:
-                self.graphed &= ~step
-            elif not self.engine.endswith("graphs"):
-                self.engine += ", CUDA graphs"
-        if graph is None:
-            with self._handle.lock:
-                launch(call, pointers, call.stream)
-        else:
-            self._device.call("cuGraphLaunch", graph.pointer, call.stream)
-        graphs[key] = graph
-        graphs.move_to_end(key)
-        if len(graphs) > _REMEMBERED_CALLS:
-            graphs.popitem(last=False)
 
     def forward(self, call: Call) -> None:
         if self._drops:
@@ -96,7 +68,7 @@ class CudnnPlan(Plan):
             Pass.FORWARD, self._forward, call, _pointers(call, call.x, call.y, call.hx, call.hy, call.cx, call.cy)
         )
 
-    def _forward(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+    def _forward(self, call: Call, pointers: Pointers, stream: int) -> None:
         x, y, hx, hy, cx, cy, w, reserve = pointers
         if self._has_padding:
             self._device.fill(y, 0, call.y.nbytes, stream)
@@ -111,7 +83,7 @@ class CudnnPlan(Plan):
         arrays = call.y, call.dy, call.dx, call.hx, call.dhy, call.dhx, call.cx, call.dcy, call.dcx
         self._run(Pass.BACKWARD_DATA, self._backward_data, call, _pointers(call, *arrays))
 
-    def _backward_data(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+    def _backward_data(self, call: Call, pointers: Pointers, stream: int) -> None:
         y, dy, dx, hx, dhy, dhx, cx, dcy, dcx, w, reserve = pointers
         if self._has_padding:
             self._device.fill(dx, 0, call.x.nbytes, stream)
@@ -127,7 +99,7 @@ class CudnnPlan(Plan):
             Pass.BACKWARD_WEIGHTS, self._backward_weights, call, _pointers(call, call.x, call.hx, call.y, call.dw)
         )
 
-    def _backward_weights(self, call: Call, pointers: tuple[int, ...], stream: int) -> None:
+    def _backward_weights(self, call: Call, pointers: Pointers, stream: int) -> None:
         (x, hx, y, dw, _, reserve), weights = pointers, call.weights
         same_layout = weights.spans == [(0, 0, weights.size)]
         if not same_layout and self._their_dw is None:

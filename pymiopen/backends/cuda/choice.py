@@ -1,0 +1,183 @@
+"""The rule that picks a tiling: list those that fit the chip, and take the one whose steps cost least."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from pymiopen.backends.cuda.tiling import SAVED, Chip, Sweep, Tiling, biases, ceil_div, packet_values
+from pymiopen.problem import GATES
+
+_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # few, so that similar batch sizes share a kernel
+_WARPS = [(rows, warps // rows) for warps in (1, 2, 4, 8, 12, 16) for rows in range(1, warps + 1) if warps % rows == 0]
+_FAST_TF32 = (80, 90, 100, 103)  # on the other chips three TF32 products cost more than one of multiply-adds
+_REGISTER_BYTES = 256 << 10  # of a multiprocessor
+
+
+def groups_at_once(tiling: Tiling, directions: int, chip: Chip) -> int:
+    """How many groups of each direction run side by side."""
+    return _resident(tiling.exchange, tiling.blocks, chip) // directions
+
+
+def _resident(exchange: str, blocks: int, chip: Chip) -> int:
+    if exchange == "cluster":
+        return chip.clusters[blocks - 1] if 1 < blocks <= len(chip.clusters) else 0
+    return 0 if exchange == "block" and blocks > 1 else chip.multiprocessors // blocks
+
+
+def _working_registers(tiling: Tiling) -> int:
+    """What a thread needs besides its weights."""
+    sweep, is_wide = tiling.sweep, tiling.sweep.dtype == "float32"
+    pair = 2 if is_wide or sweep.hidden % 2 else 1
+    inputs = (SAVED[sweep.mode] - (sweep.mode != "gru")) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
+    lasting = 36 + tiling.items * (inputs + 6 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
+    sums = tiling.across * tiling.warp_tiles
+    product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
+    product += 4 * max(tiling.across, tiling.in_flight * (tiling.exchange == "stream"))
+    return lasting + max(product, 6 * tiling.in_flight, 2 * tiling.items * SAVED[sweep.mode] + 8)
+
+
+def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
+    """With the weights that the registers cannot hold moved to shared memory, if they fit there."""
+    registers = min(255, 512 // ceil_div(tiling.threads, 128) // 8 * 8)
+    room = (registers - _working_registers(tiling)) // 4
+    tiling = tiling._replace(shared_fragments=max(0, tiling.fragments - room))
+    return tiling if room >= 2 and tiling.shared_bytes <= chip.shared_bytes else None
+
+
+def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chip) -> Iterator[Tiling]:
+    tensor_cores = sweep.dtype != "float32" or (batch > 4 and chip.architecture in _FAST_TF32)
+    if exchange == "stream" and not (tensor_cores and batch >= 6):
+        return
+    tiles, chunks = ceil_div(sweep.gates_out * units, 16), ceil_div(sweep.packets, 4)
+    for row_warps, depth_warps in _WARPS:
+        threads, warp_tiles = 32 * row_warps * depth_warps, ceil_div(tiles, row_warps)
+        has_idle_warps = (row_warps - 1) * warp_tiles >= tiles or depth_warps > chunks
+        if has_idle_warps or warp_tiles > 8 or units > 2 * threads or (exchange == "stream" and row_warps > 1):
+            continue
+        if tensor_cores:
+            across = 2 if ceil_div(batch, 8) % 2 == 0 and warp_tiles <= (3 if sweep.dtype == "float32" else 4) else 1
+        else:
+            across = next(count for count in (4, 3, 2, 1) if batch % count == 0)
+        tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, tensor_cores, across)
+        if exchange == "grid":
+            loads = ceil_div(tiling.slots, threads)
+            tiling = tiling._replace(in_flight=ceil_div(loads, ceil_div(loads, 8)))
+        elif exchange == "stream":
+            trips = ceil_div(tiling.warp_chunks * across, 8)
+            tiling = tiling._replace(in_flight=ceil_div(tiling.warp_chunks, trips) * across)
+        if tiling.items <= 4 and (fitted := _fitted(tiling, chip)):
+            yield fitted
+
+
+def candidates(sweep: Sweep, sequences: int, directions: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
+    step = packet_values(sweep.dtype)
+    sizes = {ceil_div(sweep.hidden, blocks * step) * step for blocks in range(1, chip.multiprocessors + 1)}
+    for units in sorted(sizes):
+        if 16 * sweep.gates_out * units * sweep.packets > _REGISTER_BYTES + chip.shared_bytes:
+            break
+        for exchange in exchanges:
+            groups = _resident(exchange, ceil_div(sweep.hidden, units), chip) // directions
+            if not groups:
+                continue
+            # The smallest batch that serves all sequences at once; if that is too large, in as few turns as may be.
+            needed, found = min(ceil_div(sequences, groups), _BATCHES[-1]), 0
+            for batch in reversed(_BATCHES[: 1 + sum(batch < needed for batch in _BATCHES)]):
+                tilings = list(_within_block(sweep, exchange, units, batch, chip))
+                yield from tilings
+                found += bool(tilings)
+                if found == (1 if needed <= 8 else 3):
+                    break
+
+
+def features(t: Tiling, sequences: int, directions: int, chip: Chip) -> dict[str, float]:
+    sweep, warps = t.sweep, t.threads // 32
+    wide = sweep.dtype == "float32"
+    per = ceil_div(warps, 4)
+    passes = ceil_div(t.batch, t.across * (8 if t.tensor_cores else 1))
+    cols = passes * t.across
+    groups = ceil_div(sequences, t.batch)
+    at_once = groups_at_once(t, directions, chip)
+    active = min(groups, at_once) * directions * t.blocks
+    cell_warps = ceil_div(t.side_by_side * t.units, 64)
+    vector = t.batch * sweep.packets
+    f = {t.exchange: 1.0}
+    if t.tensor_cores:
+        f["tf32" if wide else "mma"] = per * t.fragments * cols
+        f["split"] = per * t.fragments * passes * wide
+        f["chain"] = t.warp_chunks * passes
+    else:
+        f["fma"] = per * t.fragments * cols
+        f["shuffle"] = per * t.warp_tiles * cols
+        f["chain_fma"] = t.warp_chunks * passes
+    f["passes"] = passes
+    f["reads" if t.tensor_cores else "reads_fma"] = warps * t.warp_chunks * cols * (t.exchange != "stream")
+    f["overflow"] = warps * t.shared_fragments * passes
+    f["sums"] = t.depth_warps * t.batch * sweep.gates_out * t.units / 64
+    f["sum_chain"] = t.depth_warps * sweep.gates_out * t.items
+    f["warps"] = warps
+    f["items"] = t.items * GATES[sweep.mode]
+    f["cell"] = t.items * ceil_div(cell_warps, 4) * GATES[sweep.mode]
+    if t.exchange == "cluster":
+        f["sends"] = t.items * sweep.gates_in * ceil_div(t.blocks, packet_values(sweep.dtype) // 2)
+        f["sent"] = vector / 32
+        f["big_cluster"] = t.blocks
+    elif t.has_mailboxes:
+        trips = (
+            ceil_div(t.slots, t.in_flight * t.threads)
+            if t.exchange == "grid"
+            else passes * ceil_div(t.warp_chunks * t.across, t.in_flight)
+        )
+        f["trips_" + t.exchange] = trips
+        f["polled_" + t.exchange] = vector / 32
+        f["traffic"] = vector / 32 * active / chip.multiprocessors
+        f["writers"] = t.blocks
+    f["load"] = t.fragments * warps / 50
+    waves = ceil_div(groups, at_once)
+    return {name: value * waves for name, value in f.items()}
+
+
+WEIGHTS = dict(
+    block=250,
+    cluster=700,
+    grid=1200,
+    stream=1100,
+    mma=6.5,
+    tf32=19,
+    split=3,
+    chain=10,
+    fma=4.5,
+    shuffle=10,
+    chain_fma=8,
+    passes=60,
+    reads=2.5,
+    reads_fma=1,
+    overflow=3,
+    sums=4,
+    sum_chain=4,
+    warps=4,
+    items=15,
+    cell=15,
+    sends=10,
+    sent=10,
+    big_cluster=10,
+    trips_grid=500,
+    trips_stream=400,
+    polled_grid=10,
+    polled_stream=6,
+    traffic=10,
+    writers=2,
+    load=16,
+)
+
+
+def step_cycles(tiling: Tiling, sequences: int, directions: int, chip: Chip) -> float:
+    return sum(WEIGHTS[name] * value for name, value in features(tiling, sequences, directions, chip).items())
+
+
+@lru_cache(1024)
+def choose(sweep: Sweep, sequences: int, directions: int, chip: Chip, exchanges: tuple[str, ...]) -> Tiling | None:
+    """The best tiling with one of those exchanges, or None if the weights do not fit on the chip."""
+    return min(
+        candidates(sweep, sequences, directions, chip, exchanges),
+        key=lambda tiling: step_cycles(tiling, sequences, directions, chip),
+        default=None,
+    )

@@ -1,0 +1,134 @@
+// The small kernels around the recurrence. They take any size, so they are compiled once for each type.
+#include "numbers.cuh"
+#include "schedule.cuh"
+
+#define KERNEL(name, Job) extern "C" __global__ void name(const __grid_constant__ Job job)
+
+DEVICE u64 warp_index() { return (u64(blockIdx.x) * blockDim.x + threadIdx.x) / 32; }
+
+// Calls `work(row, column)` for every element. The grid has a warp for each row.
+template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
+    if (warp_index() >= rows) return;
+    for (u32 column = threadIdx.x % 32; column < columns; column += 32) work(warp_index(), column);
+}
+
+// A layer's recurrent matrices in whole packets, as the forward and the backward product read them.
+struct PackJob {
+    const Value *matrices; // [directions][gates][hidden][hidden]
+    uint4 *forward, *backward;
+    alignas(8) int directions, gates, hidden;
+};
+
+DEVICE uint4 packet_of(const Value *first, u64 stride, int count) {
+    u32 words[4] = {};
+    UNROLL for (int i = 0; i < PACKET_VALUES; i++)
+        if (i < count) words[i * 4 / PACKET_VALUES] |= u32(first[i * stride]) << (IS_WIDE ? 0 : i % 2 * 16);
+    return make_uint4(words[0], words[1], words[2], words[3]);
+}
+
+KERNEL(pack_weights, PackJob) {
+    const u32 hidden = job.hidden, gates = job.gates, packets = ceil_div(hidden, PACKET_VALUES);
+    for_each(job.directions * gates * hidden, packets, [&](u64 row, u32 packet) {
+        const u32 first = packet * PACKET_VALUES;
+        job.forward[row * packets + packet] = packet_of(job.matrices + row * hidden + first, 1, hidden - first);
+    });
+    for_each(job.directions * gates * packets, hidden, [&](u32 index, u32 column) {
+        const u32 matrix = index / packets, packet = index % packets, first = packet * PACKET_VALUES;
+        const u64 row = matrix / gates * hidden + column;
+        job.backward[(row * packets + packet) * gates + matrix % gates] =
+            packet_of(job.matrices + (u64(matrix) * hidden + first) * hidden + column, hidden, hidden - first);
+    });
+}
+
+// Between a padded array and packed rows. Padding is never read, and is written as zeros.
+struct PaddingJob {
+    Schedule schedule;
+    Value *padded, *packed;
+    alignas(8) int width, step_stride, sequence_stride, to_padded;
+};
+
+KERNEL(move_rows, PaddingJob) {
+    const Schedule &schedule = job.schedule;
+    for_each(u64(schedule.steps) * schedule.sequences, job.width, [&](u64 index, u32 column) {
+        const int step = index / schedule.sequences, rank = index % schedule.sequences;
+        const u64 row = u64(step) * job.step_stride + u64(schedule.sequence(rank)) * job.sequence_stride;
+        Value &padded = job.padded[row * job.width + column];
+        if (step < schedule.length(rank)) {
+            Value &packed = job.packed[u64(schedule.start(step) + rank) * job.width + column];
+            if (job.to_padded) padded = packed;
+            else packed = padded;
+        } else if (job.to_padded) {
+            padded = 0;
+        }
+    });
+}
+
+// Skip input: every gate of every direction takes x itself, and dx is the sum of their gradients.
+struct SkipJob {
+    Value *x, *gates;
+    alignas(8) int rows, hidden, copies;
+};
+
+KERNEL(spread_input, SkipJob) {
+    for_each(job.rows, job.hidden, [&](u64 row, u32 unit) {
+        const Value value = job.x[row * job.hidden + unit];
+        for (int copy = 0; copy < job.copies; copy++) job.gates[(row * job.copies + copy) * job.hidden + unit] = value;
+    });
+}
+
+KERNEL(sum_gates, SkipJob) {
+    for_each(job.rows, job.hidden, [&](u64 row, u32 unit) {
+        float sum = 0;
+        for (int copy = 0; copy < job.copies; copy++)
+            sum += widen(job.gates[(row * job.copies + copy) * job.hidden + unit]);
+        job.x[row * job.hidden + unit] = narrow(sum);
+    });
+}
+
+// In place. The mask is a hash of the seed and the position, so the backward pass makes it again.
+struct DropoutJob {
+    Value *values;
+    const u64 *seed; // in memory, so that one graph serves every seed
+    alignas(8) int rows, width, layer;
+    alignas(8) u32 threshold; // of 2^24
+    alignas(8) float scale;
+};
+
+DEVICE u64 mix(u64 z) {
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
+    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
+    return z ^ z >> 31;
+}
+
+KERNEL(dropout, DropoutJob) {
+    constexpr u64 GOLDEN = 0x9E3779B97F4A7C15u;
+    const u64 key = mix(mix(*job.seed + GOLDEN) + job.layer);
+    for_each(job.rows, job.width, [&](u64 row, u32 column) {
+        const u64 index = row * job.width + column;
+        const bool is_kept = mix(key + index * GOLDEN) >> 40 >= job.threshold;
+        job.values[index] = narrow(widen(job.values[index]) * (is_kept ? job.scale : 0));
+    });
+}
+
+// Adds up, in a fixed order, the parts that the backward kernels' threads left. The grid has a warp for 4 values.
+struct BiasJob {
+    const float *parts; // [layers][count][directions][biases][hidden]
+    Value *gradients;   // [layers][2][directions][gates][hidden]
+    alignas(8) int layers, count, directions, gates, biases, hidden;
+};
+
+KERNEL(sum_biases, BiasJob) {
+    const u64 index = warp_index() * 4 + threadIdx.x % 4;
+    const u32 width = job.directions * job.biases * job.hidden, layer = index / width, column = index % width;
+    const int first = threadIdx.x % 32 / 4, count = layer < job.layers ? job.count : 0;
+    float sum = 0;
+    for (int part = first; part < count; part += 8) sum += job.parts[(u64(layer) * count + part) * width + column];
+    UNROLL for (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+    if (first || !count) return;
+    const int unit = column % job.hidden, bias = column / job.hidden % job.biases;
+    const int direction = column / job.hidden / job.biases, gate = min(bias, job.gates - 1);
+    const u64 side = job.directions * job.gates * job.hidden;
+    Value *to = job.gradients + 2 * layer * side + (direction * job.gates + gate) * job.hidden + unit;
+    if (bias < job.gates) to[0] = narrow(sum);
+    if (bias != job.gates - 1 || job.biases == job.gates) to[side] = narrow(sum);
+}

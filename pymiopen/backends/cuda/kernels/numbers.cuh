@@ -1,0 +1,56 @@
+// The three types that arrays hold. NUMBER names one of them. All arithmetic is in fp32.
+#pragma once
+#include "ptx.cuh"
+
+struct Float32 {
+    using Value = u32;
+    static constexpr u32 LARGEST = 0x7F7FFFFF;
+    static DEVICE float widen(Value value) { return __uint_as_float(value); }
+    static DEVICE void pack(u32 *words, float a, float b) {
+        words[0] = __float_as_uint(a), words[1] = __float_as_uint(b);
+    }
+    static DEVICE void mma(float (&sum)[4], uint4 rows, u32 a, u32 b) { mma_tf32(sum, rows, a, b); }
+    static DEVICE float tanh(float x) { return tanhf(x); }
+    static DEVICE float sigmoid(float x) { return fast_reciprocal(1 + fast_exp2(-1.44269504f * x)); }
+};
+
+// The hardware's tanh is as exact as 16 bits can show.
+struct Narrow {
+    using Value = u16;
+    static DEVICE float tanh(float x) { return fast_tanh(x); }
+    static DEVICE float sigmoid(float x) { return fmaf(fast_tanh(0.5f * x), 0.5f, 0.5f); }
+};
+
+struct Float16 : Narrow {
+    static constexpr u32 LARGEST = 0x7BFF;
+    static DEVICE float widen(Value value) { return widen_f16(value); }
+    static DEVICE void pack(u32 *words, float a, float b) { words[0] = pack_f16(a, b); }
+    static DEVICE void mma(float (&sum)[4], uint4 rows, u32 a, u32 b) { mma_f16(sum, rows, a, b); }
+};
+
+struct Bfloat16 : Narrow {
+    static constexpr u32 LARGEST = 0x7F7F;
+    static DEVICE float widen(Value value) { return __uint_as_float(u32(value) << 16); }
+    static DEVICE void pack(u32 *words, float a, float b) { words[0] = pack_bf16(a, b); }
+    static DEVICE void mma(float (&sum)[4], uint4 rows, u32 a, u32 b) { mma_bf16(sum, rows, a, b); }
+};
+
+using Number = NUMBER;
+using Value = Number::Value;
+constexpr bool IS_WIDE = sizeof(Value) == 4;
+constexpr int PACKET_VALUES = 16 / sizeof(Value);
+
+// Two neighbouring values, as stored.
+struct alignas(2 * sizeof(Value)) Pair {
+    u32 words[IS_WIDE ? 2 : 1];
+
+    static DEVICE Pair of(float a, float b) {
+        Pair pair;
+        Number::pack(pair.words, a, b);
+        return pair;
+    }
+    DEVICE Value operator[](int half) const { return IS_WIDE ? words[half * IS_WIDE] : words[0] >> 16 * half; }
+};
+
+DEVICE float widen(Value value) { return Number::widen(value); }
+DEVICE Value narrow(float value) { return Pair::of(value, 0)[0]; }

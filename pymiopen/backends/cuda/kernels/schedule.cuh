@@ -1,0 +1,13 @@
+// Which row of the arrays holds each step of each sequence. Sequences are known by their rank, longest first.
+#pragma once
+#include "types.cuh"
+
+// The host fills every field of a kernel's argument as 8 bytes.
+struct Schedule {
+    const int *starts, *lengths, *order; // by step, rank and rank; all null if every sequence has every step
+    alignas(8) int steps, sequences, step_stride, sequence_stride;
+
+    DEVICE int length(int rank) const { return rank >= sequences ? 0 : lengths ? lengths[rank] : steps; }
+    DEVICE int sequence(int rank) const { return order ? order[rank] : rank; }
+    DEVICE int start(int step) const { return starts ? starts[step] : step * step_stride; }
+};

@@ -1,0 +1,91 @@
+// What the forward and backward kernels share: a thread's place in the cell, and its loads and stores.
+#pragma once
+#include "exchange_block.cuh"
+#include "exchange_cluster.cuh"
+#include "exchange_grid.cuh"
+#include "exchange_stream.cuh"
+#include "product.cuh"
+#include "schedule.cuh"
+
+using Exchange = EXCHANGE;
+constexpr bool IS_ODD = HIDDEN % 2;
+constexpr int PREFETCH_STEPS = 4;
+
+// A pair that may not be aligned. Its halves stay apart, since joining them would wait for the loads.
+struct LoosePair {
+    Value halves[2];
+    DEVICE Value operator[](int half) const { return halves[half]; }
+};
+using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type; // of the plan's own arrays
+
+struct Place {
+    const Schedule &schedule;
+    const int pair = threadIdx.x % PAIRS, unit = block_in_group() * UNITS + 2 * pair;
+    const int direction = blockIdx.y, directions = gridDim.y;
+    const int first_rank, steps; // of the group, which stops with its longest sequence
+    int lengths[ITEMS];          // 0 where there is no such item, unit or sequence
+
+    DEVICE Place(const Schedule &schedule, int first_group)
+        : schedule(schedule), first_rank((first_group + group_index()) * BATCH), steps(schedule.length(first_rank)) {
+        UNROLL for (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
+    }
+
+    static DEVICE int sequence(int item, u32 thread = threadIdx.x) { return thread / PAIRS + item * SIDE_BY_SIDE; }
+    static DEVICE bool has(int item, u32 thread = threadIdx.x) {
+        return thread / PAIRS < smaller(SIDE_BY_SIDE, BATCH - item * SIDE_BY_SIDE);
+    }
+    static DEVICE bool warp_has(int item) { return has(item, threadIdx.x / 32 * 32); }
+    DEVICE int rank(int item) const { return first_rank + sequence(item); }
+    DEVICE bool has_second() const { return !IS_ODD || unit + 1 < HIDDEN; }
+
+    // The time of this kernel's nth step. It is out of range before the first and after the last.
+    DEVICE int time(int nth) const { return (direction == 1) != bool(BACKWARD) ? steps - 1 - nth : nth; }
+    DEVICE bool is_active(int item, int nth) const { return u32(time(nth)) < u32(lengths[item]); }
+    DEVICE int start(int nth) const { return nth < steps ? schedule.start(time(nth)) : 0; }
+
+    // This thread's units in an array of [rows][directions][VECTORS][HIDDEN].
+    template <int VECTORS, class T> DEVICE T *in(T *array, int start, int item) const {
+        const u32 row = start + rank(item) * schedule.sequence_stride;
+        return array + (direction * VECTORS * HIDDEN + unit) + u64(row) * u32(directions * VECTORS * HIDDEN);
+    }
+
+    DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
+    DEVICE void load(LoosePair &to, const Value *from) const { to = {from[0], from[has_second()]}; }
+    DEVICE void store_loosely(Value *to, float a, float b) const {
+        to[0] = narrow(a);
+        if (has_second()) to[1] = narrow(b);
+    }
+    DEVICE void store(Value *to, float a, float b) const {
+        if (IS_ODD) store_loosely(to, a, b);
+        else *reinterpret_cast<Pair *>(to) = Pair::of(a, b);
+    }
+
+    // States are [directions][sequences][HIDDEN], in the caller's order. A null one is zeros.
+    DEVICE bool has_state(int item) const { return has(item) && unit < HIDDEN && rank(item) < schedule.sequences; }
+    DEVICE u64 state_index(int item) const {
+        return u64(direction * schedule.sequences + schedule.sequence(rank(item))) * HIDDEN + unit;
+    }
+    DEVICE void load_state(float (&to)[2], const Value *state, int item) const {
+        to[0] = to[1] = 0;
+        if (!state || !has_state(item)) return;
+        UNROLL for (int half = 0; half < 2; half++) {
+            const float value = widen(state[state_index(item) + half * has_second()]);
+            // A NaN whose only mark is its last bit would lose that in a mailbox.
+            to[half] = value == value ? value : __uint_as_float(0x7FFFFFFF);
+        }
+    }
+    DEVICE void store_state(Value *state, const float (&from)[2], int item) const {
+        if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
+    }
+
+    DEVICE void publish(Exchange &exchange, int item, int gate, float a, float b) const {
+        const u32 packet = u32(unit) / PACKET_VALUES * GATES_IN + gate;
+        const bool exists = has(item) && (HIDDEN % UNITS == 0 || packet < PACKETS);
+        exchange.publish(slot_of(sequence(item), packet), Pair::of(a, has_second() ? b : 0), exists);
+    }
+
+    // One thread for each 32 bytes is enough.
+    DEVICE bool prefetches(int item, int nth) const {
+        return pair % (2 * PACKET_LANES) == 0 && is_active(item, nth + PREFETCH_STEPS);
+    }
+};

@@ -1,0 +1,32 @@
+// How a layer's recurrence is spread over the GPU. tiling.py picks the macros and repeats the sizes of shared memory.
+//
+// A group of blocks serves BATCH sequences of one direction. Each block owns UNITS hidden units, and keeps their
+// recurrent weights on the chip. In a step it multiplies them by a vector for each sequence, runs the cell on its units,
+// and publishes its part of the next vectors to the group. Forward, a vector is h; backward, the gates' gradients.
+//
+// Vectors travel in packets of 16 bytes. Four packets are a chunk, and 16 rows of weights are a tile.
+#pragma once
+#include "cells.cuh"
+
+constexpr int GATES_OUT = BACKWARD ? 1 : GATES, GATES_IN = BACKWARD ? GATES : 1; // of the product
+constexpr int BLOCKS = ceil_div(HIDDEN, UNITS);
+constexpr int THREADS = 32 * ROW_WARPS * DEPTH_WARPS;
+
+// The gates take turns in a vector, packet by packet, so that a block's part is in one piece.
+constexpr int PACKETS = GATES_IN * ceil_div(HIDDEN, PACKET_VALUES);
+constexpr int WARP_TILES = ceil_div(GATES_OUT * UNITS, 16 * ROW_WARPS), WARP_CHUNKS = ceil_div(PACKETS, 4 * DEPTH_WARPS);
+
+// A group's vectors lie chunk by chunk, so that what a warp reads at once is contiguous. Slots past the end hold zeros.
+constexpr int SLOTS = DEPTH_WARPS * WARP_CHUNKS * BATCH * 4;
+DEVICE int slot_of(u32 sequence, u32 packet) { return (packet / 4 * BATCH + sequence) * 4 + packet % 4; }
+DEVICE bool is_used(u32 slot) {
+    return SLOTS == PACKETS * BATCH || slot / (4 * BATCH) * 4 + slot % 4 < PACKETS;
+}
+
+DEVICE int block_in_group() { return blockIdx.x % BLOCKS; }
+DEVICE int group_index() { return blockIdx.x / BLOCKS; }
+
+// In the cell, a thread has a pair of units, for ITEMS sequences.
+constexpr int PAIRS = UNITS / 2, PACKET_LANES = PACKET_VALUES / 2;
+constexpr int SIDE_BY_SIDE = smaller(THREADS / PAIRS, BATCH), ITEMS = ceil_div(BATCH, SIDE_BY_SIDE);
+static_assert(UNITS % PACKET_VALUES == 0 && PAIRS <= THREADS);

@@ -1,0 +1,20 @@
+// Short names that every kernel uses.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+template <bool FIRST, class A, class B> struct Choose {
+    using Type = A;
+};
+template <class A, class B> struct Choose<false, A, B> {
+    using Type = B;
+};
+
+DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+DEVICE constexpr int smaller(int a, int b) { return a < b ? a : b; }

@@ -1,0 +1,29 @@
+"""What the plans and weights on one GPU share."""
+
+import threading
+from functools import cached_property
+
+from pymiopen.backends import open_backend
+from pymiopen.backends.base import Backend
+from pymiopen.backends.cuda import compiler
+from pymiopen.backends.cuda.blas import Blas
+from pymiopen.backends.cuda.launch import Kernels
+from pymiopen.backends.cudnn.device import cuda_device
+from pymiopen.errors import BackendUnavailableError, UnsupportedError
+
+
+class Tools:
+    """Hold `lock` while using `kernels` or `blas`."""
+
+    def __init__(self, index: int) -> None:
+        self.device, self.lock = cuda_device(index), threading.RLock()
+        self.nvrtc_version = compiler.version()
+        self.kernels, self.blas = Kernels(self.device), Blas(self.device)
+
+    @cached_property
+    def cudnn(self) -> Backend:
+        """Loaded only when a plan is handed to it."""
+        try:
+            return open_backend("cudnn", self.device.index)
+        except BackendUnavailableError as error:
+            raise UnsupportedError(f"this needs cuDNN, but {error}") from None
