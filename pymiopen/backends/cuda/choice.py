@@ -1,5 +1,6 @@
 """The rule that picks a tiling: list those that fit the chip, and take the one whose steps cost least."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -12,9 +13,9 @@ _FAST_TF32 = (80, 90, 100, 103)  # on the other chips three TF32 products cost m
 _REGISTER_BYTES = 256 << 10  # of a multiprocessor
 
 
-def groups_at_once(tiling: Tiling, directions: int, chip: Chip) -> int:
+def groups_at_once(tiling: Tiling, chip: Chip) -> int:
     """How many groups of each direction run side by side."""
-    return _resident(tiling.exchange, tiling.blocks, chip) // directions
+    return _resident(tiling.exchange, tiling.blocks, chip) // tiling.sweep.directions
 
 
 def _resident(exchange: str, blocks: int, chip: Chip) -> int:
@@ -23,59 +24,67 @@ def _resident(exchange: str, blocks: int, chip: Chip) -> int:
     return 0 if exchange == "block" and blocks > 1 else chip.multiprocessors // blocks
 
 
-def _working_registers(tiling: Tiling) -> int:
-    """What a thread needs besides its weights."""
+def _registers(tiling: Tiling) -> tuple[int, int]:
+    """What a thread needs for the product, besides its weights, and for the cell."""
     sweep, is_wide = tiling.sweep, tiling.sweep.dtype == "float32"
     pair = 2 if is_wide or sweep.hidden % 2 else 1
-    inputs = (SAVED[sweep.mode] - (sweep.mode != "gru")) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
-    lasting = 36 + tiling.items * (inputs + 6 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
+    inputs = (SAVED[sweep.mode] - 1) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
+    lasting = 24 + tiling.items * (inputs + 4 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
+    cell = 20 + lasting + 2 * tiling.items * SAVED[sweep.mode]
     sums = tiling.across * tiling.warp_tiles
     product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
     product += 4 * max(tiling.across, tiling.in_flight * (tiling.exchange == "stream"))
-    return lasting + max(product, 6 * tiling.in_flight, 2 * tiling.items * SAVED[sweep.mode] + 8)
+    product = 24 + max(product, 5 * tiling.in_flight)
+    return (product, cell) if tiling.cell_warps else (max(product + lasting, cell), cell)
 
 
 def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
     """With the weights that the registers cannot hold moved to shared memory, if they fit there."""
     registers = min(255, 512 // ceil_div(tiling.threads, 128) // 8 * 8)
-    room = (registers - _working_registers(tiling)) // 4
+    product, cell = _registers(tiling)
+    room = (registers - product) // 4
     tiling = tiling._replace(shared_fragments=max(0, tiling.fragments - room))
-    return tiling if room >= 2 and tiling.shared_bytes <= chip.shared_bytes else None
+    return tiling if room >= 2 and cell <= registers and tiling.shared_bytes <= chip.shared_bytes else None
 
 
 def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chip) -> Iterator[Tiling]:
     tensor_cores = sweep.dtype != "float32" or (batch > 4 and chip.architecture in _FAST_TF32)
-    if exchange == "stream" and not (tensor_cores and batch >= 6):
+    if exchange == "stream" and not (tensor_cores and batch >= 4):
         return
     tiles, chunks = ceil_div(sweep.gates_out * units, 16), ceil_div(sweep.packets, 4)
-    for row_warps, depth_warps in _WARPS:
+    for (row_warps, depth_warps), cell_warps in itertools.product(_WARPS, (0, min(ceil_div(units * batch, 64), 4))):
         threads, warp_tiles = 32 * row_warps * depth_warps, ceil_div(tiles, row_warps)
         has_idle_warps = (row_warps - 1) * warp_tiles >= tiles or depth_warps > chunks
-        if has_idle_warps or warp_tiles > 8 or units > 2 * threads or (exchange == "stream" and row_warps > 1):
+        if has_idle_warps or warp_tiles > 8 or (exchange == "stream" and row_warps > 1):
+            continue
+        if units > 2 * (32 * cell_warps or threads) or threads + 32 * cell_warps > 512:
             continue
         if tensor_cores:
             across = 2 if ceil_div(batch, 8) % 2 == 0 and warp_tiles <= (3 if sweep.dtype == "float32" else 4) else 1
         else:
             across = next(count for count in (4, 3, 2, 1) if batch % count == 0)
-        tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, tensor_cores, across)
+        tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, cell_warps, tensor_cores, across)
         if exchange == "grid":
             loads = ceil_div(tiling.slots, threads)
-            tiling = tiling._replace(in_flight=ceil_div(loads, ceil_div(loads, 8)))
+            tiling = tiling._replace(in_flight=ceil_div(loads, ceil_div(loads, IN_FLIGHT[0])))
         elif exchange == "stream":
-            trips = ceil_div(tiling.warp_chunks * across, 8)
+            trips = ceil_div(tiling.warp_chunks * across, IN_FLIGHT[0])
             tiling = tiling._replace(in_flight=ceil_div(tiling.warp_chunks, trips) * across)
         if tiling.items <= 4 and (fitted := _fitted(tiling, chip)):
             yield fitted
 
 
-def candidates(sweep: Sweep, sequences: int, directions: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
+IN_FLIGHT = [8]
+
+
+def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
     step = packet_values(sweep.dtype)
     sizes = {ceil_div(sweep.hidden, blocks * step) * step for blocks in range(1, chip.multiprocessors + 1)}
     for units in sorted(sizes):
         if 16 * sweep.gates_out * units * sweep.packets > _REGISTER_BYTES + chip.shared_bytes:
             break
         for exchange in exchanges:
-            groups = _resident(exchange, ceil_div(sweep.hidden, units), chip) // directions
+            groups = _resident(exchange, ceil_div(sweep.hidden, units), chip) // sweep.directions
             if not groups:
                 continue
             # The smallest batch that serves all sequences at once; if that is too large, in as few turns as may be.
@@ -88,15 +97,15 @@ def candidates(sweep: Sweep, sequences: int, directions: int, chip: Chip, exchan
                     break
 
 
-def features(t: Tiling, sequences: int, directions: int, chip: Chip) -> dict[str, float]:
-    sweep, warps = t.sweep, t.threads // 32
+def features(t: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
+    sweep, warps = t.sweep, t.product_threads // 32
     wide = sweep.dtype == "float32"
     per = ceil_div(warps, 4)
     passes = ceil_div(t.batch, t.across * (8 if t.tensor_cores else 1))
     cols = passes * t.across
     groups = ceil_div(sequences, t.batch)
-    at_once = groups_at_once(t, directions, chip)
-    active = min(groups, at_once) * directions * t.blocks
+    at_once = groups_at_once(t, chip)
+    active = min(groups, at_once) * sweep.directions * t.blocks
     cell_warps = ceil_div(t.side_by_side * t.units, 64)
     vector = t.batch * sweep.packets
     f = {t.exchange: 1.0}
@@ -122,7 +131,7 @@ def features(t: Tiling, sequences: int, directions: int, chip: Chip) -> dict[str
         f["big_cluster"] = t.blocks
     elif t.has_mailboxes:
         trips = (
-            ceil_div(t.slots, t.in_flight * t.threads)
+            ceil_div(t.slots, t.in_flight * t.product_threads)
             if t.exchange == "grid"
             else passes * ceil_div(t.warp_chunks * t.across, t.in_flight)
         )
@@ -130,6 +139,8 @@ def features(t: Tiling, sequences: int, directions: int, chip: Chip) -> dict[str
         f["polled_" + t.exchange] = vector / 32
         f["traffic"] = vector / 32 * active / chip.multiprocessors
         f["writers"] = t.blocks
+    f["post"] = t.items * GATES[sweep.mode] * (not t.cell_warps)
+    f["joint"] = not t.cell_warps
     f["load"] = t.fragments * warps / 50
     waves = ceil_div(groups, at_once)
     return {name: value * waves for name, value in f.items()}
@@ -165,19 +176,19 @@ WEIGHTS = dict(
     polled_stream=6,
     traffic=10,
     writers=2,
-    load=16,
+    post=10, joint=50, load=16,
 )
 
 
-def step_cycles(tiling: Tiling, sequences: int, directions: int, chip: Chip) -> float:
-    return sum(WEIGHTS[name] * value for name, value in features(tiling, sequences, directions, chip).items())
+def step_cycles(tiling: Tiling, sequences: int, chip: Chip) -> float:
+    return sum(WEIGHTS[name] * value for name, value in features(tiling, sequences, chip).items())
 
 
 @lru_cache(1024)
-def choose(sweep: Sweep, sequences: int, directions: int, chip: Chip, exchanges: tuple[str, ...]) -> Tiling | None:
+def choose(sweep: Sweep, sequences: int, chip: Chip, exchanges: tuple[str, ...]) -> Tiling | None:
     """The best tiling with one of those exchanges, or None if the weights do not fit on the chip."""
     return min(
-        candidates(sweep, sequences, directions, chip, exchanges),
-        key=lambda tiling: step_cycles(tiling, sequences, directions, chip),
+        candidates(sweep, sequences, chip, exchanges),
+        key=lambda tiling: step_cycles(tiling, sequences, chip),
         default=None,
     )

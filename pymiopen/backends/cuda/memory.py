@@ -31,7 +31,8 @@ class _Block:
 class WeightAreas(_Block):
     def __init__(self, net: Network) -> None:
         self.flat = self._add(net.weight_count * net.numpy_dtype.itemsize)
-        packed = 16 * net.gates * net.output_size * ceil_div(net.hidden_size, packet_values(net.dtype))
+        pairs, chunks = ceil_div(net.hidden_size, 2), ceil_div(net.hidden_size, 4 * packet_values(net.dtype))
+        packed = 128 * net.directions * net.gates * pairs * chunks
         self.forward, self.backward = self._add(packed, net.num_layers), self._add(packed, net.num_layers)
 
 

@@ -28,7 +28,7 @@ class _Recurrence:
         self._directions = problem.network.directions
         self._groups = self._at_once = ceil_div(problem.batch.size, tiling.batch)
         if tiling.has_mailboxes:
-            self._at_once = min(self._groups, groups_at_once(tiling, self._directions, tools.kernels.chip))
+            self._at_once = min(self._groups, groups_at_once(tiling, tools.kernels.chip))
         self.mailbox_bytes = tiling.has_mailboxes * self._at_once * self._directions * 2 * 16 * tiling.slots
         self.bias_parts = self._groups * tiling.side_by_side
 
@@ -175,10 +175,11 @@ class CudaPlan(GraphedPlan):
                     net.dtype, Matrix(self._work.gates.at(work, layer), width, transposed=True), Matrix(rows, columns),
                     Matrix(dw + self._offsets["weight_ih", layer], columns), (width, columns, self._rows),
                 )  # fmt: skip
-            saved = SAVED[net.mode] * hidden  # the previous h comes first
+            saved = SAVED[net.mode] * hidden
+            previous_h = self._reserve.saved.at(reserve, layer) + (saved - hidden) * self._itemsize
             self._blas.multiply(
                 net.dtype, Matrix(self._work.d_recurrent.at(work, layer), width, height, transposed=True),
-                Matrix(self._reserve.saved.at(reserve, layer), net.directions * saved, saved),
+                Matrix(previous_h, net.directions * saved, saved),
                 Matrix(dw + self._offsets["weight_hh", layer], hidden, height * hidden),
                 (height, hidden, self._rows), net.directions,
             )  # fmt: skip
@@ -209,4 +210,4 @@ class CudaPlan(GraphedPlan):
         saved = (
             call.reserve.view(shape, net.dtype, self._reserve.saved.at(0, layer)) for layer in range(net.num_layers)
         )
-        return self._in_packed_order([layer.numpy(call.stream)[:, :, 1].astype(np.float32) > 0 for layer in saved])
+        return self._in_packed_order([layer.numpy(call.stream)[:, :, 0].astype(np.float32) > 0 for layer in saved])

@@ -6,6 +6,8 @@ from pymiopen.arrays import DeviceArray
 from pymiopen.devices import Device
 from pymiopen.problem import Batch, Layout
 
+_MARGIN = 4  # steps that the kernels look ahead
+
 
 class Schedule:
     """A full batch is worked on as it lies. One with padding is copied to packed rows, which leaves the padding out."""
@@ -14,12 +16,13 @@ class Schedule:
         self.has_padding = batch.layout is not Layout.PACKED and not batch.is_full
         # In rows of the caller's arrays: from step to step, and from sequence to sequence.
         self.strides = (1, batch.steps) if batch.layout is Layout.BATCH_FIRST else (batch.size, 1)
-        self.fields: tuple[int, ...]  # of kernels/schedule.cuh
         if batch.is_full:
-            self.fields = 0, 0, 0, batch.steps, batch.size, *self.strides
-            return
-        sizes, order = batch.batch_sizes, batch.order
-        tables = np.concatenate([np.cumsum(sizes) - sizes, batch.lengths[order], order]).astype(np.int32)
-        self._tables = DeviceArray.from_numpy(tables, device)
-        pointers = (self._tables.pointer + 4 * at for at in (0, batch.steps, batch.steps + batch.size))
-        self.fields = *pointers, batch.steps, batch.size, 0, 1
+            starts, by_rank, stride = np.arange(batch.steps) * self.strides[0], [], self.strides[1]
+        else:
+            sizes, order = batch.batch_sizes, batch.order
+            starts, by_rank, stride = np.cumsum(sizes) - sizes, [batch.lengths[order], order], 1
+        margin = np.zeros(_MARGIN, np.int32)
+        self._tables = DeviceArray.from_numpy(np.concatenate([margin, starts, margin, *by_rank], dtype=np.int32), device)
+        first, lengths = (self._tables.pointer + 4 * at for at in (_MARGIN, batch.steps + 2 * _MARGIN))
+        ranks = (lengths, lengths + 4 * batch.size) if by_rank else (0, 0)
+        self.fields = first, *ranks, batch.steps, batch.size, stride  # of kernels/schedule.cuh

@@ -6,7 +6,7 @@ from pymiopen.problem import GATES
 
 EXCHANGES = ("block", "cluster", "grid", "stream")
 NUMBERS = {"float32": "Float32", "float16": "Float16", "bfloat16": "Bfloat16"}
-SAVED = {"relu": 2, "tanh": 2, "lstm": 6, "gru": 5}  # vectors that a training step keeps
+SAVED = {"relu": 2, "tanh": 2, "lstm": 7, "gru": 6}  # vectors that a training step keeps: slopes, then the last h
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -37,6 +37,7 @@ class Sweep(NamedTuple):
     mode: str
     dtype: str
     hidden: int
+    directions: int
     backward: bool
 
     @property
@@ -62,10 +63,12 @@ class Tiling(NamedTuple):
     batch: int  # sequences of a group
     row_warps: int
     depth_warps: int
+    cell_warps: int  # that do not multiply; with none, all warps run the cell
     tensor_cores: bool
     across: int  # how many sequences the product takes at a time; on tensor cores, how many eights
     in_flight: int = 1  # packets that a thread asks a mailbox for at once
     shared_fragments: int = 0
+    patient: bool = False
 
     @property
     def blocks(self) -> int:
@@ -73,8 +76,12 @@ class Tiling(NamedTuple):
         return ceil_div(self.sweep.hidden, self.units)
 
     @property
-    def threads(self) -> int:
+    def product_threads(self) -> int:
         return 32 * self.row_warps * self.depth_warps
+
+    @property
+    def threads(self) -> int:
+        return 32 * self.cell_warps + self.product_threads
 
     @property
     def warp_tiles(self) -> int:
@@ -94,7 +101,7 @@ class Tiling(NamedTuple):
 
     @property
     def side_by_side(self) -> int:
-        return min(2 * self.threads // self.units, self.batch)
+        return min(2 * (32 * self.cell_warps or self.threads) // self.units, self.batch)
 
     @property
     def items(self) -> int:
@@ -108,7 +115,7 @@ class Tiling(NamedTuple):
     def shared_bytes(self) -> int:
         vectors = 2 * self.slots + 8 if self.exchange == "cluster" else self.slots * (self.exchange != "stream")
         sums = self.depth_warps * self.batch * (16 * self.row_warps * self.warp_tiles + 4)
-        return 16 * (vectors + self.shared_fragments * self.threads) + 4 * sums
+        return 16 * (vectors + self.shared_fragments * self.product_threads) + 4 * sums
 
     @property
     def macros(self) -> dict[str, object]:
@@ -119,7 +126,8 @@ class Tiling(NamedTuple):
             "EXCHANGE": f"{self.exchange.title()}Exchange",
         }
         sizes = {name.upper(): int(getattr(self, name)) for name in self._fields[2:]}
-        return {**names, "HIDDEN": sweep.hidden, "BACKWARD": int(sweep.backward), **sizes}
+        shape = {"HIDDEN": sweep.hidden, "DIRECTIONS": sweep.directions, "BACKWARD": int(sweep.backward)}
+        return {**names, **shape, **sizes}
 
     def __str__(self) -> str:
         return f"{self.exchange} of {self.blocks}" if self.blocks > 1 else self.exchange

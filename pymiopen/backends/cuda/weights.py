@@ -7,6 +7,7 @@ import numpy as np
 
 from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.cuda.memory import WeightAreas
+from pymiopen.backends.cuda.tiling import ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.layout import blocks
 from pymiopen.problem import Network
@@ -17,7 +18,7 @@ def _pack(tools: Tools, net: Network, areas: WeightAreas, base: int, stream: int
     for block in blocks(net):
         if block.kind == "weight_hh" and not block.direction:
             tools.kernels.run_helper(
-                net.dtype, "pack_weights", stream, net.gates * net.output_size,
+                net.dtype, "pack_weights", stream, net.directions * net.gates * ceil_div(net.hidden_size, 2),
                 areas.flat.at(base) + block.offset * net.numpy_dtype.itemsize, areas.forward.at(base, block.layer),
                 areas.backward.at(base, block.layer), net.directions, net.gates, net.hidden_size,
             )  # fmt: skip

@@ -1,83 +1,95 @@
 // The cells, for one hidden unit of one sequence. CELL names one of them. Gates are in MIOpen's order.
 //
-// `forward` takes the input side and the recurrent side of each gate, advances h and c, and fills `saved`, whose first
-// value is always the previous h. `backward` gives the gradients of both sides. It leaves in dh only the part that
-// bypasses the recurrent matrix. It reads `saved` from FIRST_READ on.
+// `forward` takes the input side and the recurrent side of each gate, and advances h and c. `backward` is linear in dh
+// and dc, so `save` keeps its slopes, which are more exact than it could work them out from rounded gates. `backward`
+// gives the gradients of both sides, and leaves in dh only the part that bypasses the recurrent matrix.
 #pragma once
 #include "numbers.cuh"
 
 struct Relu {
-    static constexpr int GATES = 1, SAVED = 2, FIRST_READ = 1;
+    static constexpr int GATES = 1, SLOPES = 1;
     static constexpr bool HAS_C = false, SIDES_DIFFER = false;
+    float z;
 
-    static DEVICE void forward(const float *input, const float *recurrent, float &h, float &, float *saved) {
-        const float z = input[0] + recurrent[0];
-        saved[1] = h = z <= 0 ? 0 : z; // unlike fmaxf, this keeps a NaN
+    DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
+        z = input[0] + recurrent[0];
+        h = z <= 0 ? 0 : z; // unlike fmaxf, this keeps a NaN
     }
-    static DEVICE void backward(const float *saved, float &dh, float &, float *d_input, float *d_recurrent) {
-        d_input[0] = d_recurrent[0] = saved[1] > 0 ? dh : 0;
+    DEVICE void save(float *slopes) const { slopes[0] = z > 0; }
+    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
+        d_input[0] = d_recurrent[0] = dh * slopes[0];
         dh = 0;
     }
 };
 
 struct Tanh {
-    static constexpr int GATES = 1, SAVED = 2, FIRST_READ = 1;
+    static constexpr int GATES = 1, SLOPES = 1;
     static constexpr bool HAS_C = false, SIDES_DIFFER = false;
+    float squashed;
 
-    static DEVICE void forward(const float *input, const float *recurrent, float &h, float &, float *saved) {
-        saved[1] = h = Number::tanh(input[0] + recurrent[0]);
+    DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
+        h = squashed = Number::tanh(input[0] + recurrent[0]);
     }
-    static DEVICE void backward(const float *saved, float &dh, float &, float *d_input, float *d_recurrent) {
-        d_input[0] = d_recurrent[0] = dh * (1 - saved[1] * saved[1]);
+    DEVICE void save(float *slopes) const { slopes[0] = 1 - squashed * squashed; }
+    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
+        d_input[0] = d_recurrent[0] = dh * slopes[0];
         dh = 0;
     }
 };
 
 struct Lstm {
-    static constexpr int GATES = 4, SAVED = 6, FIRST_READ = 1;
+    static constexpr int GATES = 4, SLOPES = 6;
     static constexpr bool HAS_C = true, SIDES_DIFFER = false;
+    float i, f, o, g, previous_c, squashed;
 
-    static DEVICE void forward(const float *input, const float *recurrent, float &h, float &c, float *saved) {
-        const float i = Number::sigmoid(input[0] + recurrent[0]), f = Number::sigmoid(input[1] + recurrent[1]);
-        const float o = Number::sigmoid(input[2] + recurrent[2]), g = Number::tanh(input[3] + recurrent[3]);
-        saved[1] = i, saved[2] = f, saved[3] = o, saved[4] = g, saved[5] = c;
+    DEVICE void forward(const float *input, const float *recurrent, float &h, float &c) {
+        i = Number::sigmoid(input[0] + recurrent[0]), f = Number::sigmoid(input[1] + recurrent[1]);
+        o = Number::sigmoid(input[2] + recurrent[2]), g = Number::tanh(input[3] + recurrent[3]);
+        previous_c = c;
         c = f * c + i * g;
-        h = o * Number::tanh(c);
+        squashed = Number::tanh(c);
+        h = o * squashed;
     }
-    static DEVICE void backward(const float *saved, float &dh, float &dc, float *d_input, float *d_recurrent) {
-        const float i = saved[1], f = saved[2], o = saved[3], g = saved[4], previous_c = saved[5];
-        const float squashed = Number::tanh(f * previous_c + i * g);
-        dc += dh * (o * (1 - squashed * squashed));
-        d_input[0] = d_recurrent[0] = dc * (g * i * (1 - i));
-        d_input[1] = d_recurrent[1] = dc * (previous_c * f * (1 - f));
-        d_input[2] = d_recurrent[2] = dh * (squashed * o * (1 - o));
-        d_input[3] = d_recurrent[3] = dc * (i * (1 - g * g));
-        dc *= f;
+    DEVICE void save(float *slopes) const {
+        slopes[0] = g * i * (1 - i), slopes[1] = previous_c * f * (1 - f);
+        slopes[2] = squashed * o * (1 - o), slopes[3] = i * (1 - g * g);
+        slopes[4] = o * (1 - squashed * squashed), slopes[5] = f;
+    }
+    static DEVICE void backward(const float *slopes, float &dh, float &dc, float *d_input, float *d_recurrent) {
+        dc += dh * slopes[4];
+        UNROLL for (int gate = 0; gate < GATES; gate++)
+            d_input[gate] = d_recurrent[gate] = (gate == 2 ? dh : dc) * slopes[gate];
+        dc *= slopes[5];
         dh = 0;
     }
 };
 
 // The reset gate scales only the recurrent side of the last gate, so that side has a bias and a gradient of its own.
 struct Gru {
-    static constexpr int GATES = 3, SAVED = 5, FIRST_READ = 0;
+    static constexpr int GATES = 3, SLOPES = 5;
     static constexpr bool HAS_C = false, SIDES_DIFFER = true;
+    float z, r, n, recurrent_n, previous_h;
 
-    static DEVICE void forward(const float *input, const float *recurrent, float &h, float &, float *saved) {
-        const float z = Number::sigmoid(input[0] + recurrent[0]), r = Number::sigmoid(input[1] + recurrent[1]);
-        const float n = Number::tanh(input[2] + r * recurrent[2]);
-        saved[1] = z, saved[2] = r, saved[3] = n, saved[4] = recurrent[2];
+    DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
+        z = Number::sigmoid(input[0] + recurrent[0]), r = Number::sigmoid(input[1] + recurrent[1]);
+        recurrent_n = recurrent[2], previous_h = h;
+        n = Number::tanh(input[2] + r * recurrent_n);
         h = (1 - z) * n + z * h;
     }
-    static DEVICE void backward(const float *saved, float &dh, float &, float *d_input, float *d_recurrent) {
-        const float previous_h = saved[0], z = saved[1], r = saved[2], n = saved[3], recurrent_n = saved[4];
-        d_input[2] = dh * ((1 - z) * (1 - n * n));
-        d_recurrent[2] = d_input[2] * r;
-        d_input[0] = d_recurrent[0] = dh * ((previous_h - n) * z * (1 - z));
-        d_input[1] = d_recurrent[1] = d_recurrent[2] * (recurrent_n * (1 - r));
-        dh *= z;
+    DEVICE void save(float *slopes) const {
+        slopes[0] = (previous_h - n) * z * (1 - z), slopes[1] = recurrent_n * (1 - r);
+        slopes[2] = (1 - z) * (1 - n * n), slopes[3] = r, slopes[4] = z;
+    }
+    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
+        d_input[0] = d_recurrent[0] = dh * slopes[0];
+        d_input[2] = dh * slopes[2];
+        d_recurrent[2] = d_input[2] * slopes[3];
+        d_input[1] = d_recurrent[1] = d_recurrent[2] * slopes[1];
+        dh *= slopes[4];
     }
 };
 
 using Cell = CELL;
-constexpr int GATES = Cell::GATES, SAVED = Cell::SAVED;
+constexpr int GATES = Cell::GATES, SLOPES = Cell::SLOPES;
+constexpr int SAVED = SLOPES + 1;                  // after the slopes comes the previous h, for the weights' gradient
 constexpr int BIASES = GATES + Cell::SIDES_DIFFER; // one for each gate, then the last gate's recurrent side

@@ -1,9 +1,11 @@
-// How the blocks of a group pass the vectors to each other. EXCHANGE names one of the ways, and each has these:
+// How the blocks of a group pass the vectors to each other, in rounds that count from 0. EXCHANGE names one of the ways,
+// and each has these, in the order of their use:
 //
 //   constructor  Takes SHARED_PACKETS of shared memory, and the mailboxes in global memory.
 //   publish      Whole warps call it. Each lane gives its pair of units; neighbouring lanes make up a packet.
-//   receive      Waits for a round of vectors. The block must meet at a barrier between this and the next publish.
-//   fetch        Reads the first `count` of some slots of that round, for at most CHUNKS_AT_ONCE chunks.
+//   published    All threads call it once a round.
+//   receive      The product's threads wait here for the round. Warps that only run the cell call `stand_by` instead.
+//   fetch        Reads the first `count` of some slots, for at most CHUNKS_AT_ONCE chunks. A barrier must follow.
 //   finish       Ends the kernel.
 #pragma once
 #include "tiling.cuh"
@@ -29,7 +31,8 @@ struct SharedVectors {
         if (SLOTS == PACKETS * BATCH) return;
         for (int slot = threadIdx.x; slot < slots; slot += THREADS) memory[slot] = make_uint4(0, 0, 0, 0);
     }
-    template <int MOST> DEVICE void fetch(uint4 (&packets)[MOST], const int (&slots)[MOST], int count) const {
+    template <int MOST>
+    DEVICE void fetch(uint4 (&packets)[MOST], const Slot (&slots)[MOST], const bool (&)[MOST], int count) const {
         UNROLL for (int i = 0; i < count; i++) packets[i] = vectors[slots[i]];
     }
 };

@@ -6,9 +6,11 @@ struct BlockExchange : SharedVectors {
     static constexpr int SHARED_PACKETS = SLOTS;
 
     DEVICE BlockExchange(uint4 *memory, uint4 *) : SharedVectors(memory, SLOTS) { __syncthreads(); }
-    DEVICE void publish(int slot, Pair pair, bool exists) {
+    DEVICE void publish(u32, int slot, Pair pair, bool exists) {
         if (exists) reinterpret_cast<Pair *>(vectors + slot)[lane_in_packet()] = pair;
     }
-    DEVICE void receive() { __syncthreads(); }
+    DEVICE void published() { __syncthreads(); }
+    DEVICE void receive(u32) {}
+    DEVICE void stand_by() {}
     DEVICE void finish() {}
 };

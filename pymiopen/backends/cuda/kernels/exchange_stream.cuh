@@ -6,19 +6,20 @@
 
 struct StreamExchange {
     static constexpr int SHARED_PACKETS = 0, CHUNKS_AT_ONCE = IN_FLIGHT / ACROSS;
-    Mailbox outgoing, incoming;
+    Mailbox mailbox;
+    u32 current;
 
-    DEVICE StreamExchange(uint4 *, uint4 *boxes) : outgoing(boxes), incoming(outgoing) {}
-    DEVICE void publish(int slot, Pair pair, bool exists) { outgoing.publish(slot, pair, exists); }
-    DEVICE void receive() {
-        incoming = outgoing;
-        outgoing.next_round();
-        __syncthreads(); // the cell has read the last product's sums
+    DEVICE StreamExchange(uint4 *, uint4 *boxes) : mailbox(boxes) {}
+    DEVICE void publish(u32 round, int slot, Pair pair, bool exists) { mailbox.publish(round, slot, pair, exists); }
+    DEVICE void published() { __syncthreads(); } // the cell has read the last product's sums
+    DEVICE void receive(u32 round) {
+        current = round;
+        if (PATIENT) mailbox.await(round, product_thread() / 32 * WARP_CHUNKS * BATCH * 4 + product_thread() % 32);
     }
-    template <int MOST> DEVICE void fetch(uint4 (&packets)[MOST], const int (&slots)[MOST], int count) const {
-        int used[MOST];
-        UNROLL for (int i = 0; i < count; i++) used[i] = is_used(slots[i]) ? slots[i] : -1;
-        incoming.collect(packets, used, count);
+    DEVICE void stand_by() {}
+    template <int MOST>
+    DEVICE void fetch(uint4 (&packets)[MOST], const Slot (&slots)[MOST], const bool (&used)[MOST], int count) const {
+        mailbox.collect(current, packets, slots, used, count);
     }
     DEVICE void finish() {}
 };

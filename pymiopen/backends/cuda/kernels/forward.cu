@@ -6,83 +6,92 @@ struct ForwardJob {
     alignas(8) int first_group;
     uint4 *mailboxes;
     const uint4 *weights;
-    const Value *projected; // [rows][directions][GATES][HIDDEN]: the input side of the gates, without biases
-    const Value *biases;    // [2][directions][GATES][HIDDEN], or null
+    const Value *projected; // [rows][DIRECTIONS][GATES][HIDDEN]: the input side of the gates, without biases
+    const Value *biases;    // [2][DIRECTIONS][GATES][HIDDEN], or null
     const Value *hx, *cx;
     Value *y, *hy, *cy;
-    Value *saved; // [rows][directions][SAVED][HIDDEN]; null in inference
+    Value *saved; // [rows][DIRECTIONS][SAVED][HIDDEN]; null in inference
 };
 
 DEVICE void load_biases(float (&biases)[2][BIASES], const Value *all, const Place &place) {
     if (!all || place.unit >= HIDDEN) return;
     UNROLL for (int half = 0; half < 2; half++) UNROLL for (int gate = 0; gate < GATES; gate++) {
-        const Value *own = all + (place.direction * GATES + gate) * HIDDEN + place.unit + half * place.has_second();
+        const Value *own = all + (blockIdx.y * GATES + gate) * HIDDEN + place.unit + half * place.has_second();
         biases[half][gate] += widen(own[0]);
-        biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(own[place.directions * GATES * HIDDEN]);
+        biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(own[DIRECTIONS * GATES * HIDDEN]);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_constant__ ForwardJob job) {
     const Place place(job.schedule, job.first_group);
+    Exchange exchange(shared_memory(), job.mailboxes);
+    const int skipped = job.hx ? 0 : 1; // the product of a zero state
+    if (place.warp_only_multiplies()) return multiply_rounds(exchange, job.weights, place.steps - skipped);
+
+    const Rows<const Value, GATES> all_projected(job.projected, place.unit);
+    const Rows<Value, 1> all_y(job.y, place.unit);
+    const Rows<Value, SAVED> all_saved(job.saved, place.unit);
     float h[ITEMS][2], c[ITEMS][2], biases[2][BIASES] = {};
-    OwnPair projected[ITEMS][GATES];
+    OwnPair projected[ITEMS][GATES] = {};
     // A step's inputs are asked for a step ahead, and come while the vectors travel.
     auto load_inputs = [&](int step, int start) {
-        UNROLL for (int i = 0; i < ITEMS; i++) {
-            if (!place.is_active(i, step)) continue;
-            const Value *from = place.in<GATES>(job.projected, start, i);
-            UNROLL for (int gate = 0; gate < GATES; gate++) place.load(projected[i][gate], from + gate * HIDDEN);
-        }
+        UNROLL for (int i = 0; i < ITEMS; i++) UNROLL for (int gate = 0; gate < GATES; gate++)
+            if (place.is_active(i, step)) place.load(projected[i][gate], all_projected(place.row(start, i), gate));
     };
     int start = place.start(0);
-    load_inputs(0, start);
     load_biases(biases, job.biases, place);
     UNROLL for (int i = 0; i < ITEMS; i++) {
         place.load_state(h[i], job.hx, i);
         place.load_state(c[i], Cell::HAS_C ? job.cx : nullptr, i);
     }
-    Product product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
-    Exchange exchange(shared_memory(), job.mailboxes);
-    if (job.hx && place.steps)
-        UNROLL for (int i = 0; i < ITEMS; i++) place.publish(exchange, i, 0, h[i][0], h[i][1]);
+    load_inputs(0, start);
+    CellsProduct product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
+    if (!skipped && place.steps) {
+        UNROLL for (int i = 0; i < ITEMS; i++) place.publish(exchange, 0, i, 0, h[i][0], h[i][1]);
+        exchange.published();
+    }
 
     NO_UNROLL for (int step = 0; step < place.steps; step++) {
         const int next_start = place.start(step + 1), far_start = place.start(step + PREFETCH_STEPS);
-        const bool has_product = step || job.hx;
-        if (has_product) product.multiply(exchange, step);
-        if (!place.warp_has(0)) continue;
+        const int round = step - skipped;
+        const bool has_next = step + 1 < place.steps;
+        if (round >= 0) product.multiply(exchange, round);
 
-        float saved[ITEMS][2][SAVED];
-        UNROLL for (int i = 0; i < ITEMS; i++) {
-            if (place.is_active(i, step)) {
-                float input[2][GATES], recurrent[2][GATES];
-                UNROLL for (int gate = 0; gate < GATES; gate++) {
-                    const float2 sum = has_product ? product.result(place.sequence(i), gate, place.pair) : float2{};
-                    recurrent[0][gate] = sum.x, recurrent[1][gate] = sum.y;
-                    UNROLL for (int half = 0; half < 2; half++)
-                        input[half][gate] = widen(projected[i][gate][half]) + biases[half][gate];
-                }
-                UNROLL for (int half = 0; half < 2; half++) {
-                    if (Cell::SIDES_DIFFER) recurrent[half][GATES - 1] += biases[half][BIASES - 1];
-                    saved[i][half][0] = h[i][half];
-                    Cell::forward(input[half], recurrent[half], h[i][half], c[i][half], saved[i][half]);
-                }
+        Cell cells[ITEMS][2];
+        float previous_h[ITEMS][2];
+        if (place.warp_has_items()) UNROLL for (int i = 0; i < ITEMS; i++) {
+            // Idle lanes work on whatever is there, which is quicker than a branch.
+            float input[2][GATES], recurrent[2][GATES];
+            UNROLL for (int gate = 0; gate < GATES; gate++) {
+                const float2 sum = product.result(min(place.sequence(i), BATCH - 1), gate, place.pair);
+                recurrent[0][gate] = round >= 0 ? sum.x : 0, recurrent[1][gate] = round >= 0 ? sum.y : 0;
+                UNROLL for (int half = 0; half < 2; half++)
+                    input[half][gate] = widen(projected[i][gate][half]) + biases[half][gate];
             }
-            if (step + 1 < place.steps) place.publish(exchange, i, 0, h[i][0], h[i][1]);
+            UNROLL for (int half = 0; half < 2; half++) {
+                float new_h = previous_h[i][half] = h[i][half], new_c = c[i][half];
+                if (Cell::SIDES_DIFFER) recurrent[half][GATES - 1] += biases[half][BIASES - 1];
+                cells[i][half].forward(input[half], recurrent[half], new_h, new_c);
+                h[i][half] = place.is_active(i, step) ? new_h : h[i][half];
+                c[i][half] = place.is_active(i, step) ? new_c : c[i][half];
+            }
+            place.publish(exchange, round + 1, i, 0, h[i][0], h[i][1], has_next);
         }
+        if (has_next) exchange.published();
+        if (!place.warp_has_items()) continue;
 
         // The others wait only for what was published, so all the rest comes after it.
         load_inputs(step + 1, next_start);
         UNROLL for (int i = 0; i < ITEMS; i++) {
-            if (place.prefetches(i, step)) {
-                const Value *from = place.in<GATES>(job.projected, far_start, i);
-                UNROLL for (int gate = 0; gate < GATES; gate++) prefetch(from + gate * HIDDEN);
-            }
-            if (!place.is_active(i, step)) continue;
-            place.store(place.in<1>(job.y, start, i), h[i][0], h[i][1]);
-            if (!job.saved) continue;
-            Value *to = place.in<SAVED>(job.saved, start, i);
-            UNROLL for (int k = 0; k < SAVED; k++) place.store(to + k * HIDDEN, saved[i][0][k], saved[i][1][k]);
+            UNROLL for (int gate = 0; gate < GATES; gate++)
+                if (place.prefetches(i, step)) prefetch(all_projected(place.row(far_start, i), gate));
+            const int row = place.row(start, i);
+            if (place.is_active(i, step)) place.store(all_y(row), h[i][0], h[i][1]);
+            if (!place.is_active(i, step) || !job.saved) continue;
+            float slopes[2][SLOPES];
+            cells[i][0].save(slopes[0]), cells[i][1].save(slopes[1]);
+            UNROLL for (int k = 0; k < SLOPES; k++) place.store(all_saved(row, k), slopes[0][k], slopes[1][k]);
+            place.store(all_saved(row, SLOPES), previous_h[i][0], previous_h[i][1]);
         }
         start = next_start;
     }

@@ -12,31 +12,37 @@ template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
     for (u32 column = threadIdx.x % 32; column < columns; column += 32) work(warp_index(), column);
 }
 
-// A layer's recurrent matrices in whole packets, as the forward and the backward product read them.
+// A layer's recurrent matrices in the fragments of product.cuh. The backward pass takes their transposes.
 struct PackJob {
     const Value *matrices; // [directions][gates][hidden][hidden]
     uint4 *forward, *backward;
     alignas(8) int directions, gates, hidden;
 };
 
-DEVICE uint4 packet_of(const Value *first, u64 stride, int count) {
-    u32 words[4] = {};
-    UNROLL for (int i = 0; i < PACKET_VALUES; i++)
-        if (i < count) words[i * 4 / PACKET_VALUES] |= u32(first[i * stride]) << (IS_WIDE ? 0 : i % 2 * 16);
-    return make_uint4(words[0], words[1], words[2], words[3]);
+// One packet of two neighbouring rows. The matrix ends after so many rows and values.
+DEVICE void pack_pair(uint4 *pair, u32 packet, const Value *first, u64 row_stride, u64 stride, int rows, int values) {
+    u32 words[2][4] = {};
+    UNROLL for (int row = 0; row < 2; row++) UNROLL for (int i = 0; i < PACKET_VALUES; i++)
+        if (row < rows && i < values)
+            words[row][i * 4 / PACKET_VALUES] |= u32(first[row * row_stride + i * stride]) << (IS_WIDE ? 0 : i % 2 * 16);
+    pair[packet / 4 * 8 + packet % 4] = make_uint4(words[0][0], words[1][0], words[0][1], words[1][1]);
+    pair[packet / 4 * 8 + packet % 4 + 4] = make_uint4(words[0][2], words[1][2], words[0][3], words[1][3]);
 }
 
 KERNEL(pack_weights, PackJob) {
-    const u32 hidden = job.hidden, gates = job.gates, packets = ceil_div(hidden, PACKET_VALUES);
-    for_each(job.directions * gates * hidden, packets, [&](u64 row, u32 packet) {
-        const u32 first = packet * PACKET_VALUES;
-        job.forward[row * packets + packet] = packet_of(job.matrices + row * hidden + first, 1, hidden - first);
+    const u32 hidden = job.hidden, gates = job.gates, pairs = ceil_div(hidden, 2);
+    const u32 packets = ceil_div(hidden, PACKET_VALUES);
+    for_each(job.directions * gates * pairs, packets, [&](u32 index, u32 packet) {
+        const u32 matrix = index / pairs, row = index % pairs * 2, column = packet * PACKET_VALUES;
+        pack_pair(job.forward + u64(index) * ceil_div(packets, 4) * 8, packet,
+                  job.matrices + (u64(matrix) * hidden + row) * hidden + column, hidden, 1, hidden - row,
+                  hidden - column);
     });
-    for_each(job.directions * gates * packets, hidden, [&](u32 index, u32 column) {
-        const u32 matrix = index / packets, packet = index % packets, first = packet * PACKET_VALUES;
-        const u64 row = matrix / gates * hidden + column;
-        job.backward[(row * packets + packet) * gates + matrix % gates] =
-            packet_of(job.matrices + (u64(matrix) * hidden + first) * hidden + column, hidden, hidden - first);
+    for_each(job.directions * gates * packets, pairs, [&](u32 index, u32 pair) {
+        const u32 matrix = index / packets, packet = index % packets, row = packet * PACKET_VALUES;
+        pack_pair(job.backward + u64(matrix / gates * pairs + pair) * ceil_div(gates * packets, 4) * 8,
+                  packet * gates + matrix % gates, job.matrices + (u64(matrix) * hidden + row) * hidden + 2 * pair, 1,
+                  hidden, hidden - 2 * pair, hidden - row);
     });
 }
 
@@ -54,7 +60,7 @@ KERNEL(move_rows, PaddingJob) {
         const u64 row = u64(step) * job.step_stride + u64(schedule.sequence(rank)) * job.sequence_stride;
         Value &padded = job.padded[row * job.width + column];
         if (step < schedule.length(rank)) {
-            Value &packed = job.packed[u64(schedule.start(step) + rank) * job.width + column];
+            Value &packed = job.packed[u64(schedule.starts[step] + rank) * job.width + column];
             if (job.to_padded) padded = packed;
             else packed = padded;
         } else if (job.to_padded) {

@@ -6,40 +6,46 @@
 #pragma once
 #include "exchange.cuh"
 
-struct Mailbox {
+class Mailbox {
     uint4 *boxes;
-    u32 box = 0, flags; // the box of this round, and each box's flag at its next use
+    u32 first_flags; // a bit for each box
 
-    DEVICE explicit Mailbox(uint4 *all) : boxes(all + u64(group_index() * gridDim.y + blockIdx.y) * 2 * SLOTS) {
-        const uint4 *own = boxes + slot_of(0, block_in_group() * (UNITS / PACKET_VALUES) * GATES_IN);
-        flags = (~load_packet(own).x & 1) | (~load_packet(own + SLOTS).x & 1) << 1;
+    DEVICE uint4 *box(u32 round) const { return boxes + round % 2 * SLOTS; }
+    DEVICE u32 flag(u32 round) const { return (first_flags >> round % 2 ^ round / 2) % 2; }
+
+  public:
+    DEVICE explicit Mailbox(uint4 *all) : boxes(all + u64(group_index() * DIRECTIONS + blockIdx.y) * 2 * SLOTS) {
+        const int own = slot_of(0, block_in_group() * (UNITS / PACKET_VALUES) * GATES_IN);
+        first_flags = uniform(~load_packet(box(0) + own).x % 2 | ~load_packet(box(1) + own).x % 2 << 1);
         __syncthreads();
     }
-    DEVICE u32 flag() const { return flags >> box & 1; }
-    DEVICE void next_round() { flags ^= 1 << box, box ^= 1; }
 
-    DEVICE void publish(int slot, Pair pair, bool exists) {
+    DEVICE void publish(u32 round, int slot, Pair pair, bool exists) {
         uint4 packet = gather_packet(pair);
         const u32 magnitude = packet.x & (IS_WIDE ? 0x7FFFFFFF : 0x7FFF);
         const bool rounds_up = magnitude % 4 == 3 && magnitude < Number::LARGEST; // to even, and never to infinity
-        packet.x = ((packet.x + rounds_up) & ~1u) | flag();
-        if (exists && lane_in_packet() == 0) store_packet(boxes + box * SLOTS + slot, packet);
+        packet.x = ((packet.x + rounds_up) & ~1u) | flag(round);
+        if (exists && lane_in_packet() == 0) store_packet(box(round) + slot, packet);
     }
 
-    // Wait for this round's packets in some slots. A negative slot gives zeros.
-    template <int MOST> DEVICE void collect(uint4 (&packets)[MOST], const int (&slots)[MOST], int count) const {
-        const uint4 *from = boxes + box * SLOTS;
-        const u32 fresh = flag();
-        UNROLL for (int i = 0; i < count; i++)
-            packets[i] = slots[i] < 0 ? make_uint4(fresh, 0, 0, 0) : load_packet(from + slots[i]);
+    // Wait for a round's packets in some slots. Those that are not used give zeros.
+    template <int MOST>
+    DEVICE void collect(u32 round, uint4 (&packets)[MOST], const Slot (&slots)[MOST], const bool (&used)[MOST],
+                        int count) const {
+        const u32 fresh = flag(round);
         for (int tries = 0;;) {
             u32 stale = 0;
-            UNROLL for (int i = 0; i < count; i++) stale |= packets[i].x ^ fresh;
-            if (stale % 2 == 0) break;
-            if (++tries == PATIENCE) __trap();
             UNROLL for (int i = 0; i < count; i++)
-                if ((packets[i].x ^ fresh) % 2) packets[i] = load_packet(from + slots[i]);
+                packets[i] = used[i] ? load_packet(box(round) + slots[i]) : make_uint4(fresh, 0, 0, 0);
+            UNROLL for (int i = 0; i < count; i++) stale |= packets[i].x ^= fresh;
+            if (stale % 2 == 0) return;
+            if (++tries == PATIENCE) __trap();
         }
-        UNROLL for (int i = 0; i < count; i++) packets[i].x &= ~1u;
+    }
+
+    // Wait for one packet. Asking for all of them too early would have to be done twice.
+    DEVICE void await(u32 round, int slot) const {
+        uint4 packet[1];
+        collect(round, packet, {slot}, {slot < SLOTS && is_used(slot)}, 1);
     }
 };

@@ -9,22 +9,52 @@
 constexpr int FRAGMENTS = 2 * WARP_TILES * WARP_CHUNKS;       // of 16 bytes, in each thread
 constexpr int SUM_STRIDE = 16 * ROW_WARPS * WARP_TILES + 4; // free of bank conflicts
 
-class Product {
+// The cell's side of the product.
+struct Sums {
+    float *sums;
+
+    DEVICE Sums(uint4 *memory, const uint4 *)
+        : sums(reinterpret_cast<float *>(memory + SHARED_FRAGMENTS * PRODUCT_THREADS)) {}
+
+    // Other warps do it.
+    template <class Exchange> DEVICE void multiply(Exchange &exchange, u32) {
+        exchange.stand_by();
+        __syncthreads();
+    }
+
+    // For a pair of this block's units.
+    DEVICE float2 result(int sequence, int gate, int pair) const {
+        const float *first = sums + sequence * SUM_STRIDE + gate * UNITS + 2 * pair;
+        float2 total = *reinterpret_cast<const float2 *>(first);
+        UNROLL for (int part = 1; part < DEPTH_WARPS; part++) {
+            const float2 more = *reinterpret_cast<const float2 *>(first + part * BATCH * SUM_STRIDE);
+            total.x += more.x, total.y += more.y;
+        }
+        return total;
+    }
+};
+
+class Product : public Sums {
     // A fragment is half a packet of both rows. SHARED_FRAGMENTS of them, evenly spread, do not fit in registers.
     uint4 held[FRAGMENTS - SHARED_FRAGMENTS];
     uint4 *overflow;
-    float *sums;
     const int row_pair = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
-    const int row_warp = threadIdx.x / 32 % ROW_WARPS, depth_warp = threadIdx.x / 32 / ROW_WARPS;
+    const int row_warp = product_thread() / 32 % ROW_WARPS, depth_warp = product_thread() / 32 / ROW_WARPS;
 
-    DEVICE uint4 &fragment(int chunk, int tile, int half) {
-        const int index = (chunk * WARP_TILES + tile) * 2 + half, before = index * SHARED_FRAGMENTS / FRAGMENTS;
-        const bool is_shared = (index + 1) * SHARED_FRAGMENTS / FRAGMENTS > before;
-        return is_shared ? overflow[before * THREADS] : held[index - before];
+    static DEVICE int shared_before(int index) { return index * SHARED_FRAGMENTS / FRAGMENTS; }
+    static DEVICE bool is_shared(int index) { return shared_before(index + 1) > shared_before(index); }
+    DEVICE uint4 &fragment(int index) {
+        return is_shared(index) ? overflow[shared_before(index) * PRODUCT_THREADS] : held[index - shared_before(index)];
     }
+    DEVICE uint4 fragment(int chunk, int tile, int half) { return fragment((chunk * WARP_TILES + tile) * 2 + half); }
+
     DEVICE int first_row(int tile) const { return (row_warp * WARP_TILES + tile) * 16 + 2 * row_pair; }
-    DEVICE int slot(int sequence, int chunk) const {
-        return ((depth_warp * WARP_CHUNKS + chunk) * BATCH + sequence) * 4 + quarter;
+    DEVICE Slot slot(int sequence, int chunk) const {
+        return Slot((depth_warp * WARP_CHUNKS * BATCH + sequence) * 4 + quarter) + chunk * BATCH * 4;
+    }
+    DEVICE int packet(int chunk) const { return (depth_warp * WARP_CHUNKS + chunk) * 4 + quarter; }
+    DEVICE bool has_packet(int chunk) const {
+        return ((DEPTH_WARPS - 1) * WARP_CHUNKS + chunk + 1) * 4 <= PACKETS || packet(chunk) < PACKETS;
     }
     DEVICE float *sum_at(int sequence, int tile) const {
         return sums + (depth_warp * BATCH + sequence) * SUM_STRIDE + first_row(tile);
@@ -36,9 +66,10 @@ class Product {
             float sum[ACROSS][WARP_TILES][2] = {};
             UNROLL for (int chunk = 0; chunk < WARP_CHUNKS; chunk++) {
                 uint4 packets[ACROSS];
-                int slots[ACROSS];
-                UNROLL for (int i = 0; i < ACROSS; i++) slots[i] = slot(first + i, chunk);
-                exchange.fetch(packets, slots, ACROSS);
+                Slot slots[ACROSS];
+                bool used[ACROSS];
+                UNROLL for (int i = 0; i < ACROSS; i++) slots[i] = slot(first + i, chunk), used[i] = has_packet(chunk);
+                exchange.fetch(packets, slots, used, ACROSS);
                 UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
                     const uint4 low = fragment(chunk, tile, 0), high = fragment(chunk, tile, 1);
                     UNROLL for (int i = 0; i < ACROSS; i++) {
@@ -82,22 +113,24 @@ class Product {
     static constexpr bool HAS_TWO_SUMS = IS_WIDE || ACROSS * WARP_TILES <= 2; // few sums would wait on each other
 
     // On tensor cores, 8 * ACROSS sequences at a time.
-    template <class Exchange> DEVICE void multiply_in_tiles(const Exchange &exchange, int step) {
+    template <class Exchange> DEVICE void multiply_in_tiles(const Exchange &exchange, u32 round) {
         constexpr int AT_ONCE = Exchange::CHUNKS_AT_ONCE;
         constexpr bool IS_EVEN = BATCH % (8 * ACROSS) == 0;
         NO_UNROLL for (int first = 0; first < BATCH; first += 8 * ACROSS) {
             // Always the same, but the compiler cannot tell. It would keep the weights' rests too, in no registers.
-            const u32 mask = 0xFFFFE000 | u32(step + first) >> 31;
+            const u32 mask = 0xFFFFE000 | (round + first) >> 31;
             float sum[ACROSS][WARP_TILES][2][4] = {};
             UNROLL for (int start = 0; start < WARP_CHUNKS; start += AT_ONCE) {
                 const int chunks = smaller(AT_ONCE, WARP_CHUNKS - start);
                 uint4 packets[AT_ONCE * ACROSS];
-                int slots[AT_ONCE * ACROSS];
+                Slot slots[AT_ONCE * ACROSS];
+                bool used[AT_ONCE * ACROSS];
                 UNROLL for (int i = 0; i < chunks * ACROSS; i++) {
-                    const int sequence = first + i % ACROSS * 8 + row_pair;
-                    slots[i] = slot(IS_EVEN ? sequence : min(sequence, BATCH - 1), start + i / ACROSS);
+                    const int sequence = first + row_pair, further = i % ACROSS * 8, chunk = start + i / ACROSS;
+                    slots[i] = IS_EVEN ? slot(sequence, chunk) + 4 * further : slot(min(sequence + further, BATCH - 1), chunk);
+                    used[i] = has_packet(chunk);
                 }
-                exchange.fetch(packets, slots, chunks * ACROSS);
+                exchange.fetch(packets, slots, used, chunks * ACROSS);
                 UNROLL for (int chunk = 0; chunk < chunks; chunk++) UNROLL for (int half = 0; half < 2; half++) {
                     UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
                         const uint4 rows = fragment(start + chunk, tile, half);
@@ -121,39 +154,26 @@ class Product {
     }
 
   public:
-    // `weights` is [directions][GATES_OUT][HIDDEN][PACKETS], from pack_weights.
-    DEVICE Product(uint4 *memory, const uint4 *weights)
-        : overflow(memory + threadIdx.x), sums(reinterpret_cast<float *>(memory + SHARED_FRAGMENTS * THREADS)) {
-        UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
+    // `weights` is [DIRECTIONS][GATES_OUT][pairs of rows][chunks][2 halves][4 quarters], from pack_weights.
+    DEVICE Product(uint4 *memory, const uint4 *weights) : Sums(memory, weights), overflow(memory + product_thread()) {
+        constexpr int ROW_PAIRS = ceil_div(HIDDEN, 2), CHUNKS = ceil_div(PACKETS, 4);
+        constexpr bool IS_WHOLE = GATES_OUT * UNITS == 16 * ROW_WARPS * WARP_TILES && HIDDEN % UNITS == 0;
+        // Those for shared memory come first, while they can pass through empty registers.
+        UNROLL for (int turn = 0; turn < 2; turn++) UNROLL for (int index = 0; index < FRAGMENTS; index++) {
+            if (is_shared(index) != (turn == 0)) continue;
+            const int half = index % 2, tile = index / 2 % WARP_TILES, chunk = index / 2 / WARP_TILES;
             const int gate = first_row(tile) / UNITS, unit = block_in_group() * UNITS + first_row(tile) % UNITS;
-            const uint4 *row = weights + u64((blockIdx.y * GATES_OUT + gate) * HIDDEN + unit) * PACKETS;
-            UNROLL for (int chunk = 0; chunk < WARP_CHUNKS; chunk++) {
-                const int packet = (depth_warp * WARP_CHUNKS + chunk) * 4 + quarter;
-                const bool exists = gate < GATES_OUT && (SLOTS == PACKETS * BATCH || packet < PACKETS);
-                const uint4 zeros = make_uint4(0, 0, 0, 0);
-                const uint4 a = exists && unit < HIDDEN ? row[packet] : zeros;
-                const uint4 b = exists && unit + 1 < HIDDEN ? row[PACKETS + packet] : zeros;
-                fragment(chunk, tile, 0) = make_uint4(a.x, b.x, a.y, b.y);
-                fragment(chunk, tile, 1) = make_uint4(a.z, b.z, a.w, b.w);
-            }
+            const u64 row = (blockIdx.y * GATES_OUT + gate) * ROW_PAIRS + unit / 2;
+            const uint4 *first = weights + (row * CHUNKS + depth_warp * WARP_CHUNKS) * 8 + quarter;
+            const bool exists = (IS_WHOLE || (gate < GATES_OUT && unit < HIDDEN)) && has_packet(chunk);
+            fragment(index) = exists ? first[chunk * 8 + half * 4] : make_uint4(0, 0, 0, 0);
         }
     }
 
-    template <class Exchange> DEVICE void multiply(Exchange &exchange, int step) {
-        exchange.receive();
-        if constexpr (TENSOR_CORES) multiply_in_tiles(exchange, step);
+    template <class Exchange> DEVICE void multiply(Exchange &exchange, u32 round) {
+        exchange.receive(round);
+        if constexpr (TENSOR_CORES) multiply_in_tiles(exchange, round);
         else multiply_plainly(exchange);
         __syncthreads();
-    }
-
-    // For a pair of this block's units.
-    DEVICE float2 result(int sequence, int gate, int pair) const {
-        const float *first = sums + sequence * SUM_STRIDE + gate * UNITS + 2 * pair;
-        float2 total = *reinterpret_cast<const float2 *>(first);
-        UNROLL for (int part = 1; part < DEPTH_WARPS; part++) {
-            const float2 more = *reinterpret_cast<const float2 *>(first + part * BATCH * SUM_STRIDE);
-            total.x += more.x, total.y += more.y;
-        }
-        return total;
     }
 };

@@ -4,10 +4,10 @@
 
 // The host fills every field of a kernel's argument as 8 bytes.
 struct Schedule {
-    const int *starts, *lengths, *order; // by step, rank and rank; all null if every sequence has every step
-    alignas(8) int steps, sequences, step_stride, sequence_stride;
+    const int *starts;          // the row of rank 0 at each step. It may be read up to 4 steps beyond either end
+    const int *lengths, *order; // by rank; null if every sequence has every step
+    alignas(8) int steps, sequences, sequence_stride;
 
     DEVICE int length(int rank) const { return rank >= sequences ? 0 : lengths ? lengths[rank] : steps; }
     DEVICE int sequence(int rank) const { return order ? order[rank] : rank; }
-    DEVICE int start(int step) const { return starts ? starts[step] : step * step_stride; }
 };

@@ -18,36 +18,45 @@ struct LoosePair {
 };
 using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type; // of the plan's own arrays
 
+// A thread's units in an array of [rows][DIRECTIONS][VECTORS][HIDDEN].
+template <class T, int VECTORS> struct Rows {
+    T *first;
+
+    DEVICE Rows(T *array, int unit) : first(array + (blockIdx.y * VECTORS * HIDDEN + unit)) {}
+    DEVICE T *operator()(int row, int vector = 0) const {
+        return first + (long long)row * (DIRECTIONS * VECTORS * HIDDEN) + vector * HIDDEN;
+    }
+};
+
 struct Place {
     const Schedule &schedule;
     const int pair = threadIdx.x % PAIRS, unit = block_in_group() * UNITS + 2 * pair;
-    const int direction = blockIdx.y, directions = gridDim.y;
+    const u32 warp_start = uniform(threadIdx.x / 32 * 32);
     const int first_rank, steps; // of the group, which stops with its longest sequence
-    int lengths[ITEMS];          // 0 where there is no such item, unit or sequence
+    // This kernel's steps go through time one way or the other.
+    const int onward = (DIRECTIONS == 2 && blockIdx.y) != bool(BACKWARD) ? -1 : 1;
+    const int first_time = onward < 0 ? max(steps - 1, 0) : 0;
+    int lengths[ITEMS]; // 0 where there is no such item, unit or sequence
 
     DEVICE Place(const Schedule &schedule, int first_group)
-        : schedule(schedule), first_rank((first_group + group_index()) * BATCH), steps(schedule.length(first_rank)) {
+        : schedule(schedule), first_rank((first_group + group_index()) * BATCH),
+          steps(uniform(schedule.length(first_rank))) {
         UNROLL for (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
     }
 
-    static DEVICE int sequence(int item, u32 thread = threadIdx.x) { return thread / PAIRS + item * SIDE_BY_SIDE; }
+    static DEVICE int sequence(int item) { return threadIdx.x / PAIRS + item * SIDE_BY_SIDE; }
     static DEVICE bool has(int item, u32 thread = threadIdx.x) {
-        return thread / PAIRS < smaller(SIDE_BY_SIDE, BATCH - item * SIDE_BY_SIDE);
+        return thread < PAIRS * smaller(SIDE_BY_SIDE, BATCH - item * SIDE_BY_SIDE);
     }
-    static DEVICE bool warp_has(int item) { return has(item, threadIdx.x / 32 * 32); }
+    DEVICE bool warp_has_items() const { return PAIRS * SIDE_BY_SIDE > CELL_THREADS - 32 || has(0, warp_start); }
+    DEVICE bool warp_only_multiplies() const { return CELL_WARPS && warp_start >= CELL_THREADS; }
     DEVICE int rank(int item) const { return first_rank + sequence(item); }
     DEVICE bool has_second() const { return !IS_ODD || unit + 1 < HIDDEN; }
 
-    // The time of this kernel's nth step. It is out of range before the first and after the last.
-    DEVICE int time(int nth) const { return (direction == 1) != bool(BACKWARD) ? steps - 1 - nth : nth; }
-    DEVICE bool is_active(int item, int nth) const { return u32(time(nth)) < u32(lengths[item]); }
-    DEVICE int start(int nth) const { return nth < steps ? schedule.start(time(nth)) : 0; }
-
-    // This thread's units in an array of [rows][directions][VECTORS][HIDDEN].
-    template <int VECTORS, class T> DEVICE T *in(T *array, int start, int item) const {
-        const u32 row = start + rank(item) * schedule.sequence_stride;
-        return array + (direction * VECTORS * HIDDEN + unit) + u64(row) * u32(directions * VECTORS * HIDDEN);
-    }
+    DEVICE int time(int step) const { return first_time + step * onward; }
+    DEVICE bool is_active(int item, int step) const { return u32(time(step)) < u32(lengths[item]); }
+    DEVICE int start(int step) const { return schedule.starts[time(step)]; }
+    DEVICE int row(int start, int item) const { return start + rank(item) * schedule.sequence_stride; }
 
     DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
     DEVICE void load(LoosePair &to, const Value *from) const { to = {from[0], from[has_second()]}; }
@@ -63,7 +72,7 @@ struct Place {
     // States are [directions][sequences][HIDDEN], in the caller's order. A null one is zeros.
     DEVICE bool has_state(int item) const { return has(item) && unit < HIDDEN && rank(item) < schedule.sequences; }
     DEVICE u64 state_index(int item) const {
-        return u64(direction * schedule.sequences + schedule.sequence(rank(item))) * HIDDEN + unit;
+        return u64(blockIdx.y * schedule.sequences + schedule.sequence(rank(item))) * HIDDEN + unit;
     }
     DEVICE void load_state(float (&to)[2], const Value *state, int item) const {
         to[0] = to[1] = 0;
@@ -78,14 +87,27 @@ struct Place {
         if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
     }
 
-    DEVICE void publish(Exchange &exchange, int item, int gate, float a, float b) const {
+    DEVICE void publish(Exchange &exchange, u32 round, int item, int gate, float a, float b, bool is_wanted = true) const {
         const u32 packet = u32(unit) / PACKET_VALUES * GATES_IN + gate;
-        const bool exists = has(item) && (HIDDEN % UNITS == 0 || packet < PACKETS);
-        exchange.publish(slot_of(sequence(item), packet), Pair::of(a, has_second() ? b : 0), exists);
+        const bool exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || packet < PACKETS);
+        exchange.publish(round, slot_of(sequence(item), packet), Pair::of(a, has_second() ? b : 0), exists);
     }
 
     // One thread for each 32 bytes is enough.
-    DEVICE bool prefetches(int item, int nth) const {
-        return pair % (2 * PACKET_LANES) == 0 && is_active(item, nth + PREFETCH_STEPS);
+    DEVICE bool prefetches(int item, int step) const {
+        return pair % (2 * PACKET_LANES) == 0 && is_active(item, step + PREFETCH_STEPS);
     }
 };
+
+// The product as the warps that run the cell see it.
+using CellsProduct = Choose<CELL_WARPS != 0, Sums, Product>::Type;
+
+// The whole kernel, for the warps that only multiply.
+DEVICE void multiply_rounds(Exchange &exchange, const uint4 *weights, int rounds) {
+    Product product(shared_memory() + Exchange::SHARED_PACKETS, weights);
+    NO_UNROLL for (int round = 0; round < rounds; round++) {
+        exchange.published();
+        product.multiply(exchange, round);
+    }
+    exchange.finish();
+}

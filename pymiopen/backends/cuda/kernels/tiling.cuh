@@ -10,7 +10,11 @@
 
 constexpr int GATES_OUT = BACKWARD ? 1 : GATES, GATES_IN = BACKWARD ? GATES : 1; // of the product
 constexpr int BLOCKS = ceil_div(HIDDEN, UNITS);
-constexpr int THREADS = 32 * ROW_WARPS * DEPTH_WARPS;
+
+// The first CELL_WARPS run the cell, and store its results while the rest multiply. With none, all warps do both.
+constexpr int PRODUCT_THREADS = 32 * ROW_WARPS * DEPTH_WARPS, THREADS = 32 * CELL_WARPS + PRODUCT_THREADS;
+constexpr int CELL_THREADS = CELL_WARPS ? 32 * CELL_WARPS : THREADS;
+DEVICE u32 product_thread() { return threadIdx.x - 32 * CELL_WARPS; }
 
 // The gates take turns in a vector, packet by packet, so that a block's part is in one piece.
 constexpr int PACKETS = GATES_IN * ceil_div(HIDDEN, PACKET_VALUES);
@@ -18,15 +22,19 @@ constexpr int WARP_TILES = ceil_div(GATES_OUT * UNITS, 16 * ROW_WARPS), WARP_CHU
 
 // A group's vectors lie chunk by chunk, so that what a warp reads at once is contiguous. Slots past the end hold zeros.
 constexpr int SLOTS = DEPTH_WARPS * WARP_CHUNKS * BATCH * 4;
+using Slot = long long; // so that a constant added to one goes into the instruction that loads it
 DEVICE int slot_of(u32 sequence, u32 packet) { return (packet / 4 * BATCH + sequence) * 4 + packet % 4; }
 DEVICE bool is_used(u32 slot) {
     return SLOTS == PACKETS * BATCH || slot / (4 * BATCH) * 4 + slot % 4 < PACKETS;
 }
+
+// Tells the compiler that a value is the same in all lanes, which makes branches on it cheaper.
+DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0, 32); }
 
 DEVICE int block_in_group() { return blockIdx.x % BLOCKS; }
 DEVICE int group_index() { return blockIdx.x / BLOCKS; }
 
 // In the cell, a thread has a pair of units, for ITEMS sequences.
 constexpr int PAIRS = UNITS / 2, PACKET_LANES = PACKET_VALUES / 2;
-constexpr int SIDE_BY_SIDE = smaller(THREADS / PAIRS, BATCH), ITEMS = ceil_div(BATCH, SIDE_BY_SIDE);
-static_assert(UNITS % PACKET_VALUES == 0 && PAIRS <= THREADS);
+constexpr int SIDE_BY_SIDE = smaller(CELL_THREADS / PAIRS, BATCH), ITEMS = ceil_div(BATCH, SIDE_BY_SIDE);
+static_assert(UNITS % PACKET_VALUES == 0 && PAIRS <= CELL_THREADS);
