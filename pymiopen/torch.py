@@ -3,16 +3,17 @@
 import math
 import weakref
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
-from torch.utils.dlpack import from_dlpack
 
 import pymiopen
 from pymiopen import backends, layout
-from pymiopen.arrays import DeviceArray
+from pymiopen.arrays import DeviceArray, Shape
 from pymiopen.dlpack import CUDA, ROCM
 from pymiopen.problem import DTYPES, Network
 
@@ -22,10 +23,25 @@ __all__ = ["GRU", "LSTM", "RNN"]
 _NETWORKS: weakref.WeakKeyDictionary[nn.Module, dict[object, pymiopen.RNN]] = weakref.WeakKeyDictionary()
 
 
-def _to_miopens_gates(network: Network, block: Tensor) -> list[Tensor]:
-    """Or back again: the permutation is its own inverse."""
-    gates = block.reshape(network.gates, -1).unbind()
-    return [gates[index] for index in layout.TORCH_GATES[network.mode]]
+@lru_cache(64)
+def _parameters(network: Network) -> dict[str, Shape]:
+    """Their names and shapes, in MIOpen's order."""
+    return {block.name: block.shape for block in layout.blocks(network)}
+
+
+@lru_cache(64)
+def _gate_order(network: Network, device: torch.device) -> Tensor:
+    """Where each run of H weights comes from. The permutation is its own inverse."""
+    rows = np.arange(network.weight_count // network.hidden_size)
+    ends = np.cumsum([math.prod(shape) // network.hidden_size for shape in _parameters(network).values()])
+    order = list(layout.TORCH_GATES[network.mode])
+    parts = [block.reshape(network.gates, -1)[order].ravel() for block in np.split(rows, ends[:-1])]
+    return torch.from_numpy(np.concatenate(parts).astype(np.int32)).to(device)
+
+
+def _swapped_gates(network: Network, flat: Tensor) -> Tensor:
+    """A copy of all the weights, from PyTorch's gate order to MIOpen's or back."""
+    return flat.view(-1, network.hidden_size).index_select(0, _gate_order(network, flat.device)).view(-1)
 
 
 def _as_array(rnn: pymiopen.RNN, tensor: Tensor | None) -> Any:
@@ -41,22 +57,21 @@ def _as_array(rnn: pymiopen.RNN, tensor: Tensor | None) -> Any:
     return array
 
 
-def _as_tensor(array: Any) -> Tensor:
-    if isinstance(array, DeviceArray):
-        return from_dlpack(array)
-    if array.dtype.kind == "f":
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view("i2")).view(torch.bfloat16)
-
-
-def _copies(arrays: Sequence[Any]) -> tuple[Any, ...]:
+def _copy(array: Any, like: Tensor, stream: int) -> Any:
     """In PyTorch's own memory, so that its rules for streams and for changes in place hold."""
-    return tuple(None if array is None else _as_tensor(array).clone() for array in arrays)
+    if array is None:
+        return None
+    tensor = like.new_empty(array.shape)
+    if isinstance(array, DeviceArray):
+        array.device.copy(tensor.data_ptr(), array.pointer, array.nbytes, stream)
+    else:
+        tensor.view(torch.uint8).numpy()[...] = array.view(np.uint8)
+    return tensor
 
 
 def _bound(rnn: pymiopen.RNN, weights: Sequence[Tensor], stream: int, seed: int) -> pymiopen.RNN:
     """The parameters are read anew for each call, because nothing tells of a change made through `.data`."""
-    flat = torch.cat([gate for weight in weights for gate in _to_miopens_gates(rnn.network, weight.detach())])
+    flat = _swapped_gates(rnn.network, torch.cat([weight.reshape(-1) for weight in weights]))
     return rnn._with_weights(_as_array(rnn, flat), stream, seed)
 
 
@@ -73,25 +88,25 @@ class _Passes(torch.autograd.Function):
         ctx.rnn, ctx.options = rnn, options
         ctx.seed = int(torch.randint(2**62, (), device="cpu")) if rnn.network.dropout else 0
         ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)  # the final states' gradients are mostly absent
         outputs, ctx.tape = _Passes._record(ctx, tensors)
-        return _copies(outputs)
+        return tuple([_copy(array, tensors[0], options["stream"]) for array in outputs])
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor, dhy: Tensor, dcy: Tensor | None) -> tuple[Any, ...]:
+    def backward(ctx: Any, dy: Tensor | None, dhy: Tensor | None, dcy: Tensor | None) -> tuple[Any, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("pymiopen's layers have no second derivatives, so create_graph=True cannot pass through")
         given = ctx.saved_tensors  # refuses tensors that were changed in place
         # A loss that is kept for logging keeps this context, which must not keep the reserve.
         tape, ctx.tape = ctx.tape or _Passes._record(ctx, given)[1], None
-        *data, dw = tape.backward(*(_as_array(ctx.rnn, tensor) for tensor in (dy, dhy, dcy)))
-        blocks = list(layout.blocks(ctx.rnn.network))
-        parts = torch.split(_as_tensor(dw), [math.prod(block.shape) for block in blocks])
-        weights = (
-            torch.cat(_to_miopens_gates(ctx.rnn.network, part)).view(block.shape)
-            for part, block in zip(parts, blocks, strict=True)
-        )
-        gradients = *_copies(data), *weights
-        return None, None, *(None if tensor is None else g for tensor, g in zip(given, gradients, strict=True))
+        if dy is None:
+            dy = given[0].new_zeros(*given[0].shape[:-1], ctx.rnn.network.output_size)
+        arrays = tape.backward(*(_as_array(ctx.rnn, tensor) for tensor in (dy, dhy, dcy)))
+        wanted = *ctx.needs_input_grad[2:5], True
+        *data, dw = (_copy(a if w else None, dy, ctx.options["stream"]) for a, w in zip(arrays, wanted, strict=True))
+        shapes = _parameters(ctx.rnn.network).values()
+        parts = _swapped_gates(ctx.rnn.network, dw).split([math.prod(shape) for shape in shapes])
+        return None, None, *data, *(part.view(shape) for part, shape in zip(parts, shapes, strict=True))
 
 
 class _Forward(nn.RNNBase):
@@ -141,10 +156,10 @@ class _Forward(nn.RNNBase):
                 raise RuntimeError(f"{name} must be {expected}, not {tensor.dtype} on {tensor.device}")
         rnn = self._network(x.device, dtype)
         weights = []
-        for block in layout.blocks(rnn.network):
-            weights.append(weight := getattr(self, block.name))
-            if weight.shape != block.shape:
-                raise RuntimeError(f"{block.name} must have shape {block.shape}, not {tuple(weight.shape)}")
+        for name, shape in _parameters(rnn.network).items():
+            weights.append(weight := getattr(self, name))
+            if weight.shape != shape:
+                raise RuntimeError(f"{name} must have shape {shape}, not {tuple(weight.shape)}")
         tensors: list[Any] = [None if tensor is None else tensor.to(dtype) for tensor in (x, *states, *weights)]
         options["stream"] = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
         with torch.cuda.device(x.device.index if x.is_cuda else -1):
@@ -153,7 +168,8 @@ class _Forward(nn.RNNBase):
             ):
                 return tuple(_Passes.apply(rnn, options, *tensors))  # type: ignore[no-untyped-call]
             bound = _bound(rnn, tensors[3:], options["stream"], 0)
-            return _copies(bound(*(_as_array(rnn, tensor) for tensor in tensors[:3]), **options))
+            outputs = bound(*(_as_array(rnn, tensor) for tensor in tensors[:3]), **options)
+            return tuple([_copy(array, tensors[0], options["stream"]) for array in outputs])
 
     def _initial_states(self, hx: Any, x: Tensor, batch_sizes: Tensor | None, unbatched: bool) -> list[Any]:
         if hx is None:
