@@ -48,6 +48,11 @@ class Matrix(NamedTuple):
     batch_stride: int = 0
     transposed: bool = False
 
+    @property
+    def strides(self) -> tuple[int, int]:
+        """From row to row and from column to column, as a product sees it."""
+        return (1, self.row_stride) if self.transposed else (self.row_stride, 1)
+
 
 class Blas:
     """A handle on one device, for one thread at a time."""

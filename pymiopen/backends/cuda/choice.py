@@ -29,11 +29,11 @@ def _registers(tiling: Tiling) -> tuple[int, int]:
     sweep, is_wide = tiling.sweep, tiling.sweep.dtype == "float32"
     pair = 2 if is_wide or sweep.hidden % 2 else 1
     inputs = (SAVED[sweep.mode] - 1) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
-    lasting = 24 + tiling.items * (inputs + 4 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
+    lasting = 24 + tiling.items * (inputs * (2 if tiling.cell_warps else 1) + 4 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
     cell = 20 + lasting + 2 * tiling.items * SAVED[sweep.mode]
     sums = tiling.across * tiling.warp_tiles
     product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
-    product += 4 * max(tiling.across, tiling.in_flight * (tiling.exchange == "stream"))
+    product += 4 * max(tiling.across, tiling.in_flight * (tiling.exchange == "stream") * (1 + tiling.pipelined))
     product = 24 + max(product, 5 * tiling.in_flight)
     return (product, cell) if tiling.cell_warps else (max(product + lasting, cell), cell)
 
@@ -69,12 +69,12 @@ def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chi
             tiling = tiling._replace(in_flight=ceil_div(loads, ceil_div(loads, IN_FLIGHT[0])))
         elif exchange == "stream":
             trips = ceil_div(tiling.warp_chunks * across, IN_FLIGHT[0])
-            tiling = tiling._replace(in_flight=ceil_div(tiling.warp_chunks, trips) * across)
+            tiling = tiling._replace(in_flight=ceil_div(tiling.warp_chunks, trips) * across, pipelined=IN_FLIGHT[1] and trips > 1)
         if tiling.items <= 4 and (fitted := _fitted(tiling, chip)):
             yield fitted
 
 
-IN_FLIGHT = [8]
+IN_FLIGHT = [8, False]
 
 
 def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
@@ -146,38 +146,7 @@ def features(t: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
     return {name: value * waves for name, value in f.items()}
 
 
-WEIGHTS = dict(
-    block=250,
-    cluster=700,
-    grid=1200,
-    stream=1100,
-    mma=6.5,
-    tf32=19,
-    split=3,
-    chain=10,
-    fma=4.5,
-    shuffle=10,
-    chain_fma=8,
-    passes=60,
-    reads=2.5,
-    reads_fma=1,
-    overflow=3,
-    sums=4,
-    sum_chain=4,
-    warps=4,
-    items=15,
-    cell=15,
-    sends=10,
-    sent=10,
-    big_cluster=10,
-    trips_grid=500,
-    trips_stream=400,
-    polled_grid=10,
-    polled_stream=6,
-    traffic=10,
-    writers=2,
-    post=10, joint=50, load=16,
-)
+WEIGHTS = {'big_cluster': 1.8, 'block': 0.0, 'cell': 89.3, 'chain': 23.5, 'chain_fma': 0.0, 'cluster': 29.0, 'fma': 2.2, 'grid': 478.8, 'items': 46.0, 'joint': 6.2, 'load': 11.8, 'mma': 2.4, 'overflow': 2.2, 'passes': 0.0, 'polled_grid': 14.5, 'polled_stream': 3.6, 'post': 33.9, 'reads': 0.1, 'reads_fma': 1.9, 'sends': 10.4, 'sent': 52.6, 'shuffle': 7.4, 'split': 8.5, 'stream': 375.8, 'sum_chain': 0.0, 'sums': 2.0, 'tf32': 15.1, 'traffic': 5.0, 'trips_grid': 224.2, 'trips_stream': 293.1, 'warps': 7.3, 'writers': 1.9}
 
 
 def step_cycles(tiling: Tiling, sequences: int, chip: Chip) -> float:

@@ -19,6 +19,8 @@ from pymiopen.backends.cudnn.graphs import GraphedPlan, Pointers, pointers_of
 from pymiopen.layout import blocks
 from pymiopen.problem import Pass, Problem
 
+_SMALL_WORK, _SMALL_DEPTH = 1 << 20, 256  # up to these multiply-adds, cuBLAS takes longer to start than to multiply
+
 
 class _Recurrence:
     """One tiling's launches for a batch. The GPU queues clusters itself, but a grid's blocks must all run at once."""
@@ -70,6 +72,14 @@ class CudaPlan(GraphedPlan):
         self._blas.use(stream, self._work.blas.at(work), self._work.blas.nbytes)
         return work
 
+    def _multiply(self, stream: int, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1) -> None:
+        rows, columns, depth = shape
+        if depth > _SMALL_DEPTH or rows * columns * max(depth, 8) * count > _SMALL_WORK:
+            self._blas.multiply(self._net.dtype, a, b, c, shape, count)
+        else:
+            operands = (field for m in (a, b, c) for field in (m.pointer, m.batch_stride, *m.strides))
+            self._helper("small_product", stream, ceil_div(rows * columns * count, 4), *operands, *shape, count)
+
     def _states(self, layer: int, *pointers: int) -> list[int]:
         offset = layer * self.problem.batch.size * self._net.output_size * self._itemsize
         return [pointer and pointer + offset for pointer in pointers]
@@ -114,7 +124,7 @@ class CudaPlan(GraphedPlan):
             if columns := net.input_columns(layer):
                 matrix = Matrix(flat + self._offsets["weight_ih", layer], columns, transposed=True)
                 shape = self._rows, width, columns
-                self._blas.multiply(net.dtype, Matrix(rows, columns), matrix, Matrix(gates, width), shape)
+                self._multiply(stream, Matrix(rows, columns), matrix, Matrix(gates, width), shape)
             else:
                 self._skip("spread_input", stream, rows, gates)
             is_last, rows = layer == net.num_layers - 1, self._work.rows.at(work)
@@ -154,7 +164,7 @@ class CudaPlan(GraphedPlan):
             if columns := net.input_columns(layer):
                 matrix = Matrix(self._weights.flat.at(w) + self._offsets["weight_ih", layer], columns)
                 shape = self._rows, columns, width
-                self._blas.multiply(net.dtype, Matrix(gates, width), matrix, Matrix(rows, columns), shape)
+                self._multiply(stream, Matrix(gates, width), matrix, Matrix(rows, columns), shape)
             else:
                 self._skip("sum_gates", stream, rows, gates)
             if self._drops and layer:
@@ -171,14 +181,14 @@ class CudaPlan(GraphedPlan):
         rows = self._reserve.packed_x.at(reserve) if self._schedule.has_padding else x
         for layer in range(net.num_layers):
             if columns := net.input_columns(layer):
-                self._blas.multiply(
-                    net.dtype, Matrix(self._work.gates.at(work, layer), width, transposed=True), Matrix(rows, columns),
+                self._multiply(
+                    stream, Matrix(self._work.gates.at(work, layer), width, transposed=True), Matrix(rows, columns),
                     Matrix(dw + self._offsets["weight_ih", layer], columns), (width, columns, self._rows),
                 )  # fmt: skip
             saved = SAVED[net.mode] * hidden
             previous_h = self._reserve.saved.at(reserve, layer) + (saved - hidden) * self._itemsize
-            self._blas.multiply(
-                net.dtype, Matrix(self._work.d_recurrent.at(work, layer), width, height, transposed=True),
+            self._multiply(
+                stream, Matrix(self._work.d_recurrent.at(work, layer), width, height, transposed=True),
                 Matrix(previous_h, net.directions * saved, saved),
                 Matrix(dw + self._offsets["weight_hh", layer], hidden, height * hidden),
                 (height, hidden, self._rows), net.directions,

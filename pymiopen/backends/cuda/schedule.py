@@ -6,7 +6,7 @@ from pymiopen.arrays import DeviceArray
 from pymiopen.devices import Device
 from pymiopen.problem import Batch, Layout
 
-_MARGIN = 4  # steps that the kernels look ahead
+_MARGIN = 8  # steps that the kernels may look ahead
 
 
 class Schedule:

@@ -68,7 +68,7 @@ class Tiling(NamedTuple):
     across: int  # how many sequences the product takes at a time; on tensor cores, how many eights
     in_flight: int = 1  # packets that a thread asks a mailbox for at once
     shared_fragments: int = 0
-    patient: bool = False
+    pipelined: bool = False
 
     @property
     def blocks(self) -> int:

@@ -43,6 +43,8 @@ DEVICE void store_packet(uint4 *to, uint4 packet) {
     host_cuda::after_store();
 }
 
+DEVICE u32 load_apart(const u16 *from) { return *from; }
+DEVICE u32 load_apart(const u32 *from) { return *from; }
 DEVICE void prefetch(const void *) {}
 
 #if __CUDA_ARCH__ >= 900

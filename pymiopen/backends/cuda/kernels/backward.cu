@@ -31,67 +31,66 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
     const Rows<const Value, 1> all_dy(job.dy, place.unit);
     const Rows<Value, GATES> all_d_input(job.d_input, place.unit), all_d_recurrent(job.d_recurrent, place.unit);
     float dh[ITEMS][2], dc[ITEMS][2], d_biases[2][BIASES] = {};
-    OwnPair saved[ITEMS][SLOPES] = {};
-    LoosePair dy[ITEMS] = {}; // it may be the caller's
-    auto load_inputs = [&](int step, int start) {
+    struct Inputs {
+        OwnPair slopes[ITEMS][SLOPES];
+        LoosePair dy[ITEMS]; // it may be the caller's
+    } next = {};
+    auto load_next = [&](int step, int start) {
         UNROLL for (int i = 0; i < ITEMS; i++) {
             if (!place.is_active(i, step)) continue;
-            UNROLL for (int k = 0; k < SLOPES; k++) place.load(saved[i][k], all_saved(place.row(start, i), k));
-            place.load(dy[i], all_dy(place.row(start, i)));
+            const Value *from = all_saved(place.row(start, i));
+            UNROLL for (int k = 0; k < SLOPES; k++) place.load(next.slopes[i][k], from + k * HIDDEN);
+            place.load(next.dy[i], all_dy(place.row(start, i)));
         }
     };
-    int start = place.start(0);
+    int start = place.start(0), next_start = place.start(1);
     UNROLL for (int i = 0; i < ITEMS; i++) {
         place.load_state(dh[i], job.dhy, i);
         place.load_state(dc[i], Cell::HAS_C ? job.dcy : nullptr, i);
     }
-    load_inputs(0, start);
+    load_next(0, start);
     CellsProduct product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
 
-    NO_UNROLL for (int step = 0; step < place.steps; step++) {
-        const int next_start = place.start(step + 1), far_start = place.start(step + PREFETCH_STEPS);
+    // One more turn than there are steps, for the product that gives dhx.
+    NO_UNROLL for (int step = 0;; step++) {
+        const Inputs inputs = next;
+        if (LOADS_EARLY) load_next(step + 1, next_start);
+        const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
+        const bool is_over = step == place.steps;
+        if (step) product.multiply(exchange, step - 1);
+
         float d_input[ITEMS][2][GATES], d_recurrent[ITEMS][2][GATES];
         if (place.warp_has_items()) UNROLL for (int i = 0; i < ITEMS; i++) {
-            const bool is_active = place.is_active(i, step);
+            const float2 sum = product.result(min(place.sequence(i), BATCH - 1), 0, place.pair);
+            const bool was_active = place.is_active(i, step - 1), is_active = place.is_active(i, step);
             UNROLL for (int half = 0; half < 2; half++) {
-                float slopes[SLOPES], new_dh = dh[i][half] + widen(dy[i][half]), new_dc = dc[i][half];
-                UNROLL for (int k = 0; k < SLOPES; k++) slopes[k] = widen(saved[i][k][half]);
+                dh[i][half] = was_active ? dh[i][half] + (half ? sum.y : sum.x) : dh[i][half];
+                float slopes[SLOPES], new_dh = dh[i][half] + widen(inputs.dy[i][half]), new_dc = dc[i][half];
+                UNROLL for (int k = 0; k < SLOPES; k++) slopes[k] = widen(inputs.slopes[i][k][half]);
                 Cell::backward(slopes, new_dh, new_dc, d_input[i][half], d_recurrent[i][half]);
                 dh[i][half] = is_active ? new_dh : dh[i][half];
                 dc[i][half] = is_active ? new_dc : dc[i][half];
             }
             // An idle sequence's product is ignored, and a unit past the last has loaded only zeros.
-            UNROLL for (int gate = 0; gate < GATES; gate++)
-                place.publish(exchange, step, i, gate, d_recurrent[i][0][gate], d_recurrent[i][1][gate]);
+            exchange.publish(step, place.part(i, d_recurrent[i][0], d_recurrent[i][1], !is_over));
         }
+        if (is_over) break;
         exchange.published();
+        if (!place.warp_has_items()) continue;
 
-        if (place.warp_has_items()) {
-            load_inputs(step + 1, next_start);
-            UNROLL for (int i = 0; i < ITEMS; i++) {
-                if (place.prefetches(i, step)) {
-                    UNROLL for (int k = 0; k < SLOPES; k++) prefetch(all_saved(place.row(far_start, i), k));
-                    prefetch(all_dy(place.row(far_start, i)));
-                }
-                if (!place.is_active(i, step)) continue;
-                UNROLL for (int gate = 0; gate < GATES; gate++) {
-                    const int row = place.row(start, i);
-                    place.store(all_d_input(row, gate), d_input[i][0][gate], d_input[i][1][gate]);
-                    if (Cell::SIDES_DIFFER)
-                        place.store(all_d_recurrent(row, gate), d_recurrent[i][0][gate], d_recurrent[i][1][gate]);
-                }
-                UNROLL for (int half = 0; half < 2; half++) UNROLL for (int k = 0; k < BIASES; k++)
-                    d_biases[half][k] += k < GATES ? d_input[i][half][k] : d_recurrent[i][half][GATES - 1];
-            }
-        }
-        start = next_start;
-
-        product.multiply(exchange, step);
+        if (!LOADS_EARLY) load_next(step + 1, next_start);
         UNROLL for (int i = 0; i < ITEMS; i++) {
+            if (place.prefetches(i, step)) {
+                prefetch_vectors<SLOPES>(all_saved(place.row(far_start, i)));
+                prefetch(all_dy(place.row(far_start, i)));
+            }
             if (!place.is_active(i, step)) continue;
-            const float2 sum = product.result(place.sequence(i), 0, place.pair);
-            dh[i][0] += sum.x, dh[i][1] += sum.y;
+            place.store(all_d_input(place.row(start, i)), d_input[i]);
+            if (Cell::SIDES_DIFFER) place.store(all_d_recurrent(place.row(start, i)), d_recurrent[i]);
+            UNROLL for (int half = 0; half < 2; half++) UNROLL for (int k = 0; k < BIASES; k++)
+                d_biases[half][k] += k < GATES ? d_input[i][half][k] : d_recurrent[i][half][GATES - 1];
         }
+        start = next_start, next_start = later_start;
     }
 
     UNROLL for (int i = 0; i < ITEMS; i++) {

@@ -6,8 +6,9 @@ struct BlockExchange : SharedVectors {
     static constexpr int SHARED_PACKETS = SLOTS;
 
     DEVICE BlockExchange(uint4 *memory, uint4 *) : SharedVectors(memory, SLOTS) { __syncthreads(); }
-    DEVICE void publish(u32, int slot, Pair pair, bool exists) {
-        if (exists) reinterpret_cast<Pair *>(vectors + slot)[lane_in_packet()] = pair;
+    DEVICE void publish(u32, const Part &part) {
+        UNROLL for (int gate = 0; gate < GATES_IN; gate++)
+            if (part.exists) reinterpret_cast<Pair *>(vectors + part.slots[gate])[lane_in_packet()] = part.pairs[gate];
     }
     DEVICE void published() { __syncthreads(); }
     DEVICE void receive(u32) {}

@@ -16,13 +16,16 @@ struct ClusterExchange : SharedVectors {
     DEVICE uint4 *buffer(u32 round) const { return buffers + round % 2 * SLOTS; }
     DEVICE u64 *barrier(u32 round) const { return reinterpret_cast<u64 *>(buffers + 2 * SLOTS) + round % 2; }
 
-    DEVICE void publish(u32 round, int slot, Pair pair, bool exists) {
-        const uint4 packet = gather_packet(pair);
-        // The packet's lanes share out the blocks, and each block starts with another, to spread the traffic.
+    DEVICE void publish(u32 round, const Part &part) {
+        uint4 packets[GATES_IN];
+        gather_packets(packets, part);
+        if (!part.exists) return;
+        // A packet's lanes share out the blocks, and each block starts with another, to spread the traffic.
         UNROLL for (int first = 0; first < BLOCKS; first += PACKET_LANES) {
-            const u32 turn = first + lane_in_packet();
-            if (exists && (first + PACKET_LANES <= BLOCKS || turn < BLOCKS))
-                send_packet((turn + block_in_group()) % BLOCKS, buffer(round) + slot, barrier(round), packet);
+            const u32 turn = first + lane_in_packet(), rank = (turn + block_in_group()) % BLOCKS;
+            if (first + PACKET_LANES > BLOCKS && turn >= BLOCKS) break;
+            UNROLL for (int gate = 0; gate < GATES_IN; gate++)
+                send_packet(rank, buffer(round) + part.slots[gate], barrier(round), packets[gate]);
         }
     }
     DEVICE void published() {}

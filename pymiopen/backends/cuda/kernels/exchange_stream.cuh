@@ -10,16 +10,11 @@ struct StreamExchange {
     u32 current;
 
     DEVICE StreamExchange(uint4 *, uint4 *boxes) : mailbox(boxes) {}
-    DEVICE void publish(u32 round, int slot, Pair pair, bool exists) { mailbox.publish(round, slot, pair, exists); }
+    DEVICE void publish(u32 round, const Part &part) { mailbox.publish(round, part); }
     DEVICE void published() { __syncthreads(); } // the cell has read the last product's sums
-    DEVICE void receive(u32 round) {
-        current = round;
-        if (PATIENT) mailbox.await(round, product_thread() / 32 * WARP_CHUNKS * BATCH * 4 + product_thread() % 32);
-    }
+    DEVICE void receive(u32 round) { current = round; }
     DEVICE void stand_by() {}
-    template <int MOST>
-    DEVICE void fetch(uint4 (&packets)[MOST], const Slot (&slots)[MOST], const bool (&used)[MOST], int count) const {
-        mailbox.collect(current, packets, slots, used, count);
-    }
+    template <int MOST> DEVICE void request(Reads<MOST> &reads) const { mailbox.request(current, reads); }
+    template <int MOST> DEVICE void complete(Reads<MOST> &reads) const { mailbox.complete(current, reads); }
     DEVICE void finish() {}
 };

@@ -32,27 +32,33 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     const Rows<Value, 1> all_y(job.y, place.unit);
     const Rows<Value, SAVED> all_saved(job.saved, place.unit);
     float h[ITEMS][2], c[ITEMS][2], biases[2][BIASES] = {};
-    OwnPair projected[ITEMS][GATES] = {};
-    // A step's inputs are asked for a step ahead, and come while the vectors travel.
-    auto load_inputs = [&](int step, int start) {
-        UNROLL for (int i = 0; i < ITEMS; i++) UNROLL for (int gate = 0; gate < GATES; gate++)
-            if (place.is_active(i, step)) place.load(projected[i][gate], all_projected(place.row(start, i), gate));
+    struct Inputs {
+        OwnPair projected[ITEMS][GATES];
+    } next = {};
+    auto load_next = [&](int step, int start) {
+        UNROLL for (int i = 0; i < ITEMS; i++) {
+            if (!place.is_active(i, step)) continue;
+            const Value *from = all_projected(place.row(start, i));
+            UNROLL for (int gate = 0; gate < GATES; gate++) place.load(next.projected[i][gate], from + gate * HIDDEN);
+        }
     };
-    int start = place.start(0);
+    int start = place.start(0), next_start = place.start(1);
     load_biases(biases, job.biases, place);
     UNROLL for (int i = 0; i < ITEMS; i++) {
         place.load_state(h[i], job.hx, i);
         place.load_state(c[i], Cell::HAS_C ? job.cx : nullptr, i);
     }
-    load_inputs(0, start);
+    load_next(0, start);
     CellsProduct product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
     if (!skipped && place.steps) {
-        UNROLL for (int i = 0; i < ITEMS; i++) place.publish(exchange, 0, i, 0, h[i][0], h[i][1]);
+        UNROLL for (int i = 0; i < ITEMS; i++) exchange.publish(0, place.part(i, &h[i][0], &h[i][1]));
         exchange.published();
     }
 
     NO_UNROLL for (int step = 0; step < place.steps; step++) {
-        const int next_start = place.start(step + 1), far_start = place.start(step + PREFETCH_STEPS);
+        const Inputs inputs = next;
+        if (LOADS_EARLY) load_next(step + 1, next_start);
+        const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
         const int round = step - skipped;
         const bool has_next = step + 1 < place.steps;
         if (round >= 0) product.multiply(exchange, round);
@@ -66,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
                 const float2 sum = product.result(min(place.sequence(i), BATCH - 1), gate, place.pair);
                 recurrent[0][gate] = round >= 0 ? sum.x : 0, recurrent[1][gate] = round >= 0 ? sum.y : 0;
                 UNROLL for (int half = 0; half < 2; half++)
-                    input[half][gate] = widen(projected[i][gate][half]) + biases[half][gate];
+                    input[half][gate] = widen(inputs.projected[i][gate][half]) + biases[half][gate];
             }
             UNROLL for (int half = 0; half < 2; half++) {
                 float new_h = previous_h[i][half] = h[i][half], new_c = c[i][half];
@@ -75,25 +81,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
                 h[i][half] = place.is_active(i, step) ? new_h : h[i][half];
                 c[i][half] = place.is_active(i, step) ? new_c : c[i][half];
             }
-            place.publish(exchange, round + 1, i, 0, h[i][0], h[i][1], has_next);
+            exchange.publish(round + 1, place.part(i, &h[i][0], &h[i][1], has_next));
         }
         if (has_next) exchange.published();
         if (!place.warp_has_items()) continue;
 
         // The others wait only for what was published, so all the rest comes after it.
-        load_inputs(step + 1, next_start);
+        if (!LOADS_EARLY) load_next(step + 1, next_start);
         UNROLL for (int i = 0; i < ITEMS; i++) {
-            UNROLL for (int gate = 0; gate < GATES; gate++)
-                if (place.prefetches(i, step)) prefetch(all_projected(place.row(far_start, i), gate));
-            const int row = place.row(start, i);
-            if (place.is_active(i, step)) place.store(all_y(row), h[i][0], h[i][1]);
+            if (place.prefetches(i, step)) prefetch_vectors<GATES>(all_projected(place.row(far_start, i)));
+            if (place.is_active(i, step)) place.store(all_y(place.row(start, i)), h[i][0], h[i][1]);
             if (!place.is_active(i, step) || !job.saved) continue;
-            float slopes[2][SLOPES];
-            cells[i][0].save(slopes[0]), cells[i][1].save(slopes[1]);
-            UNROLL for (int k = 0; k < SLOPES; k++) place.store(all_saved(row, k), slopes[0][k], slopes[1][k]);
-            place.store(all_saved(row, SLOPES), previous_h[i][0], previous_h[i][1]);
+            float saved[2][SAVED];
+            UNROLL for (int half = 0; half < 2; half++) {
+                cells[i][half].save(saved[half]);
+                saved[half][SLOPES] = previous_h[i][half];
+            }
+            place.store(all_saved(place.row(start, i)), saved);
         }
-        start = next_start;
+        start = next_start, next_start = later_start;
     }
 
     UNROLL for (int i = 0; i < ITEMS; i++) {

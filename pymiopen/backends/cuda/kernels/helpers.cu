@@ -12,6 +12,16 @@ template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
     for (u32 column = threadIdx.x % 32; column < columns; column += 32) work(warp_index(), column);
 }
 
+// For the kernels whose grid has a warp for 4 values. Each value is a sum, which 8 lanes take in a fixed order.
+DEVICE u64 value_index() { return warp_index() * 4 + threadIdx.x % 4; }
+DEVICE bool leads_sum() { return threadIdx.x % 32 < 4; }
+template <class Term> DEVICE float sum_of(u32 count, Term term) {
+    float sum = 0;
+    for (u32 k = threadIdx.x % 32 / 4; k < count; k += 8) sum += term(k);
+    UNROLL for (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+    return sum;
+}
+
 // A layer's recurrent matrices in the fragments of product.cuh. The backward pass takes their transposes.
 struct PackJob {
     const Value *matrices; // [directions][gates][hidden][hidden]
@@ -41,7 +51,7 @@ KERNEL(pack_weights, PackJob) {
     for_each(job.directions * gates * packets, pairs, [&](u32 index, u32 pair) {
         const u32 matrix = index / packets, packet = index % packets, row = packet * PACKET_VALUES;
         pack_pair(job.backward + u64(matrix / gates * pairs + pair) * ceil_div(gates * packets, 4) * 8,
-                  packet * gates + matrix % gates, job.matrices + (u64(matrix) * hidden + row) * hidden + 2 * pair, 1,
+                  matrix % gates * packets + packet, job.matrices + (u64(matrix) * hidden + row) * hidden + 2 * pair, 1,
                   hidden, hidden - 2 * pair, hidden - row);
     });
 }
@@ -67,6 +77,29 @@ KERNEL(move_rows, PaddingJob) {
             padded = 0;
         }
     });
+}
+
+// c = a b, several times over, where that is less work than cuBLAS takes to start.
+struct Operand {
+    Value *values;
+    u64 batch_stride, row_stride, column_stride;
+
+    DEVICE Value &operator()(u32 batch, u32 row, u32 column) const {
+        return values[batch * batch_stride + row * row_stride + column * column_stride];
+    }
+};
+
+struct ProductJob {
+    Operand a, b, c;
+    alignas(8) u32 rows, columns, depth, count;
+};
+
+KERNEL(small_product, ProductJob) {
+    const u32 index = value_index(), column = index % job.columns;
+    const u32 row = index / job.columns % job.rows, batch = index / job.columns / job.rows;
+    const float sum = sum_of(batch < job.count ? job.depth : 0,
+                             [&](u32 k) { return widen(job.a(batch, row, k)) * widen(job.b(batch, k, column)); });
+    if (batch < job.count && leads_sum()) job.c(batch, row, column) = narrow(sum);
 }
 
 // Skip input: every gate of every direction takes x itself, and dx is the sum of their gradients.
@@ -116,7 +149,7 @@ KERNEL(dropout, DropoutJob) {
     });
 }
 
-// Adds up, in a fixed order, the parts that the backward kernels' threads left. The grid has a warp for 4 values.
+// Adds up the parts that the backward kernel's threads left.
 struct BiasJob {
     const float *parts; // [layers][count][directions][biases][hidden]
     Value *gradients;   // [layers][2][directions][gates][hidden]
@@ -124,13 +157,11 @@ struct BiasJob {
 };
 
 KERNEL(sum_biases, BiasJob) {
-    const u64 index = warp_index() * 4 + threadIdx.x % 4;
-    const u32 width = job.directions * job.biases * job.hidden, layer = index / width, column = index % width;
-    const int first = threadIdx.x % 32 / 4, count = layer < job.layers ? job.count : 0;
-    float sum = 0;
-    for (int part = first; part < count; part += 8) sum += job.parts[(u64(layer) * count + part) * width + column];
-    UNROLL for (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
-    if (first || !count) return;
+    const u32 width = job.directions * job.biases * job.hidden;
+    const u32 layer = value_index() / width, column = value_index() % width;
+    const float sum = sum_of(layer < job.layers ? job.count : 0,
+                             [&](u32 part) { return job.parts[(u64(layer) * job.count + part) * width + column]; });
+    if (layer >= job.layers || !leads_sum()) return;
     const int unit = column % job.hidden, bias = column / job.hidden % job.biases;
     const int direction = column / job.hidden / job.biases, gate = min(bias, job.gates - 1);
     const u64 side = job.directions * job.gates * job.hidden;

@@ -15,37 +15,36 @@ class Mailbox {
 
   public:
     DEVICE explicit Mailbox(uint4 *all) : boxes(all + u64(group_index() * DIRECTIONS + blockIdx.y) * 2 * SLOTS) {
-        const int own = slot_of(0, block_in_group() * (UNITS / PACKET_VALUES) * GATES_IN);
+        const int own = slot_of(0, block_in_group() * (UNITS / PACKET_VALUES));
         first_flags = uniform(~load_packet(box(0) + own).x % 2 | ~load_packet(box(1) + own).x % 2 << 1);
         __syncthreads();
     }
 
-    DEVICE void publish(u32 round, int slot, Pair pair, bool exists) {
-        uint4 packet = gather_packet(pair);
-        const u32 magnitude = packet.x & (IS_WIDE ? 0x7FFFFFFF : 0x7FFF);
-        const bool rounds_up = magnitude % 4 == 3 && magnitude < Number::LARGEST; // to even, and never to infinity
-        packet.x = ((packet.x + rounds_up) & ~1u) | flag(round);
-        if (exists && lane_in_packet() == 0) store_packet(box(round) + slot, packet);
-    }
-
-    // Wait for a round's packets in some slots. Those that are not used give zeros.
-    template <int MOST>
-    DEVICE void collect(u32 round, uint4 (&packets)[MOST], const Slot (&slots)[MOST], const bool (&used)[MOST],
-                        int count) const {
-        const u32 fresh = flag(round);
-        for (int tries = 0;;) {
-            u32 stale = 0;
-            UNROLL for (int i = 0; i < count; i++)
-                packets[i] = used[i] ? load_packet(box(round) + slots[i]) : make_uint4(fresh, 0, 0, 0);
-            UNROLL for (int i = 0; i < count; i++) stale |= packets[i].x ^= fresh;
-            if (stale % 2 == 0) return;
-            if (++tries == PATIENCE) __trap();
+    DEVICE void publish(u32 round, const Part &part) {
+        uint4 packets[GATES_IN];
+        gather_packets(packets, part);
+        if (!part.exists || lane_in_packet()) return;
+        UNROLL for (int gate = 0; gate < GATES_IN; gate++) {
+            uint4 &packet = packets[gate];
+            const u32 magnitude = packet.x & (IS_WIDE ? 0x7FFFFFFF : 0x7FFF);
+            const bool rounds_up = magnitude % 4 == 3 && magnitude < Number::LARGEST; // to even, never to infinity
+            packet.x = ((packet.x + rounds_up) & ~1u) | flag(round);
+            store_packet(box(round) + part.slots[gate], packet);
         }
     }
 
-    // Wait for one packet. Asking for all of them too early would have to be done twice.
-    DEVICE void await(u32 round, int slot) const {
-        uint4 packet[1];
-        collect(round, packet, {slot}, {slot < SLOTS && is_used(slot)}, 1);
+    template <int MOST> DEVICE void request(u32 round, Reads<MOST> &reads) const {
+        UNROLL for (int i = 0; i < MOST; i++) if (i < reads.count)
+            reads.packets[i] = reads.used[i] ? load_packet(box(round) + reads.slots[i]) : make_uint4(flag(round), 0, 0, 0);
+    }
+
+    // Ask again until all are of this round, and clear their flags.
+    template <int MOST> DEVICE void complete(u32 round, Reads<MOST> &reads) const {
+        for (int tries = 0;; request(round, reads)) {
+            u32 stale = 0;
+            UNROLL for (int i = 0; i < MOST; i++) if (i < reads.count) stale |= reads.packets[i].x ^= flag(round);
+            if (stale % 2 == 0) return;
+            if (++tries == PATIENCE) __trap();
+        }
     }
 };

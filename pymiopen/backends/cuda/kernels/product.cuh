@@ -65,16 +65,16 @@ class Product : public Sums {
         NO_UNROLL for (int first = 0; first < BATCH; first += ACROSS) {
             float sum[ACROSS][WARP_TILES][2] = {};
             UNROLL for (int chunk = 0; chunk < WARP_CHUNKS; chunk++) {
-                uint4 packets[ACROSS];
-                Slot slots[ACROSS];
-                bool used[ACROSS];
-                UNROLL for (int i = 0; i < ACROSS; i++) slots[i] = slot(first + i, chunk), used[i] = has_packet(chunk);
-                exchange.fetch(packets, slots, used, ACROSS);
+                Reads<ACROSS> reads;
+                UNROLL for (int i = 0; i < ACROSS; i++)
+                    reads.slots[i] = slot(first + i, chunk), reads.used[i] = has_packet(chunk);
+                exchange.request(reads);
+                exchange.complete(reads);
                 UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
                     const uint4 low = fragment(chunk, tile, 0), high = fragment(chunk, tile, 1);
                     UNROLL for (int i = 0; i < ACROSS; i++) {
-                        add_products(sum[i][tile][0], make_uint4(low.x, low.z, high.x, high.z), packets[i]);
-                        add_products(sum[i][tile][1], make_uint4(low.y, low.w, high.y, high.w), packets[i]);
+                        add_products(sum[i][tile][0], make_uint4(low.x, low.z, high.x, high.z), reads.packets[i]);
+                        add_products(sum[i][tile][1], make_uint4(low.y, low.w, high.y, high.w), reads.packets[i]);
                     }
                 }
             }
@@ -120,22 +120,27 @@ class Product : public Sums {
             // Always the same, but the compiler cannot tell. It would keep the weights' rests too, in no registers.
             const u32 mask = 0xFFFFE000 | (round + first) >> 31;
             float sum[ACROSS][WARP_TILES][2][4] = {};
-            UNROLL for (int start = 0; start < WARP_CHUNKS; start += AT_ONCE) {
-                const int chunks = smaller(AT_ONCE, WARP_CHUNKS - start);
-                uint4 packets[AT_ONCE * ACROSS];
-                Slot slots[AT_ONCE * ACROSS];
-                bool used[AT_ONCE * ACROSS];
-                UNROLL for (int i = 0; i < chunks * ACROSS; i++) {
+            auto requested = [&](int start) {
+                Reads<AT_ONCE * ACROSS> reads;
+                reads.count = smaller(AT_ONCE, WARP_CHUNKS - start) * ACROSS;
+                UNROLL for (int i = 0; i < AT_ONCE * ACROSS; i++) {
                     const int sequence = first + row_pair, further = i % ACROSS * 8, chunk = start + i / ACROSS;
-                    slots[i] = IS_EVEN ? slot(sequence, chunk) + 4 * further : slot(min(sequence + further, BATCH - 1), chunk);
-                    used[i] = has_packet(chunk);
+                    reads.slots[i] = IS_EVEN ? slot(sequence, chunk) + 4 * further : slot(min(sequence + further, BATCH - 1), chunk);
+                    reads.used[i] = has_packet(chunk);
                 }
-                exchange.fetch(packets, slots, used, chunks * ACROSS);
-                UNROLL for (int chunk = 0; chunk < chunks; chunk++) UNROLL for (int half = 0; half < 2; half++) {
+                exchange.request(reads);
+                return reads;
+            };
+            auto next = requested(0);
+            UNROLL for (int start = 0; start < WARP_CHUNKS; start += AT_ONCE) {
+                auto reads = PIPELINED || !start ? next : requested(start);
+                exchange.complete(reads);
+                if (PIPELINED && start + AT_ONCE < WARP_CHUNKS) next = requested(start + AT_ONCE);
+                UNROLL for (int chunk = 0; chunk < smaller(AT_ONCE, WARP_CHUNKS - start); chunk++) UNROLL for (int half = 0; half < 2; half++) {
                     UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
                         const uint4 rows = fragment(start + chunk, tile, half);
                         UNROLL for (int i = 0; i < ACROSS; i++) {
-                            const uint4 v = packets[chunk * ACROSS + i];
+                            const uint4 v = reads.packets[chunk * ACROSS + i];
                             add_tile(sum[i][tile], rows, half ? v.z : v.x, half ? v.w : v.y, half, mask);
                         }
                     }

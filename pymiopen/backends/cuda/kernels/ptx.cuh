@@ -77,6 +77,14 @@ DEVICE void store_packet(uint4 *to, uint4 packet) {
                  : "memory");
 }
 
+// Into a register of its own. The compiler would put two in one, and wait for both loads to do that.
+DEVICE u32 load_apart(const u16 *from) {
+    u32 value;
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(value) : "l"(from));
+    return value;
+}
+DEVICE u32 load_apart(const u32 *from) { return *from; }
+
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
 // Clusters, from Hopper on. A barrier lies in shared memory, and passes a phase once the expected bytes have come.

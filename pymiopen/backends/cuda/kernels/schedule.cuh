@@ -4,7 +4,7 @@
 
 // The host fills every field of a kernel's argument as 8 bytes.
 struct Schedule {
-    const int *starts;          // the row of rank 0 at each step. It may be read up to 4 steps beyond either end
+    const int *starts;          // the row of rank 0 at each step. It may be read up to 8 steps beyond either end
     const int *lengths, *order; // by rank; null if every sequence has every step
     alignas(8) int steps, sequences, sequence_stride;
 

@@ -9,11 +9,15 @@
 
 using Exchange = EXCHANGE;
 constexpr bool IS_ODD = HIDDEN % 2;
+
+// A step's inputs are loaded during the step before. Warps that only run the cell have the registers to ask for them at
+// its start; the others wait until they have published.
+constexpr bool LOADS_EARLY = CELL_WARPS != 0;
 constexpr int PREFETCH_STEPS = 4;
 
 // A pair that may not be aligned. Its halves stay apart, since joining them would wait for the loads.
 struct LoosePair {
-    Value halves[2];
+    u32 halves[2];
     DEVICE Value operator[](int half) const { return halves[half]; }
 };
 using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type; // of the plan's own arrays
@@ -23,10 +27,12 @@ template <class T, int VECTORS> struct Rows {
     T *first;
 
     DEVICE Rows(T *array, int unit) : first(array + (blockIdx.y * VECTORS * HIDDEN + unit)) {}
-    DEVICE T *operator()(int row, int vector = 0) const {
-        return first + (long long)row * (DIRECTIONS * VECTORS * HIDDEN) + vector * HIDDEN;
-    }
+    DEVICE T *operator()(int row) const { return first + (long long)row * (DIRECTIONS * VECTORS * HIDDEN); }
 };
+
+template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
+    UNROLL for (int k = 0; k < VECTORS; k++) prefetch(first + k * HIDDEN);
+}
 
 struct Place {
     const Schedule &schedule;
@@ -59,7 +65,7 @@ struct Place {
     DEVICE int row(int start, int item) const { return start + rank(item) * schedule.sequence_stride; }
 
     DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
-    DEVICE void load(LoosePair &to, const Value *from) const { to = {from[0], from[has_second()]}; }
+    DEVICE void load(LoosePair &to, const Value *from) const { to = {load_apart(from), load_apart(from + has_second())}; }
     DEVICE void store_loosely(Value *to, float a, float b) const {
         to[0] = narrow(a);
         if (has_second()) to[1] = narrow(b);
@@ -67,6 +73,9 @@ struct Place {
     DEVICE void store(Value *to, float a, float b) const {
         if (IS_ODD) store_loosely(to, a, b);
         else *reinterpret_cast<Pair *>(to) = Pair::of(a, b);
+    }
+    template <int VECTORS> DEVICE void store(Value *to, const float (&halves)[2][VECTORS]) const {
+        UNROLL for (int k = 0; k < VECTORS; k++) store(to + k * HIDDEN, halves[0][k], halves[1][k]);
     }
 
     // States are [directions][sequences][HIDDEN], in the caller's order. A null one is zeros.
@@ -87,10 +96,15 @@ struct Place {
         if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
     }
 
-    DEVICE void publish(Exchange &exchange, u32 round, int item, int gate, float a, float b, bool is_wanted = true) const {
-        const u32 packet = u32(unit) / PACKET_VALUES * GATES_IN + gate;
-        const bool exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || packet < PACKETS);
-        exchange.publish(round, slot_of(sequence(item), packet), Pair::of(a, has_second() ? b : 0), exists);
+    DEVICE Part part(int item, const float *first, const float *second, bool is_wanted = true) const {
+        Part part;
+        part.exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || unit < GATE_PACKETS * PACKET_VALUES);
+        UNROLL for (int gate = 0; gate < GATES_IN; gate++) {
+            const u32 packet = u32(unit) / PACKET_VALUES, before = gate * GATE_PACKETS;
+            part.pairs[gate] = Pair::of(first[gate], has_second() ? second[gate] : 0);
+            part.slots[gate] = slot_of(sequence(item), packet + before % 4) + before / 4 * 4 * BATCH;
+        }
+        return part;
     }
 
     // One thread for each 32 bytes is enough.

@@ -16,8 +16,8 @@ constexpr int PRODUCT_THREADS = 32 * ROW_WARPS * DEPTH_WARPS, THREADS = 32 * CEL
 constexpr int CELL_THREADS = CELL_WARPS ? 32 * CELL_WARPS : THREADS;
 DEVICE u32 product_thread() { return threadIdx.x - 32 * CELL_WARPS; }
 
-// The gates take turns in a vector, packet by packet, so that a block's part is in one piece.
-constexpr int PACKETS = GATES_IN * ceil_div(HIDDEN, PACKET_VALUES);
+// Each gate starts a new packet of the vector.
+constexpr int GATE_PACKETS = ceil_div(HIDDEN, PACKET_VALUES), PACKETS = GATES_IN * GATE_PACKETS;
 constexpr int WARP_TILES = ceil_div(GATES_OUT * UNITS, 16 * ROW_WARPS), WARP_CHUNKS = ceil_div(PACKETS, 4 * DEPTH_WARPS);
 
 // A group's vectors lie chunk by chunk, so that what a warp reads at once is contiguous. Slots past the end hold zeros.
