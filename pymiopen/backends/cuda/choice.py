@@ -33,8 +33,8 @@ def _registers(tiling: Tiling) -> tuple[int, int]:
     cell = 20 + lasting + 2 * tiling.items * SAVED[sweep.mode]
     sums = tiling.across * tiling.warp_tiles
     product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
-    product += 4 * max(tiling.across, tiling.in_flight * (tiling.exchange == "stream") * (1 + tiling.pipelined))
-    product = 24 + max(product, 5 * tiling.in_flight)
+    product += 4 * (min(2 * tiling.in_flight, tiling.loads) if tiling.exchange == "stream" else tiling.across)
+    product = (36 if tiling.exchange == "stream" else 24) + max(product, 5 * tiling.in_flight)
     return (product, cell) if tiling.cell_warps else (max(product + lasting, cell), cell)
 
 
@@ -47,8 +47,19 @@ def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
     return tiling if room >= 2 and cell <= registers and tiling.shared_bytes <= chip.shared_bytes else None
 
 
+def _in_flight(tiling: Tiling) -> int:
+    """As many as the registers can spare, in equal trips. A stream has two trips under way."""
+    if not tiling.has_mailboxes:
+        return 1
+    if tiling.exchange == "grid":
+        return ceil_div(tiling.loads, ceil_div(tiling.loads, 8))
+    in_one_trip = tiling.loads <= 8 and tiling.sweep.dtype != "float32"
+    trips = ceil_div(tiling.loads, 8 if in_one_trip or tiling.product_threads <= 128 else 4)
+    return ceil_div(tiling.warp_chunks, trips) * tiling.across
+
+
 def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chip) -> Iterator[Tiling]:
-    tensor_cores = sweep.dtype != "float32" or (batch > 4 and chip.architecture in _FAST_TF32)
+    tensor_cores = sweep.dtype != "float32" or (batch > 3 and chip.architecture in _FAST_TF32)
     if exchange == "stream" and not (tensor_cores and batch >= 4):
         return
     tiles, chunks = ceil_div(sweep.gates_out * units, 16), ceil_div(sweep.packets, 4)
@@ -64,17 +75,8 @@ def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chi
         else:
             across = next(count for count in (4, 3, 2, 1) if batch % count == 0)
         tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, cell_warps, tensor_cores, across)
-        if exchange == "grid":
-            loads = ceil_div(tiling.slots, threads)
-            tiling = tiling._replace(in_flight=ceil_div(loads, ceil_div(loads, IN_FLIGHT[0])))
-        elif exchange == "stream":
-            trips = ceil_div(tiling.warp_chunks * across, IN_FLIGHT[0])
-            tiling = tiling._replace(in_flight=ceil_div(tiling.warp_chunks, trips) * across, pipelined=IN_FLIGHT[1] and trips > 1)
-        if tiling.items <= 4 and (fitted := _fitted(tiling, chip)):
+        if tiling.items <= 4 and (fitted := _fitted(tiling._replace(in_flight=_in_flight(tiling)), chip)):
             yield fitted
-
-
-IN_FLIGHT = [8, False]
 
 
 def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:

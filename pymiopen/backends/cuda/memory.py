@@ -52,7 +52,7 @@ class Workspace(_Block):
         self.mailboxes = [self._add(nbytes) for nbytes in mailboxes]
         self.zeroed_bytes = self.nbytes
         # cuBLAS needs its room to split a long sum among blocks, which small problems have no use for.
-        self.blas = self._add(min(32 << 20, (1 << 20) + 64 * net.matrix_weights // net.num_layers))
+        self.blas = self._add(min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers))
         self.packed_x = self._add(column * net.input_size * has_padding)  # in inference; and dx
         self.rows = self._add(column * net.output_size * (has_padding or net.num_layers > 1))  # y or dy, of any layer
         self.gates = self._add(gates, max(kept_layers, 1))  # the projected input, and then each layer's gradient of it

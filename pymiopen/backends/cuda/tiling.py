@@ -68,7 +68,6 @@ class Tiling(NamedTuple):
     across: int  # how many sequences the product takes at a time; on tensor cores, how many eights
     in_flight: int = 1  # packets that a thread asks a mailbox for at once
     shared_fragments: int = 0
-    pipelined: bool = False
 
     @property
     def blocks(self) -> int:
@@ -110,6 +109,18 @@ class Tiling(NamedTuple):
     @property
     def has_mailboxes(self) -> bool:
         return self.exchange in ("grid", "stream")
+
+    @property
+    def passes(self) -> int:
+        """How many times the product goes over the weights in a step."""
+        return ceil_div(self.batch, self.across * (8 if self.tensor_cores else 1))
+
+    @property
+    def loads(self) -> int:
+        """The packets that a thread reads from a mailbox: in a step, or for a stream in a pass."""
+        if self.exchange == "stream":
+            return self.warp_chunks * self.across
+        return ceil_div(self.slots, self.product_threads) * self.has_mailboxes
 
     @property
     def shared_bytes(self) -> int:

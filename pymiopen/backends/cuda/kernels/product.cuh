@@ -133,9 +133,9 @@ class Product : public Sums {
             };
             auto next = requested(0);
             UNROLL for (int start = 0; start < WARP_CHUNKS; start += AT_ONCE) {
-                auto reads = PIPELINED || !start ? next : requested(start);
+                auto reads = next;
                 exchange.complete(reads);
-                if (PIPELINED && start + AT_ONCE < WARP_CHUNKS) next = requested(start + AT_ONCE);
+                if (start + AT_ONCE < WARP_CHUNKS) next = requested(start + AT_ONCE); // comes during the products
                 UNROLL for (int chunk = 0; chunk < smaller(AT_ONCE, WARP_CHUNKS - start); chunk++) UNROLL for (int half = 0; half < 2; half++) {
                     UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
                         const uint4 rows = fragment(start + chunk, tile, half);
