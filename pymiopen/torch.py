@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,12 @@ class _Passes(torch.autograd.Function):
         return None, None, *data, *(part.view(shape) for part, shape in zip(parts, shapes, strict=True))
 
 
+@cache
+def _default_backend(device: torch.device) -> str:
+    names = ("cpu",) if device.type == "cpu" else ("miopen",) if torch.version.hip else ("cuda", "cudnn")
+    return backends._first_usable(names, device.index or 0).name
+
+
 class _Forward(nn.RNNBase):
     def __init__(self, *args: Any, backend: str = "auto", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -124,7 +130,7 @@ class _Forward(nn.RNNBase):
         if (name := str(dtype).removeprefix("torch.")) not in DTYPES:
             raise TypeError(f"the module's dtype must be one of {', '.join(DTYPES)}, not {name}")
         if (backend := backends.requested_name(self.backend)) == "auto":
-            backend = "cpu" if device.type == "cpu" else "miopen" if torch.version.hip else "cuda"
+            backend = _default_backend(device)
         dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
         networks, key = _NETWORKS.setdefault(self, {}), (backend, device, name, dropout)
         if key not in networks:

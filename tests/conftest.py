@@ -5,13 +5,14 @@ from hypothesis import settings
 
 import pymiopen
 from pymiopen.backends import open_backend
-from support import miopen_missing
+from support import NVIDIA, ROOT, missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 for _name in ("PYMIOPEN_BACKEND", "MIOPEN_ENABLE_LOGGING_CMD"):
     os.environ.pop(_name, None)
+os.environ.setdefault("PYMIOPEN_CACHE", str(ROOT / ".pytest_cache/kernels"))
 
 
 def pytest_runtest_setup(item):
@@ -19,14 +20,14 @@ def pytest_runtest_setup(item):
         try:
             open_backend("miopen")
         except pymiopen.BackendUnavailableError as error:
-            miopen_missing(os.environ.get("PYMIOPEN_RIG_FAILURE") or f"{error}; scripts/test sets it up")
+            missing(os.environ.get("PYMIOPEN_RIG_FAILURE") or f"{error}; scripts/test sets it up")
     if item.get_closest_marker("rig") and "HOST_ROCM_CC" not in os.environ:
         pytest.skip("needs the host rig's fault injection or block count")
-    for name in filter(item.get_closest_marker, ("cuda", "cudnn")):
+    for name in filter(item.get_closest_marker, NVIDIA):
         try:
             open_backend(name)
         except pymiopen.BackendUnavailableError as error:
-            pytest.skip(str(error))
+            (missing if name == "cuda" else pytest.skip)(str(error))  # the rig has no cuDNN
 
 
 @pytest.fixture(

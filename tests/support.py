@@ -16,12 +16,15 @@ from pymiopen.native.hip import runtime
 
 ROOT = Path(__file__).parents[1]
 MODES = ("relu", "tanh", "lstm", "gru")
+NVIDIA = ("cuda", "cudnn")
+ON_NVIDIA = [pytest.param(name, marks=pytest.mark.cudnn) for name in NVIDIA]  # each back end, on a real GPU
+WITHOUT_CUDA_RIG = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": None} if "HOST_CUDA_INCLUDE" in os.environ else {}
 LOGGING = {"MIOPEN_ENABLE_LOGGING_CMD": "1"}
 
 
-def miopen_missing(reason):
+def missing(reason):
     if os.environ.get("CI", "").lower() not in ("", "0", "false"):
-        pytest.fail(f"in CI no MIOpen test may be skipped: {reason}", pytrace=False)
+        pytest.fail(f"in CI no test of MIOpen or of the CUDA kernels may be skipped: {reason}", pytrace=False)
     pytest.skip(reason)
 
 
@@ -56,7 +59,7 @@ def rocm_file(relative):
     for root in os.environ.get("ROCM_PATH", "/opt/rocm"), "/opt/rocm", "/usr":
         if Path(root, relative).exists():
             return Path(root, relative)
-    return miopen_missing(f"ROCm's {relative} is not installed")
+    return missing(f"ROCm's {relative} is not installed")
 
 
 def miopen_driver(words, **options):

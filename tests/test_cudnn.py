@@ -3,7 +3,7 @@
 import pytest
 
 import pymiopen
-from support import MODES, cli
+from support import MODES, NVIDIA, cli
 
 pytestmark = pytest.mark.cudnn
 
@@ -50,14 +50,16 @@ def test_too_much_memory_is_a_memory_error():
         pymiopen.DeviceArray(2**42, "uint8", pymiopen.RNN("gru", 2, 2, backend="cudnn").device)
 
 
-def test_pytorch_is_not_needed():
-    done = cli("rnn --backend cudnn", env={"PYTHONPROFILEIMPORTTIME": "1"})
+@pytest.mark.parametrize("backend", NVIDIA)
+def test_pytorch_is_not_needed(backend):
+    done = cli(f"rnn --backend {backend}", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 0
     assert "cuda.bindings" in done.stderr
     assert "torch" not in done.stderr
 
 
-def test_a_missing_device_is_named():
-    done = cli("rnn --backend cudnn --device 99")
+@pytest.mark.parametrize("backend", NVIDIA)
+def test_a_missing_device_is_named(backend):
+    done = cli(f"rnn --backend {backend} --device 99")
     assert done.returncode == 3
     assert "no CUDA device 99" in done.stderr

@@ -9,7 +9,7 @@ import pytest
 import pymiopen
 from pymiopen.backends import NAMES
 from pymiopen.native.hip import runtime
-from support import cli, execute, python
+from support import WITHOUT_CUDA_RIG, cli, execute, python
 
 NO_ROCM = dict.fromkeys(["ROCM_PATH", "LD_LIBRARY_PATH", "PYMIOPEN_LIBRARY"])
 WHERE = "import pymiopen; library = pymiopen.load_library(); print(library.found_by, library.path, sep='|')"
@@ -25,7 +25,7 @@ def stand_in(path, source="int miopenCreate(void) { return 0; }"):
 def no_rocm():
     if python(WHERE, env=NO_ROCM).returncode == 0:
         pytest.skip("this machine has a MIOpen of its own")
-    return NO_ROCM | {"CUDA_VISIBLE_DEVICES": ""}
+    return NO_ROCM | WITHOUT_CUDA_RIG | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def test_importing_loads_nothing_native_or_optional():
@@ -66,7 +66,7 @@ def test_with_no_gpu_the_main_job_runs_on_the_cpu(no_rocm):
     assert done.stdout.endswith("status: ok\n")
 
 
-@pytest.mark.parametrize("name", ["miopen", "cudnn"])
+@pytest.mark.parametrize("name", ["miopen", "cuda", "cudnn"])
 def test_a_back_end_asked_for_by_name_never_falls_back(no_rocm, name):
     for done in cli(f"rnn --backend {name}", env=no_rocm), cli("rnn", env=no_rocm | {"PYMIOPEN_BACKEND": name}):
         assert done.returncode == 3

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from pymiopen import RNN, DeviceArray
-from support import assert_close, python, random
+from support import NVIDIA, assert_close, python, random
 
 X = random(0, 5, 4, 6)
 
@@ -77,7 +77,7 @@ def test_every_back_end_takes_bare_dlpack_arrays_on_its_device(backend):
             outputs, tape = rnn.forward_training(x, state, stream=named)
             got = outputs + tape.backward(gradient)
             assert_close([None if array is None else DeviceArray.from_dlpack(array).numpy() for array in got], expected)
-            kind, default = {"miopen": (10, 0), "cudnn": (2, 1)}.get(backend, (1, None))
+            kind, default = {"miopen": (10, 0), "cuda": (2, 1), "cudnn": (2, 1)}.get(backend, (1, None))
             assert got[0].__dlpack_device__() == (kind, 0)
             assert x.streams == state.streams == gradient.streams == [stream.pointer if named and kind > 1 else default]
             assert rnn.command(x) == rnn.command(X)
@@ -110,9 +110,9 @@ def test_borrowed_memory_is_held_past_the_call_and_let_go_once_the_work_has_ende
 class TestOnTheGpu:
     """Each stream is kept busy, so that a missing wait or an early release gives wrong numbers."""
 
-    @pytest.fixture
-    def rnn(self):
-        return RNN("lstm", 6, 8, backend="cudnn")
+    @pytest.fixture(params=NVIDIA)
+    def rnn(self, request):
+        return RNN("lstm", 6, 8, backend=request.param)
 
     @staticmethod
     def stall(stream):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import pymiopen
-from support import ROOT, cli, execute, python
+from support import ON_NVIDIA, ROOT, cli, execute, python
 
 WHEEL, WHEEL_SHA256 = (
     "g2p_en-2.1.0-py3-none-any.whl",
@@ -43,7 +43,7 @@ def test_a_pretrained_model_pronounces_words(backend, wheel):
     ]
 
 
-@pytest.mark.parametrize("backend", ["cpu", pytest.param("cudnn", marks=pytest.mark.cudnn)])
+@pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
 def test_training_with_numpy_alone(backend):
     first, *_, last = map(float, re.findall(r"loss (.*)", example("train_numpy", backend=backend)))
     assert first > 0.9

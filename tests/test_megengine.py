@@ -7,7 +7,7 @@ import torch
 from pymiopen import DeviceArray
 from pymiopen.backends import open_backend
 from pymiopen.megengine import LSTM
-from support import assert_close, distance, random
+from support import ON_NVIDIA, assert_close, distance, random
 
 X = random(0, 5, 4, 6)
 
@@ -56,7 +56,7 @@ def test_weights_changed_in_place_are_seen_and_dropout_moves_on(backend):
 
 
 @pytest.mark.parametrize(
-    "backend", ["cpu", pytest.param("miopen", marks=pytest.mark.miopen), pytest.param("cudnn", marks=pytest.mark.cudnn)]
+    "backend", ["cpu", pytest.param("miopen", marks=pytest.mark.miopen), *ON_NVIDIA]
 )
 def test_the_size_queries_tell_what_is_allocated(backend):
     operator = LSTM(6, 8, backend=backend)

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import pymiopen
 import pymiopen.torch
-from support import MODES, assert_close, distance, torch_module
+from support import MODES, NVIDIA, ON_NVIDIA, assert_close, distance, torch_module
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def seeded():
 
 
 def device_for(backend):
-    return "cuda" if backend == "cudnn" else "cpu"
+    return "cuda" if backend in NVIDIA and torch.cuda.is_available() else "cpu"
 
 
 def pair(backend, mode, *sizes, **options):
@@ -130,7 +130,7 @@ def test_a_kept_loss_does_not_keep_the_tape():
     assert tapes() == before
 
 
-@pytest.mark.parametrize("backend", ["cpu", pytest.param("cudnn", marks=pytest.mark.cudnn)])
+@pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
 def test_half_precision_and_autocast(backend, dtype, tolerance):
     (ours, theirs), x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6, device=device_for(backend))
@@ -141,9 +141,9 @@ def test_half_precision_and_autocast(backend, dtype, tolerance):
     assert_close(results(ours.to(dtype), x, x[:0]), expected, tolerance)
 
 
-@pytest.mark.cudnn
-def test_on_a_busy_side_stream():
-    (ours, theirs), x = pair("cudnn", "lstm", 6, 8, 2), torch.randn(5, 4, 6, device="cuda")
+@pytest.mark.parametrize("backend", ON_NVIDIA)
+def test_on_a_busy_side_stream(backend):
+    (ours, theirs), x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6, device="cuda")
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         for step in range(6):
@@ -155,6 +155,13 @@ def test_on_a_busy_side_stream():
             assert step < 3 or not stream.query()  # nothing waited for the device
             theirs(x.cpu().double() * step)[0].sum().backward()
             assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in (ours, theirs)))
+
+
+def test_a_loss_on_the_final_state_alone(backend):
+    models, x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6)
+    for model in models:
+        model(x.to(model.weight_hh_l0))[1][1].sum().backward()
+    assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in models))
 
 
 def test_checkpoints_copies_and_initial_weights_are_torchs():

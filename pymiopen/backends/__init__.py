@@ -44,15 +44,17 @@ def _open(name: str, device: int) -> Backend:
 def open_backend(name: str | None = None, device: int = 0) -> Backend:
     """The named back end, or for "auto" the first usable of miopen, cuda, cudnn and cpu."""
     name, device = requested_name(name), checked_int("device", device, 0)
-    if name != "auto":
-        return _open(name, device)
-    for candidate in AUTO[:-1]:
+    return _first_usable(AUTO if name == "auto" else (name,), device)
+
+
+def _first_usable(names: tuple[str, ...], device: int) -> Backend:
+    for candidate in names[:-1]:
         try:
             return _open(candidate, device)
         except BackendUnavailableError as error:
             if error.broken:
-                warnings.warn(f"passing over the {candidate} back end: {error}", RuntimeWarning, stacklevel=2)
-    return _open(AUTO[-1], device)
+                warnings.warn(f"passing over the {candidate} back end: {error}", RuntimeWarning, stacklevel=3)
+    return _open(names[-1], device)
 
 
 def environment(backend: Backend) -> dict[str, str]:

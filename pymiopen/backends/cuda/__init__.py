@@ -11,7 +11,7 @@ from pymiopen.backends.cuda.plan import CudaPlan
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import DeviceWeights, HostWeights
-from pymiopen.errors import UnsupportedError
+from pymiopen.errors import BackendUnavailableError, UnsupportedError
 from pymiopen.problem import Network, Problem
 
 _OLDEST_ARCHITECTURE = 80
@@ -57,4 +57,7 @@ class CudaBackend(Backend):
             return plan
         if forced:
             raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={forced}, {plan}")
-        return HandedPlan(self._tools.cudnn.build_plan(problem), plan)
+        try:
+            return HandedPlan(self._tools.cudnn.build_plan(problem), plan)
+        except BackendUnavailableError as error:
+            raise UnsupportedError(f"{plan}, and {error}") from None

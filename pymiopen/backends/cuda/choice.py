@@ -91,6 +91,7 @@ def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str
                 continue
             # The smallest batch that serves all sequences at once; if that is too large, in as few turns as may be.
             needed, found = min(ceil_div(sequences, groups), _BATCHES[-1]), 0
+            needed = max(needed, 4) if exchange == "stream" else needed
             for batch in reversed(_BATCHES[: 1 + sum(batch < needed for batch in _BATCHES)]):
                 tilings = list(_within_block(sweep, exchange, units, batch, chip))
                 yield from tilings

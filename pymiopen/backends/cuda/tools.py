@@ -9,7 +9,6 @@ from pymiopen.backends.cuda import compiler
 from pymiopen.backends.cuda.blas import Blas
 from pymiopen.backends.cuda.launch import Kernels
 from pymiopen.backends.cudnn.device import cuda_device
-from pymiopen.errors import BackendUnavailableError, UnsupportedError
 
 
 class Tools:
@@ -23,7 +22,4 @@ class Tools:
     @cached_property
     def cudnn(self) -> Backend:
         """Loaded only when a plan is handed to it."""
-        try:
-            return open_backend("cudnn", self.device.index)
-        except BackendUnavailableError as error:
-            raise UnsupportedError(f"this needs cuDNN, but {error}") from None
+        return open_backend("cudnn", self.device.index)

@@ -46,8 +46,8 @@ struct SharedVectors {
     uint4 *vectors;
 
     DEVICE SharedVectors(uint4 *memory, int slots) : vectors(memory) {
-        if (SLOTS == PACKETS * BATCH) return;
-        for (int slot = threadIdx.x; slot < slots; slot += THREADS) memory[slot] = make_uint4(0, 0, 0, 0);
+        if constexpr (SLOTS > PACKETS * BATCH)
+            for (int slot = threadIdx.x; slot < slots; slot += THREADS) memory[slot] = make_uint4(0, 0, 0, 0);
     }
     template <int MOST> DEVICE void request(Reads<MOST> &reads) const {
         UNROLL for (int i = 0; i < MOST; i++) if (i < reads.count) reads.packets[i] = vectors[reads.slots[i]];

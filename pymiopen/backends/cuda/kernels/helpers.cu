@@ -32,9 +32,10 @@ struct PackJob {
 // One packet of two neighbouring rows. The matrix ends after so many rows and values.
 DEVICE void pack_pair(uint4 *pair, u32 packet, const Value *first, u64 row_stride, u64 stride, int rows, int values) {
     u32 words[2][4] = {};
-    UNROLL for (int row = 0; row < 2; row++) UNROLL for (int i = 0; i < PACKET_VALUES; i++)
-        if (row < rows && i < values)
-            words[row][i * 4 / PACKET_VALUES] |= u32(first[row * row_stride + i * stride]) << (IS_WIDE ? 0 : i % 2 * 16);
+    UNROLL for (int row = 0; row < 2; row++) UNROLL for (int i = 0; i < PACKET_VALUES; i++) {
+        const u32 value = row < rows && i < values ? first[row * row_stride + i * stride] : 0;
+        words[row][i * 4 / PACKET_VALUES] |= IS_WIDE ? narrow(with_plain_nan(widen(value))) : value << i % 2 * 16;
+    }
     pair[packet / 4 * 8 + packet % 4] = make_uint4(words[0][0], words[1][0], words[0][1], words[1][1]);
     pair[packet / 4 * 8 + packet % 4 + 4] = make_uint4(words[0][2], words[1][2], words[0][3], words[1][3]);
 }

@@ -54,3 +54,6 @@ struct alignas(2 * sizeof(Value)) Pair {
 
 DEVICE float widen(Value value) { return Number::widen(value); }
 DEVICE Value narrow(float value) { return Pair::of(value, 0)[0]; }
+
+// Mailboxes and tensor cores drop a value's last bits, which would turn a NaN that is marked only there into infinity.
+DEVICE float with_plain_nan(float value) { return value == value ? value : __uint_as_float(0x7FFFFFFF); }

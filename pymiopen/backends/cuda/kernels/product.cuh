@@ -111,6 +111,10 @@ class Product : public Sums {
         }
     }
     static constexpr bool HAS_TWO_SUMS = IS_WIDE || ACROSS * WARP_TILES <= 2; // few sums would wait on each other
+    static DEVICE float total(const float (&sum)[2][4], int at) {
+        const bool is_infinite = IS_WIDE && fabsf(sum[0][at]) > __uint_as_float(Number::LARGEST); // its rest is a NaN
+        return HAS_TWO_SUMS && !is_infinite ? sum[0][at] + sum[1][at] : sum[0][at];
+    }
 
     // On tensor cores, 8 * ACROSS sequences at a time.
     template <class Exchange> DEVICE void multiply_in_tiles(const Exchange &exchange, u32 round) {
@@ -150,9 +154,8 @@ class Product : public Sums {
                 const int sequence = first + 8 * i + 2 * quarter + column;
                 if (!IS_EVEN && sequence >= BATCH) continue;
                 UNROLL for (int tile = 0; tile < WARP_TILES; tile++) {
-                    const auto &parts = sum[i][tile];
-                    auto total = [&](int at) { return HAS_TWO_SUMS ? parts[0][at] + parts[1][at] : parts[0][at]; };
-                    *reinterpret_cast<float2 *>(sum_at(sequence, tile)) = make_float2(total(column), total(column + 2));
+                    const float first_row = total(sum[i][tile], column), second_row = total(sum[i][tile], column + 2);
+                    *reinterpret_cast<float2 *>(sum_at(sequence, tile)) = make_float2(first_row, second_row);
                 }
             }
         }

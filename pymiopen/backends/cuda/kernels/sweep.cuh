@@ -86,11 +86,8 @@ struct Place {
     DEVICE void load_state(float (&to)[2], const Value *state, int item) const {
         to[0] = to[1] = 0;
         if (!state || !has_state(item)) return;
-        UNROLL for (int half = 0; half < 2; half++) {
-            const float value = widen(state[state_index(item) + half * has_second()]);
-            // A NaN whose only mark is its last bit would lose that in a mailbox.
-            to[half] = value == value ? value : __uint_as_float(0x7FFFFFFF);
-        }
+        UNROLL for (int half = 0; half < 2; half++)
+            to[half] = with_plain_nan(widen(state[state_index(item) + half * has_second()]));
     }
     DEVICE void store_state(Value *state, const float (&from)[2], int item) const {
         if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
