@@ -122,7 +122,7 @@ class Product : public Sums {
         constexpr bool IS_EVEN = BATCH % (8 * ACROSS) == 0;
         NO_UNROLL for (int first = 0; first < BATCH; first += 8 * ACROSS) {
             // Always the same, but the compiler cannot tell. It would keep the weights' rests too, in no registers.
-            const u32 mask = 0xFFFFE000 | (round + first) >> 31;
+            const u32 mask = 0xFFFFE000 | (round + first) >> 30;
             float sum[ACROSS][WARP_TILES][2][4] = {};
             auto requested = [&](int start) {
                 Reads<AT_ONCE * ACROSS> reads;
