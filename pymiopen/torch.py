@@ -105,7 +105,7 @@ class _Passes(torch.autograd.Function):
         wanted = *ctx.needs_input_grad[2:5], True
         *data, dw = (_copy(a if w else None, dy, ctx.options["stream"]) for a, w in zip(arrays, wanted, strict=True))
         shapes = _parameters(ctx.rnn.network).values()
-        parts = _swapped_gates(ctx.rnn.network, dw).split([math.prod(shape) for shape in shapes])
+        parts = torch.split(_swapped_gates(ctx.rnn.network, dw), [math.prod(shape) for shape in shapes])
         return None, None, *data, *(part.view(shape) for part, shape in zip(parts, shapes, strict=True))
 
 

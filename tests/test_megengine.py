@@ -55,9 +55,7 @@ def test_weights_changed_in_place_are_seen_and_dropout_moves_on(backend):
     assert not plain.forward(X, None, None, flat)[0].any()
 
 
-@pytest.mark.parametrize(
-    "backend", ["cpu", pytest.param("miopen", marks=pytest.mark.miopen), *ON_NVIDIA]
-)
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("miopen", marks=pytest.mark.miopen), *ON_NVIDIA])
 def test_the_size_queries_tell_what_is_allocated(backend):
     operator = LSTM(6, 8, backend=backend)
     sizes = [operator.get_reserve_size_in_bytes((steps, 4, 6)) for steps in (5, 50)]

@@ -41,7 +41,7 @@ class CudaBackend(Backend):
             return f"the kernels cannot be built for sm_{kernels.architecture}"
         tilings = []
         for backward in (False, True)[: 2 - problem.inference]:
-            sweep = Sweep(net.mode, net.dtype, net.hidden_size, net.directions, backward)
+            sweep = Sweep.of(net, backward)
             if not (tiling := choose(sweep, problem.batch.size, kernels.chip, exchanges)):
                 return "the weights do not fit on the chip"
             tilings.append(tiling)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from pymiopen.backends.cuda.cost import step_nanoseconds
 from pymiopen.backends.cuda.tiling import SAVED, Chip, Sweep, Tiling, biases, ceil_div, packet_values
 from pymiopen.problem import GATES
 
@@ -13,23 +14,16 @@ _FAST_TF32 = (80, 90, 100, 103)  # on the other chips three TF32 products cost m
 _REGISTER_BYTES = 256 << 10  # of a multiprocessor
 
 
-def groups_at_once(tiling: Tiling, chip: Chip) -> int:
-    """How many groups of each direction run side by side."""
-    return _resident(tiling.exchange, tiling.blocks, chip) // tiling.sweep.directions
-
-
-def _resident(exchange: str, blocks: int, chip: Chip) -> int:
-    if exchange == "cluster":
-        return chip.clusters[blocks - 1] if 1 < blocks <= len(chip.clusters) else 0
-    return 0 if exchange == "block" and blocks > 1 else chip.multiprocessors // blocks
-
-
 def _registers(tiling: Tiling) -> tuple[int, int]:
-    """What a thread needs for the product, besides its weights, and for the cell."""
+    """What a thread needs for the product, besides its weights, and for the cell.
+
+    It counts the kernels' arrays, with allowances for addresses that were set by the compiler's reports of spills.
+    """
     sweep, is_wide = tiling.sweep, tiling.sweep.dtype == "float32"
     pair = 2 if is_wide or sweep.hidden % 2 else 1
     inputs = (SAVED[sweep.mode] - 1) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
-    lasting = 24 + tiling.items * (inputs * (2 if tiling.cell_warps else 1) + 4 + 2 * (sweep.mode == "lstm")) + 2 * biases(sweep.mode)
+    item = inputs * (2 if tiling.cell_warps else 1) + 4 + 2 * (sweep.mode == "lstm")
+    lasting = 24 + tiling.items * item + 2 * biases(sweep.mode)
     cell = 20 + lasting + 2 * tiling.items * SAVED[sweep.mode]
     sums = tiling.across * tiling.warp_tiles
     product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
@@ -86,7 +80,7 @@ def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str
         if 16 * sweep.gates_out * units * sweep.packets > _REGISTER_BYTES + chip.shared_bytes:
             break
         for exchange in exchanges:
-            groups = _resident(exchange, ceil_div(sweep.hidden, units), chip) // sweep.directions
+            groups = chip.groups(sweep, exchange, ceil_div(sweep.hidden, units))
             if not groups:
                 continue
             # The smallest batch that serves all sequences at once; if that is too large, in as few turns as may be.
@@ -100,67 +94,11 @@ def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str
                     break
 
 
-def features(t: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
-    sweep, warps = t.sweep, t.product_threads // 32
-    wide = sweep.dtype == "float32"
-    per = ceil_div(warps, 4)
-    passes = ceil_div(t.batch, t.across * (8 if t.tensor_cores else 1))
-    cols = passes * t.across
-    groups = ceil_div(sequences, t.batch)
-    at_once = groups_at_once(t, chip)
-    active = min(groups, at_once) * sweep.directions * t.blocks
-    cell_warps = ceil_div(t.side_by_side * t.units, 64)
-    vector = t.batch * sweep.packets
-    f = {t.exchange: 1.0}
-    if t.tensor_cores:
-        f["tf32" if wide else "mma"] = per * t.fragments * cols
-        f["split"] = per * t.fragments * passes * wide
-        f["chain"] = t.warp_chunks * passes
-    else:
-        f["fma"] = per * t.fragments * cols
-        f["shuffle"] = per * t.warp_tiles * cols
-        f["chain_fma"] = t.warp_chunks * passes
-    f["passes"] = passes
-    f["reads" if t.tensor_cores else "reads_fma"] = warps * t.warp_chunks * cols * (t.exchange != "stream")
-    f["overflow"] = warps * t.shared_fragments * passes
-    f["sums"] = t.depth_warps * t.batch * sweep.gates_out * t.units / 64
-    f["sum_chain"] = t.depth_warps * sweep.gates_out * t.items
-    f["warps"] = warps
-    f["items"] = t.items * GATES[sweep.mode]
-    f["cell"] = t.items * ceil_div(cell_warps, 4) * GATES[sweep.mode]
-    if t.exchange == "cluster":
-        f["sends"] = t.items * sweep.gates_in * ceil_div(t.blocks, packet_values(sweep.dtype) // 2)
-        f["sent"] = vector / 32
-        f["big_cluster"] = t.blocks
-    elif t.has_mailboxes:
-        trips = (
-            ceil_div(t.slots, t.in_flight * t.product_threads)
-            if t.exchange == "grid"
-            else passes * ceil_div(t.warp_chunks * t.across, t.in_flight)
-        )
-        f["trips_" + t.exchange] = trips
-        f["polled_" + t.exchange] = vector / 32
-        f["traffic"] = vector / 32 * active / chip.multiprocessors
-        f["writers"] = t.blocks
-    f["post"] = t.items * GATES[sweep.mode] * (not t.cell_warps)
-    f["joint"] = not t.cell_warps
-    f["load"] = t.fragments * warps / 50
-    waves = ceil_div(groups, at_once)
-    return {name: value * waves for name, value in f.items()}
-
-
-WEIGHTS = {'big_cluster': 1.8, 'block': 0.0, 'cell': 89.3, 'chain': 23.5, 'chain_fma': 0.0, 'cluster': 29.0, 'fma': 2.2, 'grid': 478.8, 'items': 46.0, 'joint': 6.2, 'load': 11.8, 'mma': 2.4, 'overflow': 2.2, 'passes': 0.0, 'polled_grid': 14.5, 'polled_stream': 3.6, 'post': 33.9, 'reads': 0.1, 'reads_fma': 1.9, 'sends': 10.4, 'sent': 52.6, 'shuffle': 7.4, 'split': 8.5, 'stream': 375.8, 'sum_chain': 0.0, 'sums': 2.0, 'tf32': 15.1, 'traffic': 5.0, 'trips_grid': 224.2, 'trips_stream': 293.1, 'warps': 7.3, 'writers': 1.9}
-
-
-def step_cycles(tiling: Tiling, sequences: int, chip: Chip) -> float:
-    return sum(WEIGHTS[name] * value for name, value in features(tiling, sequences, chip).items())
-
-
 @lru_cache(1024)
 def choose(sweep: Sweep, sequences: int, chip: Chip, exchanges: tuple[str, ...]) -> Tiling | None:
     """The best tiling with one of those exchanges, or None if the weights do not fit on the chip."""
     return min(
         candidates(sweep, sequences, chip, exchanges),
-        key=lambda tiling: step_cycles(tiling, sequences, chip),
+        key=lambda tiling: step_nanoseconds(tiling, sequences, chip),
         default=None,
     )

@@ -9,9 +9,9 @@ import numpy as np
 from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Call
 from pymiopen.backends.cuda.blas import Matrix
-from pymiopen.backends.cuda.choice import groups_at_once
 from pymiopen.backends.cuda.launch import helper_source, recurrence_source
 from pymiopen.backends.cuda.memory import Reserve, WeightAreas, Workspace
+from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import SAVED, Tiling, biases, ceil_div
 from pymiopen.backends.cuda.tools import Tools
@@ -20,24 +20,6 @@ from pymiopen.layout import blocks
 from pymiopen.problem import Pass, Problem
 
 _SMALL_WORK, _SMALL_DEPTH = 1 << 20, 256  # up to these multiply-adds, cuBLAS takes longer to start than to multiply
-
-
-class _Recurrence:
-    """One tiling's launches for a batch. The GPU queues clusters itself, but a grid's blocks must all run at once."""
-
-    def __init__(self, tools: Tools, tiling: Tiling, problem: Problem) -> None:
-        self._kernel, self._blocks = tools.kernels.recurrence(tiling), tiling.blocks
-        self._directions = problem.network.directions
-        self._groups = self._at_once = ceil_div(problem.batch.size, tiling.batch)
-        if tiling.has_mailboxes:
-            self._at_once = min(self._groups, groups_at_once(tiling, tools.kernels.chip))
-        self.mailbox_bytes = tiling.has_mailboxes * self._at_once * self._directions * 2 * 16 * tiling.slots
-        self.bias_parts = self._groups * tiling.side_by_side
-
-    def __call__(self, stream: int, schedule: Schedule, *job: int) -> None:
-        for first in range(0, self._groups, self._at_once):
-            grid = min(self._at_once, self._groups - first) * self._blocks, self._directions
-            self._kernel(stream, grid, *schedule.fields, first, *job)
 
 
 class CudaPlan(GraphedPlan):
@@ -49,7 +31,7 @@ class CudaPlan(GraphedPlan):
         self._net, self._rows = net, _ = problem.network, problem.batch.rows
         self._blas, self._helper = tools.blas, partial(tools.kernels.run_helper, net.dtype)
         tools.kernels.load([helper_source(net.dtype), *map(recurrence_source, tilings)])
-        self._recurrences = [_Recurrence(tools, tiling, problem) for tiling in tilings]
+        self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
         self._schedule = Schedule(problem.batch, tools.device)
         has_padding, mailboxes = self._schedule.has_padding, [each.mailbox_bytes for each in self._recurrences]
         self._weights, self._reserve = WeightAreas(net), Reserve(problem, has_padding)
@@ -72,7 +54,9 @@ class CudaPlan(GraphedPlan):
         self._blas.use(stream, self._work.blas.at(work), self._work.blas.nbytes)
         return work
 
-    def _multiply(self, stream: int, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1) -> None:
+    def _multiply(
+        self, stream: int, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1
+    ) -> None:
         rows, columns, depth = shape
         if depth > _SMALL_DEPTH or rows * columns * max(depth, 8) * count > _SMALL_WORK:
             self._blas.multiply(self._net.dtype, a, b, c, shape, count)

@@ -22,7 +22,9 @@ class Schedule:
             sizes, order = batch.batch_sizes, batch.order
             starts, by_rank, stride = np.cumsum(sizes) - sizes, [batch.lengths[order], order], 1
         margin = np.zeros(_MARGIN, np.int32)
-        self._tables = DeviceArray.from_numpy(np.concatenate([margin, starts, margin, *by_rank], dtype=np.int32), device)
+        self._tables = DeviceArray.from_numpy(
+            np.concatenate([margin, starts, margin, *by_rank], dtype=np.int32), device
+        )
         first, lengths = (self._tables.pointer + 4 * at for at in (_MARGIN, batch.steps + 2 * _MARGIN))
         ranks = (lengths, lengths + 4 * batch.size) if by_rank else (0, 0)
         self.fields = first, *ranks, batch.steps, batch.size, stride  # of kernels/schedule.cuh

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pymiopen.problem import GATES
+from pymiopen.problem import GATES, Network
 
 EXCHANGES = ("block", "cluster", "grid", "stream")
 NUMBERS = {"float32": "Float32", "float16": "Float16", "bfloat16": "Bfloat16"}
@@ -22,15 +22,6 @@ def biases(mode: str) -> int:
     return GATES[mode] + (mode == "gru")
 
 
-class Chip(NamedTuple):
-    """What a tiling depends on besides the shape."""
-
-    architecture: int  # 90 for sm_90
-    multiprocessors: int
-    shared_bytes: int  # the most that a block can have
-    clusters: tuple[int, ...] = ()  # how many clusters of 1, 2, 3... whole multiprocessors run at once
-
-
 class Sweep(NamedTuple):
     """One pass over the steps of a layer."""
 
@@ -39,6 +30,10 @@ class Sweep(NamedTuple):
     hidden: int
     directions: int
     backward: bool
+
+    @classmethod
+    def of(cls, network: Network, backward: bool) -> "Sweep":
+        return cls(network.mode, network.dtype, network.hidden_size, network.directions, backward)
 
     @property
     def gates_out(self) -> int:
@@ -52,6 +47,21 @@ class Sweep(NamedTuple):
     def packets(self) -> int:
         """Of one sequence's vector."""
         return self.gates_in * ceil_div(self.hidden, packet_values(self.dtype))
+
+
+class Chip(NamedTuple):
+    """What a tiling depends on besides the shape."""
+
+    architecture: int  # 90 for sm_90
+    multiprocessors: int
+    shared_bytes: int  # the most that a block can have
+    clusters: tuple[int, ...] = ()  # how many clusters of 1, 2, 3... whole multiprocessors run at once
+
+    def groups(self, sweep: Sweep, exchange: str, blocks: int) -> int:
+        """How many groups of so many blocks run at once in each direction."""
+        if exchange == "cluster":
+            return self.clusters[blocks - 1] // sweep.directions if 1 < blocks <= len(self.clusters) else 0
+        return 0 if exchange == "block" and blocks > 1 else self.multiprocessors // blocks // sweep.directions
 
 
 class Tiling(NamedTuple):

@@ -1,0 +1,90 @@
+"""How long a step takes. The terms count what a tiling does; scripts/fit-cuda-costs prices them from timings."""
+
+from pymiopen.backends.cuda.tiling import Chip, Tiling, ceil_div, packet_values
+from pymiopen.problem import GATES
+
+# For one of each term, on an H200.
+NANOSECONDS = {
+    "cell": 15.0,
+    "gate": 23.4,
+    "cell in a multiplying warp": 232.6,
+    "pass": 108.0,
+    "weight load": 1.0,
+    "mma": 0.7,
+    "mma in a row": 1.6,
+    "tf32 split": 8.5,
+    "multiply-add": 0.8,
+    "vector read": 3.5,
+    "overflow read": 1.1,
+    "overflow wait": 6.6,
+    "partial sums": 2.5,
+    "partial sums in a row": 9.5,
+    "cluster": 43.3,
+    "cluster packets": 19.2,
+    "cluster chunk split": 70.3,
+    "mailbox": 174.8,
+    "mailbox packets": 5.4,
+    "mailbox loads in a row": 24.6,
+    "mailbox sector split": 190.6,
+    "mailbox copy": 174.9,
+}
+
+
+def _cell_terms(tiling: Tiling) -> dict[str, float]:
+    sweep, turns = tiling.sweep, tiling.items * ceil_div(tiling.side_by_side * tiling.units, 256)
+    return {
+        "cell": turns,
+        "gate": turns * GATES[sweep.mode],
+        "cell in a multiplying warp": not tiling.cell_warps,
+        "partial sums": tiling.depth_warps * tiling.batch * sweep.gates_out * tiling.units / 64,
+        "partial sums in a row": tiling.depth_warps * sweep.gates_out * tiling.items,
+    }
+
+
+def _product_terms(tiling: Tiling) -> dict[str, float]:
+    """A multiprocessor's four schedulers work side by side, but share its shared memory."""
+    warps, columns = tiling.product_threads // 32, tiling.passes * tiling.across
+    fragments = ceil_div(warps, 4) * tiling.fragments  # of a scheduler
+    reads = warps * tiling.warp_chunks * columns * (tiling.exchange != "stream")
+    terms: dict[str, float] = {
+        "pass": tiling.passes,
+        "weight load": warps * tiling.fragments / 64,  # once in so many steps
+        "overflow read": warps * tiling.shared_fragments * tiling.passes,
+        "vector read": reads if tiling.tensor_cores else reads / 2,
+    }
+    if not tiling.tensor_cores:
+        return terms | {"multiply-add": fragments * columns, "overflow wait": tiling.shared_fragments * tiling.passes}
+    is_wide = tiling.sweep.dtype == "float32"
+    products = columns * (3 if is_wide else 1)
+    return terms | {
+        "mma": fragments * products,
+        "mma in a row": tiling.fragments * products,
+        "tf32 split": fragments * tiling.passes * is_wide,
+    }
+
+
+def _exchange_terms(tiling: Tiling) -> dict[str, float]:
+    """A block's part costs more if it ends within a chunk, or within one of the cache's 32-byte sectors."""
+    packets, own = tiling.batch * tiling.sweep.packets / 32, tiling.units // packet_values(tiling.sweep.dtype)
+    if tiling.exchange == "cluster":
+        return {"cluster": 1, "cluster packets": packets, "cluster chunk split": own % 4 > 0}
+    if not tiling.has_mailboxes:
+        return {}
+    return {
+        "mailbox": 1,
+        "mailbox packets": packets,
+        "mailbox loads in a row": tiling.loads,
+        "mailbox sector split": own % 2,
+        "mailbox copy": ceil_div(tiling.loads, tiling.in_flight) * (tiling.exchange == "grid"),
+    }
+
+
+def terms(tiling: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
+    """Of one step of all the sequences, which may take several turns on the chip."""
+    turns = ceil_div(ceil_div(sequences, tiling.batch), chip.groups(tiling.sweep, tiling.exchange, tiling.blocks))
+    counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling)
+    return {name: count * turns for name, count in counts.items()}
+
+
+def step_nanoseconds(tiling: Tiling, sequences: int, chip: Chip) -> float:
+    return sum(NANOSECONDS[name] * count for name, count in terms(tiling, sequences, chip).items())
