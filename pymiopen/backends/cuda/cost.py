@@ -1,32 +1,34 @@
 """How long a step takes. The terms count what a tiling does; scripts/fit-cuda-costs prices them from timings."""
 
-from pymiopen.backends.cuda.tiling import Chip, Tiling, ceil_div, packet_values
+from collections.abc import Sequence
+
+from pymiopen.backends.cuda.tiling import Chip, Sweep, Tiling, ceil_div, packet_values
 from pymiopen.problem import GATES
 
 # For one of each term, on an H200.
 NANOSECONDS = {
-    "cell": 15.0,
-    "gate": 23.4,
-    "cell in a multiplying warp": 232.6,
-    "pass": 108.0,
-    "weight load": 1.0,
-    "mma": 0.7,
+    "cell": 26.8,
+    "gate": 32.1,
+    "cell in a multiplying warp": 220.0,
+    "pass": 54.8,
+    "weight load": 0.1,
+    "mma": 1.1,
     "mma in a row": 1.6,
-    "tf32 split": 8.5,
-    "multiply-add": 0.8,
-    "vector read": 3.5,
-    "overflow read": 1.1,
-    "overflow wait": 6.6,
+    "tf32 split": 8.4,
+    "multiply-add": 2.3,
+    "vector read": 3.0,
+    "overflow read": 1.0,
+    "overflow wait": 2.4,
     "partial sums": 2.5,
-    "partial sums in a row": 9.5,
-    "cluster": 43.3,
-    "cluster packets": 19.2,
-    "cluster chunk split": 70.3,
-    "mailbox": 174.8,
-    "mailbox packets": 5.4,
-    "mailbox loads in a row": 24.6,
-    "mailbox sector split": 190.6,
-    "mailbox copy": 174.9,
+    "partial sums in a row": 10.9,
+    "cluster": 64.7,
+    "cluster packets": 11.5,
+    "cluster chunk split": 72.1,
+    "mailbox": 231.7,
+    "mailbox packets": 5.1,
+    "mailbox loads in a row": 21.9,
+    "mailbox sector split": 157.9,
+    "mailbox copy": 129.4,
 }
 
 
@@ -88,3 +90,18 @@ def terms(tiling: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
 
 def step_nanoseconds(tiling: Tiling, sequences: int, chip: Chip) -> float:
     return sum(NANOSECONDS[name] * count for name, count in terms(tiling, sequences, chip).items())
+
+
+def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
+    """Its standard algorithm: two launches, a product near the chip's peak, and the weights and gates read anew."""
+    itemsize, gates = 16 // packet_values(sweep.dtype), sweep.directions * GATES[sweep.mode] * sweep.hidden
+    # The divisors are what one multiprocessor gets through in a nanosecond.
+    product = sequences * gates * sweep.hidden / (180 if itemsize == 4 else 2650)
+    traffic = itemsize * gates * (sweep.hidden / 45 + sequences / 8.5)
+    return (5000 + (product + traffic) / chip.multiprocessors) * (1.15 if sweep.backward else 1)
+
+
+def cudnn_is_faster(tilings: Sequence[Tiling], sequences: int, chip: Chip) -> bool:
+    """So it is for wide layers with large batches, whose steps fill the chip and leave little waiting to save."""
+    ours = sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
+    return ours > sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)

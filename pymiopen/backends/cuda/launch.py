@@ -118,9 +118,10 @@ class Kernels:
             )  # fmt: skip
         return self._kernels[tiling]
 
-    def run_helper(self, dtype: str, name: str, stream: int, warps: int, *job: int) -> None:
-        """Queue a kernel of helpers.cu that has work for so many warps."""
+    def run_helper(self, dtype: str, name: str, stream: int, extent: tuple[int, int], *job: int) -> None:
+        """Queue a kernel of helpers.cu. `extent` is the rows that take a warp each, and their columns."""
         if (name, dtype) not in self._kernels:
             (module,) = self.load([helper_source(dtype)])
             self._kernels[name, dtype] = Kernel(self._device, module, name, _HELPER_THREADS)
-        self._kernels[name, dtype](stream, (ceil_div(32 * warps, _HELPER_THREADS), 1), *job)
+        grid = ceil_div(32 * extent[0], _HELPER_THREADS), min(ceil_div(extent[1], 128), 64)
+        self._kernels[name, dtype](stream, grid, *job)

@@ -62,7 +62,7 @@ class CudaPlan(GraphedPlan):
             self._blas.multiply(self._net.dtype, a, b, c, shape, count)
         else:
             operands = (field for m in (a, b, c) for field in (m.pointer, m.batch_stride, *m.strides))
-            self._helper("small_product", stream, ceil_div(rows * columns * count, 4), *operands, *shape, count)
+            self._helper("small_product", stream, (ceil_div(rows * columns * count, 4), 1), *operands, *shape, count)
 
     def _states(self, layer: int, *pointers: int) -> list[int]:
         offset = layer * self.problem.batch.size * self._net.output_size * self._itemsize
@@ -71,7 +71,7 @@ class CudaPlan(GraphedPlan):
     def _move_rows(self, stream: int, padded: int, packed: int, width: int, to_padded: bool) -> None:
         schedule, batch = self._schedule, self.problem.batch
         job = *schedule.fields, padded, packed, width, *schedule.strides, to_padded
-        self._helper("move_rows", stream, batch.steps * batch.size, *job)
+        self._helper("move_rows", stream, (batch.steps * batch.size, width), *job)
 
     def _packed(self, stream: int, rows: int, room: int, width: int) -> int:
         """The address of the caller's rows without padding."""
@@ -82,12 +82,13 @@ class CudaPlan(GraphedPlan):
 
     def _drop(self, stream: int, values: int, layer: int, reserve: int, scale: float) -> None:
         (scale_bits,) = struct.unpack("<I", struct.pack("<f", scale))
-        job = values, self._reserve.seed.at(reserve), self._rows, self._net.output_size, layer
-        self._helper("dropout", stream, self._rows, *job, int(self._net.dropout * 2**24), scale_bits)
+        extent = self._rows, self._net.output_size
+        job = values, self._reserve.seed.at(reserve), *extent, layer
+        self._helper("dropout", stream, extent, *job, int(self._net.dropout * 2**24), scale_bits)
 
     def _skip(self, kernel: str, stream: int, x: int, gates: int) -> None:
-        net = self._net
-        self._helper(kernel, stream, self._rows, x, gates, self._rows, net.hidden_size, net.gates * net.directions)
+        extent = self._rows, self._net.hidden_size
+        self._helper(kernel, stream, extent, x, gates, *extent, self._net.gates * self._net.directions)
 
     def forward(self, call: Call) -> None:
         if self._drops:
@@ -180,7 +181,7 @@ class CudaPlan(GraphedPlan):
             rows = self._reserve.outputs.at(reserve, layer)
         if net.bias:
             self._helper(
-                "sum_biases", stream, ceil_div(net.num_layers * biases(net.mode) * net.output_size, 4),
+                "sum_biases", stream, (ceil_div(net.num_layers * biases(net.mode) * net.output_size, 4), 1),
                 self._work.d_biases.at(work), dw + self._offsets["bias_ih", 0], net.num_layers,
                 self._recurrences[1].bias_parts, net.directions, net.gates, biases(net.mode), hidden,
             )  # fmt: skip

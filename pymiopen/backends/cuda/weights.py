@@ -15,10 +15,11 @@ from pymiopen.problem import Network
 
 def _pack(tools: Tools, net: Network, areas: WeightAreas, base: int, stream: int) -> None:
     """Queue the packed copies of the recurrent matrices, from the flat weights beside them."""
+    pairs = ceil_div(net.hidden_size, 2)
     for block in blocks(net):
         if block.kind == "weight_hh" and not block.direction:
             tools.kernels.run_helper(
-                net.dtype, "pack_weights", stream, net.directions * net.gates * ceil_div(net.hidden_size, 2),
+                net.dtype, "pack_weights", stream, (net.directions * net.gates * pairs, pairs),
                 areas.flat.at(base) + block.offset * net.numpy_dtype.itemsize, areas.forward.at(base, block.layer),
                 areas.backward.at(base, block.layer), net.directions, net.gates, net.hidden_size,
             )  # fmt: skip

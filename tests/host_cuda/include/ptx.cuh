@@ -45,6 +45,7 @@ DEVICE void store_packet(uint4 *to, uint4 packet) {
 
 DEVICE u32 load_apart(const u16 *from) { return *from; }
 DEVICE u32 load_apart(const u32 *from) { return *from; }
+template <class T> DEVICE T *kept(T *address) { return address; }
 DEVICE void prefetch(const void *) {}
 
 #if __CUDA_ARCH__ >= 900

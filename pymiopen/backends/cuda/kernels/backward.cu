@@ -1,5 +1,5 @@
 // All the steps of one layer's backward pass, from the output's gradient to the gates'.
-#include "sweep.cuh"
+#include "place.cuh"
 
 struct BackwardJob {
     Schedule schedule;
@@ -16,7 +16,7 @@ DEVICE void store_bias_sums(float *all, const float (&sums)[2][BIASES], const Pl
     if (!place.has(0) || place.unit >= HIDDEN) return;
     const u64 part = place.first_rank / BATCH * SIDE_BY_SIDE + place.sequence(0);
     float *own = all + (part * DIRECTIONS + blockIdx.y) * BIASES * HIDDEN + place.unit;
-    UNROLL for (int k = 0; k < BIASES; k++) {
+    FOR_UNROLLED (int k = 0; k < BIASES; k++) {
         own[k * HIDDEN] = sums[0][k];
         if (place.has_second()) own[k * HIDDEN + 1] = sums[1][k];
     }
@@ -27,32 +27,32 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
     Exchange exchange(shared_memory(), job.mailboxes);
     if (place.warp_only_multiplies()) return multiply_rounds(exchange, job.weights, place.steps);
 
-    const Rows<const Value, SAVED> all_saved(job.saved, place.unit);
-    const Rows<const Value, 1> all_dy(job.dy, place.unit);
-    const Rows<Value, GATES> all_d_input(job.d_input, place.unit), all_d_recurrent(job.d_recurrent, place.unit);
+    const Rows<const Value, SAVED> all_saved(job.saved, place);
+    const Rows<const Value, 1> all_dy(job.dy, place);
+    const Rows<Value, GATES> all_d_input(job.d_input, place), all_d_recurrent(job.d_recurrent, place);
     float dh[ITEMS][2], dc[ITEMS][2], d_biases[2][BIASES] = {};
     struct Inputs {
         OwnPair slopes[ITEMS][SLOPES];
         LoosePair dy[ITEMS]; // it may be the caller's
     } next = {};
     auto load_next = [&](int step, int start) {
-        UNROLL for (int i = 0; i < ITEMS; i++) {
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.is_active(i, step)) continue;
-            const Value *from = all_saved(place.row(start, i));
-            UNROLL for (int k = 0; k < SLOPES; k++) place.load(next.slopes[i][k], from + k * HIDDEN);
-            place.load(next.dy[i], all_dy(place.row(start, i)));
+            const Value *from = all_saved(start, i);
+            FOR_UNROLLED (int k = 0; k < SLOPES; k++) place.load(next.slopes[i][k], from + k * HIDDEN);
+            place.load(next.dy[i], all_dy(start, i));
         }
     };
     int start = place.start(0), next_start = place.start(1);
-    UNROLL for (int i = 0; i < ITEMS; i++) {
+    FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.load_state(dh[i], job.dhy, i);
         place.load_state(dc[i], Cell::HAS_C ? job.dcy : nullptr, i);
     }
     load_next(0, start);
-    CellsProduct product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
+    CellsProduct product(job.weights);
 
     // One more turn than there are steps, for the product that gives dhx.
-    NO_UNROLL for (int step = 0;; step++) {
+    FOR_ROLLED (int step = 0;; step++) {
         const Inputs inputs = next;
         if (LOADS_EARLY) load_next(step + 1, next_start);
         const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
@@ -60,13 +60,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         if (step) product.multiply(exchange, step - 1);
 
         float d_input[ITEMS][2][GATES], d_recurrent[ITEMS][2][GATES];
-        if (place.warp_has_items()) UNROLL for (int i = 0; i < ITEMS; i++) {
-            const float2 sum = product.result(min(place.sequence(i), BATCH - 1), 0, place.pair);
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
+            if (!place.warp_has_items()) break;
+            const float2 sum = place.product(i, 0);
             const bool was_active = place.is_active(i, step - 1), is_active = place.is_active(i, step);
-            UNROLL for (int half = 0; half < 2; half++) {
+            FOR_UNROLLED (int half = 0; half < 2; half++) {
                 dh[i][half] = was_active ? dh[i][half] + (half ? sum.y : sum.x) : dh[i][half];
                 float slopes[SLOPES], new_dh = dh[i][half] + widen(inputs.dy[i][half]), new_dc = dc[i][half];
-                UNROLL for (int k = 0; k < SLOPES; k++) slopes[k] = widen(inputs.slopes[i][k][half]);
+                FOR_UNROLLED (int k = 0; k < SLOPES; k++) slopes[k] = widen(inputs.slopes[i][k][half]);
                 Cell::backward(slopes, new_dh, new_dc, d_input[i][half], d_recurrent[i][half]);
                 dh[i][half] = is_active ? new_dh : dh[i][half];
                 dc[i][half] = is_active ? new_dc : dc[i][half];
@@ -79,21 +80,22 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         if (!place.warp_has_items()) continue;
 
         if (!LOADS_EARLY) load_next(step + 1, next_start);
-        UNROLL for (int i = 0; i < ITEMS; i++) {
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (place.prefetches(i, step)) {
-                prefetch_vectors<SLOPES>(all_saved(place.row(far_start, i)));
-                prefetch(all_dy(place.row(far_start, i)));
+                prefetch_vectors<SLOPES>(all_saved(far_start, i));
+                prefetch(all_dy(far_start, i));
             }
             if (!place.is_active(i, step)) continue;
-            place.store(all_d_input(place.row(start, i)), d_input[i]);
-            if (Cell::SIDES_DIFFER) place.store(all_d_recurrent(place.row(start, i)), d_recurrent[i]);
-            UNROLL for (int half = 0; half < 2; half++) UNROLL for (int k = 0; k < BIASES; k++)
-                d_biases[half][k] += k < GATES ? d_input[i][half][k] : d_recurrent[i][half][GATES - 1];
+            place.store(all_d_input(start, i), d_input[i]);
+            if (Cell::SIDES_DIFFER) place.store(all_d_recurrent(start, i), d_recurrent[i]);
+            FOR_UNROLLED (int half = 0; half < 2; half++)
+                FOR_UNROLLED (int k = 0; k < BIASES; k++)
+                    d_biases[half][k] += k < GATES ? d_input[i][half][k] : d_recurrent[i][half][GATES - 1];
         }
         start = next_start, next_start = later_start;
     }
 
-    UNROLL for (int i = 0; i < ITEMS; i++) {
+    FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.store_state(job.dhx, dh[i], i);
         if (Cell::HAS_C) place.store_state(job.dcx, dc[i], i);
     }

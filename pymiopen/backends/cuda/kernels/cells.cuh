@@ -57,7 +57,7 @@ struct Lstm {
     }
     static DEVICE void backward(const float *slopes, float &dh, float &dc, float *d_input, float *d_recurrent) {
         dc += dh * slopes[4];
-        UNROLL for (int gate = 0; gate < GATES; gate++)
+        FOR_UNROLLED (int gate = 0; gate < GATES; gate++)
             d_input[gate] = d_recurrent[gate] = (gate == 2 ? dh : dc) * slopes[gate];
         dc *= slopes[5];
         dh = 0;

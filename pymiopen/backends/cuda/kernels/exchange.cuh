@@ -1,5 +1,5 @@
-// How the blocks of a group pass the vectors to each other, in rounds that count from 0. EXCHANGE names one of the ways,
-// and each has these, in the order of their use:
+// How the blocks of a group pass the vectors to each other, in rounds that count from 0. EXCHANGE names one of the
+// ways, and each has these, in the order of their use:
 //
 //   constructor  Takes SHARED_PACKETS of shared memory, and the mailboxes in global memory.
 //   publish      Whole warps call it. Each lane gives its pair of units; neighbouring lanes make up packets.
@@ -32,7 +32,7 @@ template <int MOST> struct Reads {
 DEVICE int lane_in_packet() { return threadIdx.x % PACKET_LANES; }
 
 DEVICE void gather_packets(uint4 (&packets)[GATES_IN], const Part &part) {
-    UNROLL for (int gate = 0; gate < GATES_IN; gate++) {
+    FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
         auto word = [&](int i) {
             return __shfl_sync(~0u, part.pairs[gate].words[IS_WIDE ? i % 2 : 0], IS_WIDE ? i / 2 : i, PACKET_LANES);
         };
@@ -50,7 +50,8 @@ struct SharedVectors {
             for (int slot = threadIdx.x; slot < slots; slot += THREADS) memory[slot] = make_uint4(0, 0, 0, 0);
     }
     template <int MOST> DEVICE void request(Reads<MOST> &reads) const {
-        UNROLL for (int i = 0; i < MOST; i++) if (i < reads.count) reads.packets[i] = vectors[reads.slots[i]];
+        FOR_UNROLLED (int i = 0; i < MOST; i++)
+            if (i < reads.count) reads.packets[i] = vectors[reads.slots[i]];
     }
     template <int MOST> DEVICE void complete(Reads<MOST> &) const {}
 };

@@ -7,7 +7,7 @@ struct BlockExchange : SharedVectors {
 
     DEVICE BlockExchange(uint4 *memory, uint4 *) : SharedVectors(memory, SLOTS) { __syncthreads(); }
     DEVICE void publish(u32, const Part &part) {
-        UNROLL for (int gate = 0; gate < GATES_IN; gate++)
+        FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++)
             if (part.exists) reinterpret_cast<Pair *>(vectors + part.slots[gate])[lane_in_packet()] = part.pairs[gate];
     }
     DEVICE void published() { __syncthreads(); }

@@ -21,10 +21,10 @@ struct ClusterExchange : SharedVectors {
         gather_packets(packets, part);
         if (!part.exists) return;
         // A packet's lanes share out the blocks, and each block starts with another, to spread the traffic.
-        UNROLL for (int first = 0; first < BLOCKS; first += PACKET_LANES) {
+        FOR_UNROLLED (int first = 0; first < BLOCKS; first += PACKET_LANES) {
             const u32 turn = first + lane_in_packet(), rank = (turn + block_in_group()) % BLOCKS;
             if (first + PACKET_LANES > BLOCKS && turn >= BLOCKS) break;
-            UNROLL for (int gate = 0; gate < GATES_IN; gate++)
+            FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++)
                 send_packet(rank, buffer(round) + part.slots[gate], barrier(round), packets[gate]);
         }
     }

@@ -11,16 +11,16 @@ struct GridExchange : SharedVectors {
     DEVICE void published() { __syncthreads(); } // asking any earlier would only crowd the cache
     DEVICE void receive(u32 round) {
         constexpr int AT_ONCE = IN_FLIGHT * PRODUCT_THREADS;
-        NO_UNROLL for (u32 first = product_thread(); first < SLOTS; first += AT_ONCE) {
+        FOR_ROLLED (u32 first = product_thread(); first < SLOTS; first += AT_ONCE) {
             Reads<IN_FLIGHT> reads;
             auto exists = [&](int i) { return SLOTS % AT_ONCE == 0 || first + i * PRODUCT_THREADS < SLOTS; };
-            UNROLL for (int i = 0; i < IN_FLIGHT; i++) {
+            FOR_UNROLLED (int i = 0; i < IN_FLIGHT; i++) {
                 reads.slots[i] = Slot(first) + i * PRODUCT_THREADS;
                 reads.used[i] = exists(i) && is_used(reads.slots[i]);
             }
             mailbox.request(round, reads);
             mailbox.complete(round, reads);
-            UNROLL for (int i = 0; i < IN_FLIGHT; i++)
+            FOR_UNROLLED (int i = 0; i < IN_FLIGHT; i++)
                 if (exists(i)) vectors[reads.slots[i]] = reads.packets[i];
         }
         __syncthreads();

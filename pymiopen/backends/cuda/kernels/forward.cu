@@ -1,5 +1,5 @@
 // All the steps of one layer's forward pass.
-#include "sweep.cuh"
+#include "place.cuh"
 
 struct ForwardJob {
     Schedule schedule;
@@ -15,11 +15,12 @@ struct ForwardJob {
 
 DEVICE void load_biases(float (&biases)[2][BIASES], const Value *all, const Place &place) {
     if (!all || place.unit >= HIDDEN) return;
-    UNROLL for (int half = 0; half < 2; half++) UNROLL for (int gate = 0; gate < GATES; gate++) {
-        const Value *own = all + (blockIdx.y * GATES + gate) * HIDDEN + place.unit + half * place.has_second();
-        biases[half][gate] += widen(own[0]);
-        biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(own[DIRECTIONS * GATES * HIDDEN]);
-    }
+    FOR_UNROLLED (int half = 0; half < 2; half++)
+        FOR_UNROLLED (int gate = 0; gate < GATES; gate++) {
+            const Value *own = all + (blockIdx.y * GATES + gate) * HIDDEN + place.unit + half * place.has_second();
+            biases[half][gate] += widen(own[0]);
+            biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(own[DIRECTIONS * GATES * HIDDEN]);
+        }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_constant__ ForwardJob job) {
@@ -28,34 +29,34 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     const int skipped = job.hx ? 0 : 1; // the product of a zero state
     if (place.warp_only_multiplies()) return multiply_rounds(exchange, job.weights, place.steps - skipped);
 
-    const Rows<const Value, GATES> all_projected(job.projected, place.unit);
-    const Rows<Value, 1> all_y(job.y, place.unit);
-    const Rows<Value, SAVED> all_saved(job.saved, place.unit);
+    const Rows<const Value, GATES> all_projected(job.projected, place);
+    const Rows<Value, 1> all_y(job.y, place);
+    const Rows<Value, SAVED> all_saved(job.saved, place);
     float h[ITEMS][2], c[ITEMS][2], biases[2][BIASES] = {};
     struct Inputs {
         OwnPair projected[ITEMS][GATES];
     } next = {};
     auto load_next = [&](int step, int start) {
-        UNROLL for (int i = 0; i < ITEMS; i++) {
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.is_active(i, step)) continue;
-            const Value *from = all_projected(place.row(start, i));
-            UNROLL for (int gate = 0; gate < GATES; gate++) place.load(next.projected[i][gate], from + gate * HIDDEN);
+            const Value *from = all_projected(start, i);
+            FOR_UNROLLED (int gate = 0; gate < GATES; gate++) place.load(next.projected[i][gate], from + gate * HIDDEN);
         }
     };
     int start = place.start(0), next_start = place.start(1);
     load_biases(biases, job.biases, place);
-    UNROLL for (int i = 0; i < ITEMS; i++) {
+    FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.load_state(h[i], job.hx, i);
         place.load_state(c[i], Cell::HAS_C ? job.cx : nullptr, i);
     }
     load_next(0, start);
-    CellsProduct product(shared_memory() + Exchange::SHARED_PACKETS, job.weights);
+    CellsProduct product(job.weights);
     if (!skipped && place.steps) {
-        UNROLL for (int i = 0; i < ITEMS; i++) exchange.publish(0, place.part(i, &h[i][0], &h[i][1]));
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) exchange.publish(0, place.part(i, &h[i][0], &h[i][1]));
         exchange.published();
     }
 
-    NO_UNROLL for (int step = 0; step < place.steps; step++) {
+    FOR_ROLLED (int step = 0; step < place.steps; step++) {
         const Inputs inputs = next;
         if (LOADS_EARLY) load_next(step + 1, next_start);
         const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
@@ -65,16 +66,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
 
         Cell cells[ITEMS][2];
         float previous_h[ITEMS][2];
-        if (place.warp_has_items()) UNROLL for (int i = 0; i < ITEMS; i++) {
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
+            if (!place.warp_has_items()) break;
             // Idle lanes work on whatever is there, which is quicker than a branch.
             float input[2][GATES], recurrent[2][GATES];
-            UNROLL for (int gate = 0; gate < GATES; gate++) {
-                const float2 sum = product.result(min(place.sequence(i), BATCH - 1), gate, place.pair);
+            FOR_UNROLLED (int gate = 0; gate < GATES; gate++) {
+                const float2 sum = place.product(i, gate);
                 recurrent[0][gate] = round >= 0 ? sum.x : 0, recurrent[1][gate] = round >= 0 ? sum.y : 0;
-                UNROLL for (int half = 0; half < 2; half++)
+                FOR_UNROLLED (int half = 0; half < 2; half++)
                     input[half][gate] = widen(inputs.projected[i][gate][half]) + biases[half][gate];
             }
-            UNROLL for (int half = 0; half < 2; half++) {
+            FOR_UNROLLED (int half = 0; half < 2; half++) {
                 float new_h = previous_h[i][half] = h[i][half], new_c = c[i][half];
                 if (Cell::SIDES_DIFFER) recurrent[half][GATES - 1] += biases[half][BIASES - 1];
                 cells[i][half].forward(input[half], recurrent[half], new_h, new_c);
@@ -88,21 +90,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
 
         // The others wait only for what was published, so all the rest comes after it.
         if (!LOADS_EARLY) load_next(step + 1, next_start);
-        UNROLL for (int i = 0; i < ITEMS; i++) {
-            if (place.prefetches(i, step)) prefetch_vectors<GATES>(all_projected(place.row(far_start, i)));
-            if (place.is_active(i, step)) place.store(all_y(place.row(start, i)), h[i][0], h[i][1]);
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
+            if (place.prefetches(i, step)) prefetch_vectors<GATES>(all_projected(far_start, i));
+            if (place.is_active(i, step)) place.store(all_y(start, i), h[i][0], h[i][1]);
             if (!place.is_active(i, step) || !job.saved) continue;
             float saved[2][SAVED];
-            UNROLL for (int half = 0; half < 2; half++) {
+            FOR_UNROLLED (int half = 0; half < 2; half++) {
                 cells[i][half].save(saved[half]);
                 saved[half][SLOPES] = previous_h[i][half];
             }
-            place.store(all_saved(place.row(start, i)), saved);
+            place.store(all_saved(start, i), saved);
         }
         start = next_start, next_start = later_start;
     }
 
-    UNROLL for (int i = 0; i < ITEMS; i++) {
+    FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.store_state(job.hy, h[i], i);
         if (Cell::HAS_C) place.store_state(job.cy, c[i], i);
     }

@@ -6,10 +6,11 @@
 
 DEVICE u64 warp_index() { return (u64(blockIdx.x) * blockDim.x + threadIdx.x) / 32; }
 
-// Calls `work(row, column)` for every element. The grid has a warp for each row.
+// Calls `work(row, column)` for every element. Along x the grid has a warp for each row, and y splits the columns.
 template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
     if (warp_index() >= rows) return;
-    for (u32 column = threadIdx.x % 32; column < columns; column += 32) work(warp_index(), column);
+    for (u32 column = 32 * blockIdx.y + threadIdx.x % 32; column < columns; column += 32 * gridDim.y)
+        work(warp_index(), column);
 }
 
 // For the kernels whose grid has a warp for 4 values. Each value is a sum, which 8 lanes take in a fixed order.
@@ -18,11 +19,11 @@ DEVICE bool leads_sum() { return threadIdx.x % 32 < 4; }
 template <class Term> DEVICE float sum_of(u32 count, Term term) {
     float sum = 0;
     for (u32 k = threadIdx.x % 32 / 4; k < count; k += 8) sum += term(k);
-    UNROLL for (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+    FOR_UNROLLED (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
     return sum;
 }
 
-// A layer's recurrent matrices in the fragments of product.cuh. The backward pass takes their transposes.
+// A layer's recurrent matrices in the fragments of weights.cuh. The backward pass takes their transposes.
 struct PackJob {
     const Value *matrices; // [directions][gates][hidden][hidden]
     uint4 *forward, *backward;
@@ -32,10 +33,11 @@ struct PackJob {
 // One packet of two neighbouring rows. The matrix ends after so many rows and values.
 DEVICE void pack_pair(uint4 *pair, u32 packet, const Value *first, u64 row_stride, u64 stride, int rows, int values) {
     u32 words[2][4] = {};
-    UNROLL for (int row = 0; row < 2; row++) UNROLL for (int i = 0; i < PACKET_VALUES; i++) {
-        const u32 value = row < rows && i < values ? first[row * row_stride + i * stride] : 0;
-        words[row][i * 4 / PACKET_VALUES] |= IS_WIDE ? narrow(with_plain_nan(widen(value))) : value << i % 2 * 16;
-    }
+    FOR_UNROLLED (int row = 0; row < 2; row++)
+        FOR_UNROLLED (int i = 0; i < PACKET_VALUES; i++) {
+            const u32 value = row < rows && i < values ? first[row * row_stride + i * stride] : 0;
+            words[row][i * 4 / PACKET_VALUES] |= IS_WIDE ? narrow(with_plain_nan(widen(value))) : value << i % 2 * 16;
+        }
     pair[packet / 4 * 8 + packet % 4] = make_uint4(words[0][0], words[1][0], words[0][1], words[1][1]);
     pair[packet / 4 * 8 + packet % 4 + 4] = make_uint4(words[0][2], words[1][2], words[0][3], words[1][3]);
 }

@@ -85,6 +85,13 @@ DEVICE u32 load_apart(const u16 *from) {
 }
 DEVICE u32 load_apart(const u32 *from) { return *from; }
 
+// Makes the compiler keep this address, where it would work it out again from its parts at each use.
+template <class T> DEVICE T *kept(T *address) {
+    asm("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+    return address;
+}
+
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
 // Clusters, from Hopper on. A barrier lies in shared memory, and passes a phase once the expected bytes have come.
@@ -119,13 +126,14 @@ DEVICE bool barrier_passed(u64 *barrier, u32 parity) {
 
 // Write to `to`, and count the bytes on `barrier`, both as they lie in the block of that rank.
 DEVICE void send_packet(int rank, uint4 *to, u64 *barrier, uint4 packet) {
-    asm volatile("{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %1, %0;"
-                 "mapa.shared::cluster.u32 barrier, %2, %0;"
-                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [barrier]; }"
-                 :
-                 : "r"(rank), "r"(shared_address(to)), "r"(shared_address(barrier)), "r"(packet.x), "r"(packet.y),
-                   "r"(packet.z), "r"(packet.w)
-                 : "memory");
+    asm volatile(
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %1, %0;"
+        "mapa.shared::cluster.u32 barrier, %2, %0;"
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [barrier]; }"
+        :
+        : "r"(rank), "r"(shared_address(to)), "r"(shared_address(barrier)), "r"(packet.x), "r"(packet.y), "r"(packet.z),
+          "r"(packet.w)
+        : "memory");
 }
 
 #endif

@@ -1,8 +1,9 @@
 // How a layer's recurrence is spread over the GPU. tiling.py picks the macros and repeats the sizes of shared memory.
 //
 // A group of blocks serves BATCH sequences of one direction. Each block owns UNITS hidden units, and keeps their
-// recurrent weights on the chip. In a step it multiplies them by a vector for each sequence, runs the cell on its units,
-// and publishes its part of the next vectors to the group. Forward, a vector is h; backward, the gates' gradients.
+// recurrent weights on the chip. In a step it multiplies them by a vector for each sequence, runs the cell on its
+// units, and publishes its part of the next vectors to the group. Forward, a vector is h; backward, the gates'
+// gradients.
 //
 // Vectors travel in packets of 16 bytes. Four packets are a chunk, and 16 rows of weights are a tile.
 #pragma once
@@ -18,15 +19,14 @@ DEVICE u32 product_thread() { return threadIdx.x - 32 * CELL_WARPS; }
 
 // Each gate starts a new packet of the vector.
 constexpr int GATE_PACKETS = ceil_div(HIDDEN, PACKET_VALUES), PACKETS = GATES_IN * GATE_PACKETS;
-constexpr int WARP_TILES = ceil_div(GATES_OUT * UNITS, 16 * ROW_WARPS), WARP_CHUNKS = ceil_div(PACKETS, 4 * DEPTH_WARPS);
+constexpr int WARP_TILES = ceil_div(GATES_OUT * UNITS, 16 * ROW_WARPS),
+              WARP_CHUNKS = ceil_div(PACKETS, 4 * DEPTH_WARPS);
 
 // A group's vectors lie chunk by chunk, so that what a warp reads at once is contiguous. Slots past the end hold zeros.
 constexpr int SLOTS = DEPTH_WARPS * WARP_CHUNKS * BATCH * 4;
 using Slot = long long; // so that a constant added to one goes into the instruction that loads it
 DEVICE int slot_of(u32 sequence, u32 packet) { return (packet / 4 * BATCH + sequence) * 4 + packet % 4; }
-DEVICE bool is_used(u32 slot) {
-    return SLOTS == PACKETS * BATCH || slot / (4 * BATCH) * 4 + slot % 4 < PACKETS;
-}
+DEVICE bool is_used(u32 slot) { return SLOTS == PACKETS * BATCH || slot / (4 * BATCH) * 4 + slot % 4 < PACKETS; }
 
 // Tells the compiler that a value is the same in all lanes, which makes branches on it cheaper.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0, 32); }

@@ -2,8 +2,8 @@
 #pragma once
 
 #define DEVICE __device__ __forceinline__
-#define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
+#define FOR_UNROLLED _Pragma("unroll") for
+#define FOR_ROLLED _Pragma("unroll 1") for
 
 using u16 = unsigned short;
 using u32 = unsigned;

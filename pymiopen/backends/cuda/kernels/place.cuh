@@ -1,13 +1,8 @@
-// What the forward and backward kernels share: a thread's place in the cell, and its loads and stores.
+// A thread's place in the cell: its units and sequences, and where they lie in the arrays.
 #pragma once
-#include "exchange_block.cuh"
-#include "exchange_cluster.cuh"
-#include "exchange_grid.cuh"
-#include "exchange_stream.cuh"
 #include "product.cuh"
 #include "schedule.cuh"
 
-using Exchange = EXCHANGE;
 constexpr bool IS_ODD = HIDDEN % 2;
 
 // A step's inputs are loaded during the step before. Warps that only run the cell have the registers to ask for them at
@@ -22,16 +17,8 @@ struct LoosePair {
 };
 using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type; // of the plan's own arrays
 
-// A thread's units in an array of [rows][DIRECTIONS][VECTORS][HIDDEN].
-template <class T, int VECTORS> struct Rows {
-    T *first;
-
-    DEVICE Rows(T *array, int unit) : first(array + (blockIdx.y * VECTORS * HIDDEN + unit)) {}
-    DEVICE T *operator()(int row) const { return first + (long long)row * (DIRECTIONS * VECTORS * HIDDEN); }
-};
-
 template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
-    UNROLL for (int k = 0; k < VECTORS; k++) prefetch(first + k * HIDDEN);
+    FOR_UNROLLED (int k = 0; k < VECTORS; k++) prefetch(first + k * HIDDEN);
 }
 
 struct Place {
@@ -47,7 +34,7 @@ struct Place {
     DEVICE Place(const Schedule &schedule, int first_group)
         : schedule(schedule), first_rank((first_group + group_index()) * BATCH),
           steps(uniform(schedule.length(first_rank))) {
-        UNROLL for (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
+        FOR_UNROLLED (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
     }
 
     static DEVICE int sequence(int item) { return threadIdx.x / PAIRS + item * SIDE_BY_SIDE; }
@@ -56,16 +43,20 @@ struct Place {
     }
     DEVICE bool warp_has_items() const { return PAIRS * SIDE_BY_SIDE > CELL_THREADS - 32 || has(0, warp_start); }
     DEVICE bool warp_only_multiplies() const { return CELL_WARPS && warp_start >= CELL_THREADS; }
+    DEVICE float2 product(int item, int gate) const {
+        return product_result(min(sequence(item), BATCH - 1), gate, pair);
+    }
     DEVICE int rank(int item) const { return first_rank + sequence(item); }
     DEVICE bool has_second() const { return !IS_ODD || unit + 1 < HIDDEN; }
 
     DEVICE int time(int step) const { return first_time + step * onward; }
     DEVICE bool is_active(int item, int step) const { return u32(time(step)) < u32(lengths[item]); }
     DEVICE int start(int step) const { return schedule.starts[time(step)]; }
-    DEVICE int row(int start, int item) const { return start + rank(item) * schedule.sequence_stride; }
 
     DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
-    DEVICE void load(LoosePair &to, const Value *from) const { to = {load_apart(from), load_apart(from + has_second())}; }
+    DEVICE void load(LoosePair &to, const Value *from) const {
+        to = {load_apart(from), load_apart(from + has_second())};
+    }
     DEVICE void store_loosely(Value *to, float a, float b) const {
         to[0] = narrow(a);
         if (has_second()) to[1] = narrow(b);
@@ -75,7 +66,7 @@ struct Place {
         else *reinterpret_cast<Pair *>(to) = Pair::of(a, b);
     }
     template <int VECTORS> DEVICE void store(Value *to, const float (&halves)[2][VECTORS]) const {
-        UNROLL for (int k = 0; k < VECTORS; k++) store(to + k * HIDDEN, halves[0][k], halves[1][k]);
+        FOR_UNROLLED (int k = 0; k < VECTORS; k++) store(to + k * HIDDEN, halves[0][k], halves[1][k]);
     }
 
     // States are [directions][sequences][HIDDEN], in the caller's order. A null one is zeros.
@@ -86,17 +77,18 @@ struct Place {
     DEVICE void load_state(float (&to)[2], const Value *state, int item) const {
         to[0] = to[1] = 0;
         if (!state || !has_state(item)) return;
-        UNROLL for (int half = 0; half < 2; half++)
-            to[half] = with_plain_nan(widen(state[state_index(item) + half * has_second()]));
+        const Value *from = state + state_index(item);
+        to[0] = with_plain_nan(widen(from[0])), to[1] = with_plain_nan(widen(from[has_second()]));
     }
     DEVICE void store_state(Value *state, const float (&from)[2], int item) const {
         if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
     }
 
+    // An item's part of the next vector, from each gate's value for the first and the second unit.
     DEVICE Part part(int item, const float *first, const float *second, bool is_wanted = true) const {
         Part part;
         part.exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || unit < GATE_PACKETS * PACKET_VALUES);
-        UNROLL for (int gate = 0; gate < GATES_IN; gate++) {
+        FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
             const u32 packet = u32(unit) / PACKET_VALUES, before = gate * GATE_PACKETS;
             part.pairs[gate] = Pair::of(first[gate], has_second() ? second[gate] : 0);
             part.slots[gate] = slot_of(sequence(item), packet + before % 4) + before / 4 * 4 * BATCH;
@@ -110,15 +102,16 @@ struct Place {
     }
 };
 
-// The product as the warps that run the cell see it.
-using CellsProduct = Choose<CELL_WARPS != 0, Sums, Product>::Type;
+// A thread's units in an array of [rows][DIRECTIONS][VECTORS][HIDDEN].
+template <class T, int VECTORS> class Rows {
+    static constexpr long long WIDTH = DIRECTIONS * VECTORS * HIDDEN;
+    T *first;
+    const int item_stride;
 
-// The whole kernel, for the warps that only multiply.
-DEVICE void multiply_rounds(Exchange &exchange, const uint4 *weights, int rounds) {
-    Product product(shared_memory() + Exchange::SHARED_PACKETS, weights);
-    NO_UNROLL for (int round = 0; round < rounds; round++) {
-        exchange.published();
-        product.multiply(exchange, round);
+  public:
+    DEVICE Rows(T *array, const Place &place) : item_stride(SIDE_BY_SIDE * place.schedule.sequence_stride) {
+        const long long row = place.rank(0) * (long long)place.schedule.sequence_stride;
+        first = kept(array + row * WIDTH + blockIdx.y * VECTORS * HIDDEN + place.unit);
     }
-    exchange.finish();
-}
+    DEVICE T *operator()(int start, int item) const { return first + (start + item * item_stride) * WIDTH; }
+};
