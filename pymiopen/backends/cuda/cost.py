@@ -11,7 +11,6 @@ NANOSECONDS = {
     "gate": 32.1,
     "cell in a multiplying warp": 220.0,
     "pass": 54.8,
-    "weight load": 0.1,
     "mma": 1.1,
     "mma in a row": 1.6,
     "tf32 split": 8.4,
@@ -50,7 +49,6 @@ def _product_terms(tiling: Tiling) -> dict[str, float]:
     reads = warps * tiling.warp_chunks * columns * (tiling.exchange != "stream")
     terms: dict[str, float] = {
         "pass": tiling.passes,
-        "weight load": warps * tiling.fragments / 64,  # once in so many steps
         "overflow read": warps * tiling.shared_fragments * tiling.passes,
         "vector read": reads if tiling.tensor_cores else reads / 2,
     }

@@ -9,6 +9,7 @@
 #endif
 
 DEVICE uint4 *shared_memory() { return (uint4 *)host_cuda::place->shared; }
+DEVICE void block_sync() { host_cuda::sync_block(); }
 
 FROM_AMPERE u32 pack_f16(float low, float high) { return host_cuda::to_f16(low) | (u32)host_cuda::to_f16(high) << 16; }
 FROM_AMPERE u32 pack_bf16(float low, float high) {

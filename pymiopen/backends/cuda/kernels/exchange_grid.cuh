@@ -8,7 +8,7 @@ struct GridExchange : SharedVectors {
 
     DEVICE GridExchange(uint4 *memory, uint4 *boxes) : SharedVectors(memory, 0), mailbox(boxes) {}
     DEVICE void publish(u32 round, const Part &part) { mailbox.publish(round, part); }
-    DEVICE void published() { __syncthreads(); } // asking any earlier would only crowd the cache
+    DEVICE void published() { block_sync(); } // asking any earlier would only crowd the cache
     DEVICE void receive(u32 round) {
         constexpr int AT_ONCE = IN_FLIGHT * PRODUCT_THREADS;
         FOR_ROLLED (u32 first = product_thread(); first < SLOTS; first += AT_ONCE) {
@@ -23,8 +23,8 @@ struct GridExchange : SharedVectors {
             FOR_UNROLLED (int i = 0; i < IN_FLIGHT; i++)
                 if (exists(i)) vectors[reads.slots[i]] = reads.packets[i];
         }
-        __syncthreads();
+        block_sync();
     }
-    DEVICE void stand_by() { __syncthreads(); }
+    DEVICE void stand_by() { block_sync(); }
     DEVICE void finish() {}
 };

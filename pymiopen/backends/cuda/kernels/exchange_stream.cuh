@@ -11,7 +11,7 @@ struct StreamExchange {
 
     DEVICE StreamExchange(uint4 *, uint4 *boxes) : mailbox(boxes) {}
     DEVICE void publish(u32 round, const Part &part) { mailbox.publish(round, part); }
-    DEVICE void published() { __syncthreads(); } // the cell has read the last product's sums
+    DEVICE void published() { block_sync(); } // the cell has read the last product's sums
     DEVICE void receive(u32 round) { current = round; }
     DEVICE void stand_by() {}
     template <int MOST> DEVICE void request(Reads<MOST> &reads) const { mailbox.request(current, reads); }

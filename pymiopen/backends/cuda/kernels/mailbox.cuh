@@ -18,7 +18,7 @@ class Mailbox {
     DEVICE explicit Mailbox(uint4 *all) : boxes(all + u64(group_index() * DIRECTIONS + blockIdx.y) * 2 * SLOTS) {
         const int own = slot_of(0, block_in_group() * (UNITS / PACKET_VALUES));
         first_flags = uniform(~load_packet(box(0) + own).x % 2 | ~load_packet(box(1) + own).x % 2 << 1);
-        __syncthreads();
+        block_sync();
     }
 
     DEVICE void publish(u32 round, const Part &part) {

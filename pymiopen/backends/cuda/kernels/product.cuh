@@ -21,7 +21,7 @@ struct Product {
         exchange.receive(round);
         if constexpr (TENSOR_CORES) multiply_in_tiles(weights, exchange, sum_memory(), round);
         else multiply_plainly(weights, exchange, sum_memory());
-        __syncthreads();
+        block_sync();
     }
 };
 
@@ -30,7 +30,7 @@ struct AwaitedProduct {
     DEVICE explicit AwaitedProduct(const uint4 *) {}
     DEVICE void multiply(Exchange &exchange, u32) {
         exchange.stand_by();
-        __syncthreads();
+        block_sync();
     }
 };
 

@@ -7,6 +7,9 @@ DEVICE uint4 *shared_memory() {
     return memory;
 }
 
+// Unlike __syncthreads, it lets the warps meet from different places in the code.
+DEVICE void block_sync() { asm volatile("barrier.sync 0;" : : : "memory"); }
+
 // Conversions. `low` goes to the low half of the word.
 
 DEVICE u32 pack_f16(float low, float high) {
