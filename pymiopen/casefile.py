@@ -4,7 +4,6 @@ import io
 import math
 import os
 import shutil
-import threading
 import tokenize
 import zipfile
 import zlib
@@ -123,7 +122,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A file that takes the path's place whole or not at all. A pipe or /dev/null is written to directly."""
     is_file = os.path.isfile(path) or not os.path.exists(path)
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{threading.get_native_id()}.part") if is_file else Path(path)
+    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.part") if is_file else Path(path)
     try:
         with draft.open("wb") as file:
             if is_file and target.exists():

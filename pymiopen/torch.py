@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -29,19 +29,9 @@ def _parameters(network: Network) -> dict[str, Shape]:
     return {block.name: block.shape for block in layout.blocks(network)}
 
 
-@lru_cache(64)
-def _gate_order(network: Network, device: torch.device) -> Tensor:
-    """Where each run of H weights comes from. The permutation is its own inverse."""
-    rows = np.arange(network.weight_count // network.hidden_size)
-    ends = np.cumsum([math.prod(shape) // network.hidden_size for shape in _parameters(network).values()])
-    order = list(layout.TORCH_GATES[network.mode])
-    parts = [block.reshape(network.gates, -1)[order].ravel() for block in np.split(rows, ends[:-1])]
-    return torch.from_numpy(np.concatenate(parts).astype(np.int32)).to(device)
-
-
-def _swapped_gates(network: Network, flat: Tensor) -> Tensor:
-    """A copy of all the weights, from PyTorch's gate order to MIOpen's or back."""
-    return flat.view(-1, network.hidden_size).index_select(0, _gate_order(network, flat.device)).view(-1)
+def _swapped(network: Network, gates: Sequence[Tensor]) -> list[Tensor]:
+    """From PyTorch's gate order to MIOpen's, or back again: the permutation is its own inverse."""
+    return [gates[index] for index in layout.TORCH_GATES[network.mode]]
 
 
 def _as_array(rnn: pymiopen.RNN, tensor: Tensor | None) -> Any:
@@ -71,8 +61,16 @@ def _copy(array: Any, like: Tensor, stream: int) -> Any:
 
 def _bound(rnn: pymiopen.RNN, weights: Sequence[Tensor], stream: int, seed: int) -> pymiopen.RNN:
     """The parameters are read anew for each call, because nothing tells of a change made through `.data`."""
-    flat = _swapped_gates(rnn.network, torch.cat([weight.reshape(-1) for weight in weights]))
+    net = rnn.network
+    flat = torch.cat([gate for weight in weights for gate in _swapped(net, weight.reshape(net.gates, -1).unbind())])
     return rnn._with_weights(_as_array(rnn, flat), stream, seed)
+
+
+def _parameter_gradients(network: Network, dw: Tensor) -> Iterator[Tensor]:
+    shapes, count = _parameters(network).values(), network.gates
+    gates = torch.split(dw, [math.prod(shape) // count for shape in shapes for _ in range(count)])
+    for index, shape in enumerate(shapes):
+        yield torch.cat(_swapped(network, gates[index * count : (index + 1) * count])).view(shape)
 
 
 class _Passes(torch.autograd.Function):
@@ -104,9 +102,7 @@ class _Passes(torch.autograd.Function):
         arrays = tape.backward(*(_as_array(ctx.rnn, tensor) for tensor in (dy, dhy, dcy)))
         wanted = *ctx.needs_input_grad[2:5], True
         *data, dw = (_copy(a if w else None, dy, ctx.options["stream"]) for a, w in zip(arrays, wanted, strict=True))
-        shapes = _parameters(ctx.rnn.network).values()
-        parts = torch.split(_swapped_gates(ctx.rnn.network, dw), [math.prod(shape) for shape in shapes])
-        return None, None, *data, *(part.view(shape) for part, shape in zip(parts, shapes, strict=True))
+        return None, None, *data, *_parameter_gradients(ctx.rnn.network, dw)
 
 
 @cache
@@ -166,7 +162,7 @@ class _Forward(nn.RNNBase):
             weights.append(weight := getattr(self, name))
             if weight.shape != shape:
                 raise RuntimeError(f"{name} must have shape {shape}, not {tuple(weight.shape)}")
-        tensors: list[Any] = [None if tensor is None else tensor.to(dtype) for tensor in (x, *states, *weights)]
+        tensors: list[Any] = [t if t is None or t.dtype == dtype else t.to(dtype) for t in (x, *states, *weights)]
         options["stream"] = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
         with torch.cuda.device(x.device.index if x.is_cuda else -1):
             if rnn.network.dropout or (

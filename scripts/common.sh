@@ -5,6 +5,10 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+has_nvidia_gpu() {
+  [ -e /dev/nvidiactl ] || [ -e /usr/lib/wsl/lib/libcuda.so.1 ]
+}
+
 apt_install() {
   command -v apt-get >/dev/null || { echo "Please install: $*" >&2; return 1; }
   echo "Installing with apt: $*" >&2
@@ -24,7 +28,7 @@ install_package() {
   python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
   [ -x "$root/.venv/bin/pip" ] || python3 -m venv "$root/.venv"
   local extras=${1:-plot}
-  if [ -e /dev/nvidiactl ]; then extras+=,cuda; fi
+  if has_nvidia_gpu; then extras+=,cuda; fi
   compgen -G "$root/pymiopen/backends/cpu/_kernels*.so" >/dev/null || rm -f "$root"/.venv/installed-*
   once "$root/.venv/installed-$extras" "pyproject.toml pymiopen/backends/cpu/kernels/*" \
     "$root/.venv/bin/pip" install -q -e "$root[$extras]" >&2

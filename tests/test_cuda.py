@@ -1,6 +1,8 @@
 """What is particular to the cuda back end's kernels. The shared suite is test_backends.py."""
 
 import json
+import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,8 +10,11 @@ import pytest
 
 import pymiopen
 from pymiopen import RNN, DeviceArray
-from pymiopen.backends.cuda.tiling import EXCHANGES
-from support import MODES, assert_close, cli, random
+from pymiopen.backends.cuda.choice import choose
+from pymiopen.backends.cuda.cost import cudnn_is_faster
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
+from pymiopen.backends.cuda.tools import Tools
+from support import MODES, assert_close, cli, execute, python, random
 
 pytestmark = pytest.mark.cuda
 real_gpu = pytest.mark.cudnn
@@ -51,6 +56,7 @@ def twins(mode, hidden, **options):
 def test_every_exchange(exchange, mode, dtype):
     record = verified(f"{OPERATIONS[dtype]} -m {mode} {ragged(20, 6)} -I 2 -W 9 -H 67 -l 2 -r 1 -b 1 -U 1 -P 0.2 -i 2")
     assert record.engine.count(exchange) == 2
+    assert record.engine.endswith("CUDA graphs")
 
 
 def test_more_sequences_than_the_chip_takes_at_once(exchange):
@@ -98,15 +104,19 @@ NOT_FINITE = {
 }
 
 
-@every_type
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [("tanh", "float32"), ("relu", "float32"), ("lstm", "float16"), ("gru", "bfloat16")]
+)
 @pytest.mark.parametrize("where", ["x", "hx", "dy", "w"])
 @pytest.mark.filterwarnings("ignore:invalid value")
-def test_nan_and_infinity_of_any_pattern_flow_through(exchange, dtype, where):
-    networks = twins("tanh", 24, dtype=dtype)
+def test_nan_and_infinity_of_any_pattern_flow_through(exchange, mode, dtype, where):
+    networks = twins(mode, 24, dtype=dtype)
     for bits in NOT_FINITE[dtype]:
         shapes = {"x": (3, 9, 5), "hx": (1, 9, 24), "dy": (3, 9, 24), "w": networks[0].weights.shape}
         a = {name: (random(0, *shape) / 4).astype(networks[0].weights.dtype) for name, shape in shapes.items()}
-        a[where].reshape(-1).view(f"u{a[where].itemsize}")[{"w": 5 * 24, "dy": -24}.get(where, 0)] = bits
+        a[where].reshape(-1).view(f"u{a[where].itemsize}")[
+            {"w": 5 * 24 * networks[0].network.gates, "dy": -24}.get(where, 0)
+        ] = bits
         for rnn in networks:
             rnn.weights = a["w"]
         for got, expected in zip(*(train(rnn, a["x"], a["dy"], a["hx"]) for rnn in networks), strict=True):
@@ -174,6 +184,46 @@ def test_one_networks_weights_serve_both_our_kernels_and_cudnn():
     assert_close(rnn(x)[0][:, :2], rnn(x[:, :2])[0], 4e-3)
 
 
+@real_gpu
+@pytest.mark.parametrize("hidden", [2816, 64], ids=["cudnn", "own"])
+def test_weights_from_the_device_serve_either_engine(hidden):
+    from pymiopen.megengine import LSTM
+
+    x, w = random(0, 2, 3, 4), random(1, 4 * hidden * (4 + hidden + 2)) / hidden
+    results = []
+    for name in "cuda", "cpu":
+        operator, device = LSTM(4, hidden, backend=name), RNN("gru", 1, 1, backend=name).device
+        y, _, _, reserve = operator.forward(
+            DeviceArray.from_numpy(x, device), None, None, DeviceArray.from_numpy(w, device)
+        )
+        results.append([np.asarray(array) for array in (y, *operator.backward(y, None, None, reserve))])
+    assert_close(*results)
+
+
+@real_gpu
+def test_the_sanitizer_finds_no_bad_access(exchange):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    commands = [
+        f"rnn_seq -m lstm {ragged(20, 6)} -I 2 -W 9 -H 67 -l 2 -r 1 -b 1 -U 1 -P 0.2",
+        f"rnn_seqfp16 -m gru {ragged(3, 6)} -I 3 -W 67 -H 67 -p 1 -l 2 -b 1",
+        "rnnbfp16 -m relu -n 100,100,3 -k 5 -W 30 -H 200 -r 1 -b 1",
+    ]
+    code = f"import pymiopen; print([pymiopen.run(c + ' -i 2', 'cuda').record.status for c in {commands}])"
+    output = execute("compute-sanitizer", sys.executable, "-c", code).stdout
+    assert str(["ok"] * 3) in output
+    assert "ERROR SUMMARY: 0 errors" in output
+
+
+def test_a_thread_that_outlives_the_main_one_can_load_kernels():
+    done = python(
+        "import threading, pymiopen\n"
+        "def work(): threading.main_thread().join(); print(pymiopen.run('rnn -H 8 -i 1', 'cuda').record.status)\n"
+        "threading.Thread(target=work).start()"
+    )
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
 def test_a_forced_exchange_runs_or_fails(monkeypatch):
     monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", "block")
     record = pymiopen.run("rnn -m lstm -H 512", "cuda").record
@@ -183,11 +233,11 @@ def test_a_forced_exchange_runs_or_fails(monkeypatch):
         pymiopen.run("rnn", "cuda")
 
 
-class TestOlderChips:
+class TestOnTheRig:
     @pytest.fixture(autouse=True)
     def on_the_rig(self):
         if "rig" not in RNN("gru", 1, 1, backend="cuda").device.name:
-            pytest.skip("needs the CUDA rig to play another chip")
+            pytest.skip("needs the CUDA rig, to play another chip or to lack cuDNN")
 
     @staticmethod
     def record(architecture):
@@ -199,7 +249,15 @@ class TestOlderChips:
         assert hopper["status"] == ampere["status"] == "ok"
         assert ("cluster" in hopper["engine"], "cluster" in ampere["engine"]) == (True, False)
 
-    def test_turing_is_left_to_cudnn(self):
-        record = self.record("75")
-        assert record["status"] == "unsupported"  # the rig has no cuDNN
-        assert record["message"].startswith("the kernels cannot be built for sm_75, and cuDNN cannot be loaded")
+    def test_turing_needs_cudnn_which_the_rig_lacks(self):
+        done = cli("rnn --backend cuda", env={"HOST_CUDA_ARCH": "75"})
+        assert done.returncode == 3
+        assert "the kernels cannot be built for sm_75, and cuDNN cannot be loaded" in done.stderr
+
+    def test_without_cudnn_our_kernels_run_all_that_fits(self):
+        command = "rnnfp16 -m lstm -n 4096 -k 1 -W 4 -H 256 -c 1 -i 1"
+        tiling = choose(Sweep("lstm", "float16", 256, 1, False), 4096, chip := Tools(0).kernels.chip, EXCHANGES)
+        assert cudnn_is_faster([tiling], 4096, chip)
+        verified(command)
+        message = pymiopen.run("rnn -m lstm -H 2048 -k 1", "cuda").record.message
+        assert message.startswith("the weights do not fit on the chip, and cuDNN cannot be loaded")

@@ -164,6 +164,19 @@ def test_a_loss_on_the_final_state_alone(backend):
     assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in models))
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_a_compiled_model_calls_the_layer():
+    (ours, theirs), x = pair("cpu", "lstm", 6, 8), torch.randn(5, 4, 6)
+    assert_close(*(as_numpy(y[:1]) for y in (torch.compile(ours, backend="eager")(x), theirs(x.double()))))
+
+
+def test_a_refused_export_leaves_the_layer_usable():
+    (ours, theirs), x = pair("cpu", "gru", 3, 5), torch.randn(5, 4, 3)
+    with pytest.raises(RuntimeError):
+        torch.export.export(ours, (x,))
+    assert_close(as_numpy(ours(x)), as_numpy(theirs(x.double())))
+
+
 def test_checkpoints_copies_and_initial_weights_are_torchs():
     ours = pymiopen.torch.RNN(6, 8, 2, "relu", False, True)
     torch.manual_seed(0)

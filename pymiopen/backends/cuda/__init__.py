@@ -1,6 +1,7 @@
 """Our own kernels on NVIDIA GPUs. They keep a layer's recurrent weights on the chip for the whole sequence."""
 
 import os
+from contextlib import suppress
 
 from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Backend, Plan
@@ -9,7 +10,7 @@ from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import cudnn_is_faster
 from pymiopen.backends.cuda.handover import HandedPlan
 from pymiopen.backends.cuda.plan import CudaPlan
-from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import DeviceWeights, HostWeights
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
@@ -23,7 +24,13 @@ class CudaBackend(Backend):
 
     def __init__(self, device: int = 0) -> None:
         self._tools = Tools(device)
-        self.device = self._tools.device
+        self.device, architecture, self._unfit = self._tools.device, self._tools.kernels.architecture, ""
+        if architecture < _OLDEST_ARCHITECTURE or not compiler.knows(architecture):
+            self._unfit = f"the kernels cannot be built for sm_{architecture}"
+            try:
+                self._tools.cudnn()
+            except BackendUnavailableError as error:
+                raise BackendUnavailableError(f"{self._unfit}, and {error}", hint=error.hint, broken=True) from None
 
     def environment(self) -> dict[str, str]:
         tools = self._tools
@@ -35,34 +42,38 @@ class CudaBackend(Backend):
     def load_device_weights(self, network: Network, flat: DeviceArray, stream: int) -> DeviceWeights:
         return DeviceWeights(self._tools, network, flat, stream)
 
-    def _own_plan(self, problem: Problem, forced: str | None) -> Plan | str:
-        """A plan on our kernels, or the reason against one."""
-        net, kernels = problem.network, self._tools.kernels
-        if kernels.architecture < _OLDEST_ARCHITECTURE or not compiler.knows(kernels.architecture):
-            return f"the kernels cannot be built for sm_{kernels.architecture}"
+    def _tilings(self, problem: Problem, exchanges: tuple[str, ...]) -> list[Tiling] | str:
+        """The forward pass's, and in training the backward pass's; or why there are none."""
+        if self._unfit:
+            return self._unfit
         if problem.batch.rows > INT_MAX:
             return f"the kernels take at most {INT_MAX:,} rows"
-        tilings, exchanges = [], (forced,) if forced else EXCHANGES
-        for backward in (False, True)[: 2 - problem.inference]:
-            sweep = Sweep.of(net, backward)
-            if not (tiling := choose(sweep, problem.batch.size, kernels.chip, exchanges)):
-                return "the weights do not fit on the chip"
-            tilings.append(tiling)
-        if not forced and cudnn_is_faster(tilings, problem.batch.size, kernels.chip):
-            return "cuDNN is faster for this shape"
-        return CudaPlan(self._tools, problem, tilings)
+        sweeps = [Sweep.of(problem.network, backward) for backward in (False, True)[: 2 - problem.inference]]
+        tilings = [
+            t for sweep in sweeps if (t := choose(sweep, problem.batch.size, self._tools.kernels.chip, exchanges))
+        ]
+        if len(tilings) == len(sweeps):
+            return tilings
+        return "the weights do not fit on the chip" if exchanges == EXCHANGES else "no tiling suits this shape and chip"
+
+    def _handed(self, problem: Problem, reason: str) -> Plan:
+        try:
+            return HandedPlan(self._tools.cudnn().build_plan(problem), reason)
+        except BackendUnavailableError as error:
+            raise UnsupportedError(f"{reason}, and {error}") from None
 
     def build_plan(self, problem: Problem) -> Plan:
-        forced = os.environ.get("PYMIOPEN_CUDA_EXCHANGE")
+        forced, tools = os.environ.get("PYMIOPEN_CUDA_EXCHANGE"), self._tools
         if forced and forced not in EXCHANGES:
             raise ValueError(f"PYMIOPEN_CUDA_EXCHANGE must be one of {', '.join(EXCHANGES)}, not {forced!r}")
-        with self._tools.lock:
-            plan = self._own_plan(problem, forced)
-        if isinstance(plan, Plan):
-            return plan
-        if forced:
-            raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={forced}, {plan}")
-        try:
-            return HandedPlan(self._tools.cudnn.build_plan(problem), plan)
-        except BackendUnavailableError as error:
-            raise UnsupportedError(f"{plan}, and {error}") from None
+        with tools.lock:
+            tilings = self._tilings(problem, (forced,) if forced else EXCHANGES)
+        if isinstance(tilings, str):
+            if forced:
+                raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={forced}, {tilings}")
+            return self._handed(problem, tilings)
+        if not forced and cudnn_is_faster(tilings, problem.batch.size, tools.kernels.chip):
+            with suppress(UnsupportedError):  # only speed is at stake, and the engine says what runs
+                return self._handed(problem, "cuDNN is faster for this shape")
+        with tools.lock:
+            return CudaPlan(tools, problem, tilings)

@@ -1,9 +1,9 @@
 """Compiled kernels on a GPU: loading them, launching them, and asking what the chip can hold."""
 
+import concurrent.futures
 import ctypes
 import struct
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +73,16 @@ def helper_source(dtype: str) -> _Source:
     return "helpers.cu", {"NUMBER": NUMBERS[dtype]}
 
 
+def _side_by_side(work: Callable[[str], bytes], keys: list[str]) -> list[bytes]:
+    try:
+        pool = concurrent.futures.ThreadPoolExecutor()
+        results = pool.map(work, keys)
+    except RuntimeError:  # Python refuses pools once the main thread has ended
+        return list(map(work, keys))
+    with pool:
+        return list(results)
+
+
 class Kernels:
     """The kernels that one device has loaded. They stay for the life of the process."""
 
@@ -103,8 +113,7 @@ class Kernels:
         """Their modules. Those that are new are compiled side by side."""
         wanted = {repr(source): source for source in sources}
         if new := [key for key in wanted if key not in self._modules]:
-            with ThreadPoolExecutor() as pool:
-                codes = list(pool.map(lambda key: compiler.machine_code(*wanted[key], self.architecture), new))
+            codes = _side_by_side(lambda key: compiler.machine_code(*wanted[key], self.architecture), new)
             for key, code in zip(new, codes, strict=True):
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]

@@ -1,7 +1,6 @@
 """What the plans and weights on one GPU share."""
 
 import threading
-from functools import cached_property
 
 from pymiopen.backends import open_backend
 from pymiopen.backends.base import Backend
@@ -19,7 +18,6 @@ class Tools:
         self.nvrtc_version = compiler.version()
         self.kernels, self.blas = Kernels(self.device), Blas(self.device)
 
-    @cached_property
     def cudnn(self) -> Backend:
         """Loaded only when a plan is handed to it."""
         return open_backend("cudnn", self.device.index)

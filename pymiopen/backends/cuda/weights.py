@@ -43,7 +43,7 @@ class HostWeights:
 
     @cached_property
     def for_cudnn(self) -> Any:
-        return self._tools.cudnn.load_weights(self._net, self._flat)
+        return self._tools.cudnn().load_weights(self._net, self._flat)
 
 
 @lru_cache(8)
@@ -65,8 +65,9 @@ class DeviceWeights:
             array: DeviceArray = _spaces(tools, self._net, self._stream).take()
             tools.device.copy(areas.flat.at(array.pointer), self._flat.pointer, self._flat.nbytes, self._stream)
             _pack(tools, self._net, areas, array.pointer, self._stream)
+        self._flat = array.view(self._flat.shape, self._flat.dtype, areas.flat.offset)  # or a tape would keep both
         return array
 
     @cached_property
     def for_cudnn(self) -> Any:
-        return self._tools.cudnn.load_device_weights(self._net, self._flat, self._stream)
+        return self._tools.cudnn().load_device_weights(self._net, self._flat, self._stream)
