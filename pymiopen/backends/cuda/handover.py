@@ -1,5 +1,6 @@
 """A plan that cuDNN runs for us."""
 
+import dataclasses
 from typing import Any
 
 from pymiopen.arrays import Array
@@ -7,9 +8,7 @@ from pymiopen.backends.base import Call, Plan
 
 
 def _with_their_weights(call: Call) -> Call:
-    theirs = Call.__new__(Call)
-    theirs.__dict__ = call.__dict__ | {"weights": call.weights.for_cudnn}
-    return theirs
+    return dataclasses.replace(call, weights=call.weights.for_cudnn)
 
 
 class HandedPlan(Plan):

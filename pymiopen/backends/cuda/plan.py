@@ -28,7 +28,8 @@ class CudaPlan(GraphedPlan):
     def __init__(self, tools: Tools, problem: Problem, tilings: Sequence[Tiling]) -> None:
         ways = ", ".join(f"{name} {tiling}" for name, tiling in zip(("forward", "backward"), tilings, strict=False))
         super().__init__(problem, f"own kernels ({ways})", tools.device, tools.lock)
-        self._net, self._rows = net, _ = problem.network, problem.batch.rows
+        self._net = net = problem.network
+        self._rows = problem.batch.rows
         self._blas, self._helper = tools.blas, partial(tools.kernels.run_helper, net.dtype)
         tools.kernels.load([helper_source(net.dtype), *map(recurrence_source, tilings)])
         self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
@@ -93,10 +94,8 @@ class CudaPlan(GraphedPlan):
     def forward(self, call: Call) -> None:
         if self._drops:
             seed = self._reserve.seed.at(call.reserve.pointer)
-            for half in range(2):
-                self._device.call(
-                    "cuMemsetD32Async", seed + 4 * half, call.seed >> 32 * half & 0xFFFFFFFF, 1, call.stream
-                )
+            self._device.call("cuMemsetD32Async", seed, call.seed % 2**32, 1, call.stream)
+            self._device.call("cuMemsetD32Async", seed + 4, call.seed >> 32, 1, call.stream)
         arrays = call.x, call.y, call.hx, call.cx, call.hy, call.cy, call.weights.packed, call.reserve
         self._run(Pass.FORWARD, self._forward, call, pointers_of(*arrays))
 
@@ -133,10 +132,8 @@ class CudaPlan(GraphedPlan):
 
     def _backward_data(self, call: Call, pointers: Pointers, stream: int) -> None:
         (dy, dx, *states, w, reserve), net, work = pointers, self._net, self._begin(stream)
-        width, first_rows = (
-            net.gates * net.output_size,
-            self._work.packed_x.at(work) if self._schedule.has_padding else dx,
-        )
+        width = net.gates * net.output_size
+        packed_dx = self._work.packed_x.at(work) if self._schedule.has_padding else dx
         rows = self._packed(stream, dy, self._work.rows.at(work), net.output_size)
         for layer in reversed(range(net.num_layers)):
             gates = self._work.gates.at(work, layer)
@@ -145,7 +142,7 @@ class CudaPlan(GraphedPlan):
                 self._reserve.saved.at(reserve, layer), rows, *self._states(layer, *states), gates,
                 self._work.d_recurrent.at(work, layer), self._work.d_biases.at(work) + layer * self._work.bias_part,
             )  # fmt: skip
-            rows = self._work.rows.at(work) if layer else first_rows
+            rows = self._work.rows.at(work) if layer else packed_dx
             if columns := net.input_columns(layer):
                 matrix = Matrix(self._weights.flat.at(w) + self._offsets["weight_ih", layer], columns)
                 shape = self._rows, columns, width
