@@ -167,6 +167,7 @@ def test_grids_that_fill_the_chip_run_on_several_streams_at_once():
     [
         ("rnn -m gru -n 2 -k 2 -W 8 -H 2816", "the weights do not fit on the chip"),
         ("rnnfp16 -m lstm -n 512 -k 2 -W 8 -H 2048", "cuDNN is faster for this shape"),
+        ("rnnfp16 -m lstm -n 64 -k 1 -W 8 -H 1024 -c 1", "cuDNN is faster for this shape"),
     ],
 )
 def test_the_report_says_when_cudnn_runs_the_plan(command, reason):

@@ -56,6 +56,15 @@ class CudaBackend(Backend):
             return tilings
         return "the weights do not fit on the chip" if exchanges == EXCHANGES else "no tiling suits this shape and chip"
 
+    def _prefers_cudnn(self, problem: Problem, tilings: list[Tiling]) -> bool:
+        batch, kernels = problem.batch, self._tools.kernels
+        if cudnn_is_faster(tilings, batch.size, kernels.chip):
+            return True
+        with self._tools.lock:
+            kernels.load_for(tilings)  # whoever runs this length, so that no other length has to compile
+        # A short training call is bound by the host, where ours is the lighter.
+        return problem.inference and cudnn_is_faster(tilings, batch.size, kernels.chip, batch.steps)
+
     def _handed(self, problem: Problem, reason: str) -> Plan:
         try:
             return HandedPlan(self._tools.cudnn().build_plan(problem), reason)
@@ -72,7 +81,7 @@ class CudaBackend(Backend):
             if forced:
                 raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={forced}, {tilings}")
             return self._handed(problem, tilings)
-        if not forced and cudnn_is_faster(tilings, problem.batch.size, tools.kernels.chip):
+        if not forced and self._prefers_cudnn(problem, tilings):
             with suppress(UnsupportedError):  # only speed is at stake, and the engine says what runs
                 return self._handed(problem, "cuDNN is faster for this shape")
         with tools.lock:

@@ -1,5 +1,6 @@
 """How long a step takes. The terms count what a tiling does; scripts/fit-cuda-costs prices them from timings."""
 
+import math
 from collections.abc import Sequence
 
 from pymiopen.backends.cuda.tiling import Chip, Sweep, Tiling, ceil_div, packet_values
@@ -29,6 +30,7 @@ NANOSECONDS = {
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
 }
+_LOADED_BYTES_A_NANOSECOND = 40  # by each block
 
 
 def _cell_terms(tiling: Tiling) -> dict[str, float]:
@@ -99,7 +101,9 @@ def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
     return (5000 + (product + traffic) / chip.multiprocessors) * (1.15 if sweep.backward else 1)
 
 
-def cudnn_is_faster(tilings: Sequence[Tiling], sequences: int, chip: Chip) -> bool:
-    """So it is for wide layers with large batches, whose steps fill the chip and leave little waiting to save."""
-    ours = sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
+def cudnn_is_faster(tilings: Sequence[Tiling], sequences: int, chip: Chip, steps: float = math.inf) -> bool:
+    """So it is where a step fills the chip and leaves little waiting to save, and for too few steps to pay for
+    loading the weights."""
+    loading = sum(16 * tiling.fragments * tiling.product_threads for tiling in tilings) / _LOADED_BYTES_A_NANOSECOND
+    ours = loading / steps + sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
     return ours > sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)

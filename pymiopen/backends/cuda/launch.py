@@ -3,7 +3,7 @@
 import concurrent.futures
 import ctypes
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -117,6 +117,10 @@ class Kernels:
             for key, code in zip(new, codes, strict=True):
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]
+
+    def load_for(self, tilings: Sequence[Tiling]) -> None:
+        """All that a plan with those tilings launches."""
+        self.load([helper_source(tilings[0].sweep.dtype), *map(recurrence_source, tilings)])
 
     def recurrence(self, tiling: Tiling) -> Kernel:
         if tiling not in self._kernels:

@@ -9,7 +9,6 @@ import numpy as np
 from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Call
 from pymiopen.backends.cuda.blas import Matrix
-from pymiopen.backends.cuda.launch import helper_source, recurrence_source
 from pymiopen.backends.cuda.memory import Reserve, WeightAreas, Workspace
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
@@ -31,7 +30,7 @@ class CudaPlan(GraphedPlan):
         self._net = net = problem.network
         self._rows = problem.batch.rows
         self._blas, self._helper = tools.blas, partial(tools.kernels.run_helper, net.dtype)
-        tools.kernels.load([helper_source(net.dtype), *map(recurrence_source, tilings)])
+        tools.kernels.load_for(tilings)
         self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
         self._schedule = Schedule(problem.batch, tools.device)
         has_padding, mailboxes = self._schedule.has_padding, [each.mailbox_bytes for each in self._recurrences]
