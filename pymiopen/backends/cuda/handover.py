@@ -1,6 +1,5 @@
 """A plan that cuDNN runs for us."""
 
-import dataclasses
 from typing import Any
 
 from pymiopen.arrays import Array
@@ -8,7 +7,9 @@ from pymiopen.backends.base import Call, Plan
 
 
 def _with_their_weights(call: Call) -> Call:
-    return dataclasses.replace(call, weights=call.weights.for_cudnn)
+    theirs = Call.__new__(Call)  # dataclasses.replace would add a quarter to the shortest calls
+    theirs.__dict__ = call.__dict__ | {"weights": call.weights.for_cudnn}
+    return theirs
 
 
 class HandedPlan(Plan):

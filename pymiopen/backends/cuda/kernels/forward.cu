@@ -27,7 +27,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     const Place place(job.schedule, job.first_group);
     Exchange exchange(shared_memory(), job.mailboxes);
     const int skipped = job.hx ? 0 : 1; // the product of a zero state
-    if (place.warp_only_multiplies()) return multiply_rounds(exchange, job.weights, place.steps - skipped);
+    const uint4 *weights = place.steps > skipped ? job.weights : nullptr;
+    if (place.warp_only_multiplies()) return multiply_rounds(exchange, weights, place.steps - skipped);
 
     const Rows<const Value, GATES> all_projected(job.projected, place);
     const Rows<Value, 1> all_y(job.y, place);
@@ -50,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
         place.load_state(c[i], Cell::HAS_C ? job.cx : nullptr, i);
     }
     load_next(0, start);
-    CellsProduct product(job.weights);
+    CellsProduct product(weights);
     if (!skipped && place.steps) {
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) exchange.publish(0, place.part(i, &h[i][0], &h[i][1]));
         exchange.published();

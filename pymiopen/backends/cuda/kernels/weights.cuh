@@ -51,8 +51,9 @@ class Weights : public Share {
   public:
     static constexpr int SHARED_PACKETS = SHARED_FRAGMENTS * PRODUCT_THREADS;
 
-    // `all` is [DIRECTIONS][GATES_OUT][pairs of rows][chunks][2 halves][4 quarters], from pack_weights.
+    // `all` is [DIRECTIONS][GATES_OUT][pairs of rows][chunks][2 halves][4 quarters], from pack_weights; or null.
     DEVICE Weights(uint4 *memory, const uint4 *all) : overflow(memory + product_thread()) {
+        if (!all) return;
         // Those for shared memory come first, while they can pass through empty registers.
         FOR_UNROLLED (int turn = 0; turn < 2; turn++) {
             FOR_UNROLLED (int i = 0; i < FRAGMENTS; i++) {
