@@ -4,7 +4,6 @@ import ctypes
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 from pymiopen._limits import without_truncation
@@ -47,10 +46,16 @@ class Library(ABC):
         if name not in self.prototypes:
             raise AttributeError(name)
         function = self._dll[self.prefix + name]
-        function.argtypes = without_truncation(_TYPES[letter] for letter in self.prototypes[name].replace(" ", ""))
-        function.restype = partial(self._check, name)
-        setattr(self, name, function)
-        return function
+        kinds = without_truncation(_TYPES[letter] for letter in self.prototypes[name].replace(" ", ""))
+        converters = [kind.from_param for kind in kinds]
+
+        def call(*arguments: object) -> None:
+            # Not through argtypes: ctypes would turn a Ctrl-C during a conversion into an ArgumentError.
+            converted = [convert(value) for convert, value in zip(converters, arguments, strict=True)]
+            self._check(name, function(*converted))
+
+        setattr(self, name, call)
+        return call
 
     @abstractmethod
     def _check(self, name: str, status: int) -> None: ...
