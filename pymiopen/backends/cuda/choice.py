@@ -29,6 +29,8 @@ def _registers(tiling: Tiling) -> tuple[int, int]:
     product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
     product += 4 * (min(2 * tiling.in_flight, tiling.loads) if tiling.exchange == "stream" else tiling.across)
     product = (36 if tiling.exchange == "stream" else 24) + max(product, 5 * tiling.in_flight)
+    if tiling.exchange == "grid" and tiling.loads > tiling.in_flight and tiling.slots > sweep.packets * tiling.batch:
+        product += 3 * tiling.in_flight  # each trip works out anew which of its slots are used
     return (product, cell) if tiling.cell_warps else (max(product + lasting, cell), cell)
 
 
