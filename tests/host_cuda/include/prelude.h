@@ -59,7 +59,6 @@ template <auto FUNCTION> constexpr Kernel describe(unsigned max_threads = 1024, 
 
 } // namespace host_cuda
 
-
 inline void __syncwarp(unsigned mask = ~0u) {
     host_cuda::require_whole_warp(mask);
     host_cuda::sync_warp();
