@@ -24,10 +24,6 @@ static void together(void (*instruction)(Warp &)) {
     if (one_in(32)) yield();
 }
 
-void sync_warp() {
-    together([](Warp &) {});
-}
-
 unsigned shuffle(unsigned value, unsigned source_lane) {
     Thread &thread = self();
     thread.warp->operands[thread.lane][0] = value;

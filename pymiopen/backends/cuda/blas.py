@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pymiopen._resource import Resource
 from pymiopen.backends.cudnn.device import CudaDevice
-from pymiopen.backends.cudnn.loading import Library
+from pymiopen.backends.cudnn.loading import Library, version_text
 from pymiopen.errors import DeviceError, OutOfMemoryError
 
 _PROTOTYPES = {
@@ -65,7 +65,7 @@ class Blas:
         self._handle = Resource(pointer.value or 0, self._cublas.Destroy_v2)
         self._cublas.SetMathMode(pointer, _NO_REDUCED_PRECISION_REDUCTION)
         self._cublas.GetVersion_v2(pointer, ctypes.byref(number))
-        self.version = f"{number.value // 10000}.{number.value // 100 % 100}.{number.value % 100}"
+        self.version = version_text(number.value)
 
     def use(self, stream: int, workspace: int, nbytes: int) -> None:
         """With a workspace of its own for each stream, cuBLAS repeats its results and allocates nothing in a graph."""

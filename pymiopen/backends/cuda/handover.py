@@ -7,7 +7,7 @@ from pymiopen.backends.base import Call, Plan
 
 
 def _with_their_weights(call: Call) -> Call:
-    theirs = Call.__new__(Call)  # dataclasses.replace would add a quarter to the shortest calls
+    theirs = Call.__new__(Call)  # copy.copy and dataclasses.replace take microseconds, which short calls show
     theirs.__dict__ = call.__dict__ | {"weights": call.weights.for_cudnn}
     return theirs
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from pymiopen._resource import Resource
 from pymiopen.backends.cudnn.device import HINT, cuda_device
-from pymiopen.backends.cudnn.loading import Library
+from pymiopen.backends.cudnn.loading import Library, version_text
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError, UnsupportedError
 
 _KINDS = ("", "TensorDescriptor", "DropoutDescriptor", "RNNDescriptor", "RNNDataDescriptor")
@@ -39,7 +39,7 @@ class Cudnn(Library):
         number = self._dll.cudnnGetVersion()
         if number < 90000:
             raise BackendUnavailableError(f"{self.path} is older than cuDNN 9", hint=HINT, broken=True)
-        self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+        self.version = version_text(number)
 
     def _check(self, name: str, status: int) -> None:
         if status:

@@ -21,6 +21,10 @@ _TYPES: dict[str, Any] = {
 }
 
 
+def version_text(number: int) -> str:
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
 class Library(ABC):
     """Each function of `prototypes` is an attribute, without the prefix, and raises on a bad status."""
 

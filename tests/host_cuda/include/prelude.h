@@ -14,23 +14,15 @@
 #define blockDim (host_cuda::place->block_size)
 #define gridDim (host_cuda::place->grid_size)
 
-struct alignas(8) uint2 {
-    unsigned x, y;
-};
 struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
 struct alignas(8) float2 {
     float x, y;
 };
-struct alignas(16) float4 {
-    float x, y, z, w;
-};
 
-inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 inline float2 make_float2(float x, float y) { return {x, y}; }
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 
 extern "C" float fmaf(float, float, float) noexcept;
 extern "C" float tanhf(float) noexcept;
@@ -58,11 +50,6 @@ template <auto FUNCTION> constexpr Kernel describe(unsigned max_threads = 1024, 
 }
 
 } // namespace host_cuda
-
-inline void __syncwarp(unsigned mask = ~0u) {
-    host_cuda::require_whole_warp(mask);
-    host_cuda::sync_warp();
-}
 
 template <class T> T __shfl_sync(unsigned mask, T value, int lane, int width = 32) {
     host_cuda::require_whole_warp(mask);

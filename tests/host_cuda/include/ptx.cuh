@@ -51,7 +51,6 @@ DEVICE void prefetch(const void *) {}
 
 #if __CUDA_ARCH__ >= 900
 
-DEVICE u32 shared_address(const void *pointer) { return (const char *)pointer - (const char *)shared_memory(); }
 DEVICE void cluster_sync() { host_cuda::sync_cluster(); }
 DEVICE void barrier_init(u64 *barrier) { host_cuda::barrier_init(barrier); }
 DEVICE void barrier_expect(u64 *barrier, u32 bytes) { host_cuda::barrier_expect(barrier, bytes); }

@@ -22,7 +22,6 @@ struct Kernel {
 enum class Operands { f16, bf16, tf32 };
 
 [[noreturn]] void fail(const char *why);
-void sync_warp();
 void sync_block();
 void sync_cluster();
 unsigned shuffle(unsigned value, unsigned source_lane);

@@ -6,9 +6,17 @@
 #pragma once
 #include "numbers.cuh"
 
-struct Relu {
+struct OneGate {
     static constexpr int GATES = 1, SLOPES = 1;
     static constexpr bool HAS_C = false, SIDES_DIFFER = false;
+
+    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
+        d_input[0] = d_recurrent[0] = dh * slopes[0];
+        dh = 0;
+    }
+};
+
+struct Relu : OneGate {
     float z;
 
     DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
@@ -16,25 +24,15 @@ struct Relu {
         h = z <= 0 ? 0 : z; // unlike fmaxf, this keeps a NaN
     }
     DEVICE void save(float *slopes) const { slopes[0] = z > 0; }
-    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
-        d_input[0] = d_recurrent[0] = dh * slopes[0];
-        dh = 0;
-    }
 };
 
-struct Tanh {
-    static constexpr int GATES = 1, SLOPES = 1;
-    static constexpr bool HAS_C = false, SIDES_DIFFER = false;
+struct Tanh : OneGate {
     float squashed;
 
     DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
         h = squashed = Number::tanh(input[0] + recurrent[0]);
     }
     DEVICE void save(float *slopes) const { slopes[0] = 1 - squashed * squashed; }
-    static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
-        d_input[0] = d_recurrent[0] = dh * slopes[0];
-        dh = 0;
-    }
 };
 
 struct Lstm {

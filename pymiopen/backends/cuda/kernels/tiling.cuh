@@ -1,4 +1,4 @@
-// How a layer's recurrence is spread over the GPU. tiling.py picks the macros and repeats the sizes of shared memory.
+// How a layer's recurrence is spread over the GPU. choice.py picks the macros, and tiling.py repeats the sizes.
 //
 // A group of blocks serves BATCH sequences of one direction. Each block owns UNITS hidden units, and keeps their
 // recurrent weights on the chip. In a step it multiplies them by a vector for each sequence, runs the cell on its
