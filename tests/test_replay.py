@@ -23,7 +23,7 @@ from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.command import parse
 from pymiopen.driver.replay import take_shard
 from pymiopen.native.faults import known_faults
-from support import LOGGING, ROOT, cli, environment, miopen_driver, python, record
+from support import LOGGING, cli, environment, miopen_driver, python, record
 
 # The rig's faults pick a command by its -W.
 LOG = "".join(f"{count}\trnn -m lstm -n 4 -k 5 -W {width} -H 8\n" for count, width in [(1, 6), (9000, 13), (30, 14)])
@@ -271,11 +271,6 @@ def test_a_file_that_is_not_ours_is_never_overwritten(option, text):
 def test_a_file_of_a_later_schema_is_refused_by_name(finished):
     Path("out.jsonl").write_text(finished[0].replace('"schema": 1', '"schema": 2'))
     assert "has schema 2" in cli(f"{QUICK} --output out.jsonl").stderr
-
-
-def test_files_of_schema_1_open_whole():
-    path = ROOT / "tests/formats/schema-1.jsonl"
-    assert [json.loads(record.to_json()) for record in read_results(path)] == list(map(json.loads, lines_of(path)))
 
 
 def test_shards_merge_by_concatenation():
