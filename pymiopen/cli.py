@@ -16,9 +16,9 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 import pymiopen
-from pymiopen.driver.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
-from pymiopen.flags import FLAGS, OPERATIONS
+from pymiopen.ops.rnn.flags import FLAGS, OPERATIONS
+from pymiopen.results.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
 
 _FAILED, _BAD_INPUT, _UNAVAILABLE, _INTERRUPTED = 1, 2, 3, 130
 _OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -138,9 +138,10 @@ def _add_operation(operation: str) -> None:
     def run_operation(
         backend: str | None, device: int, seed: int, as_json: bool, load: Path | None, save: Path | None, **flags: Any
     ) -> None:
-        from pymiopen import backends, casefile
-        from pymiopen.command import canonical, from_flags
+        from pymiopen import backends
         from pymiopen.driver.stdout import native_stdout_diverted
+        from pymiopen.ops import casefile
+        from pymiopen.ops.rnn.command import canonical, from_flags
 
         command = from_flags(operation, {letters[name]: value for name, value in flags.items() if value is not None})
         backend, inputs = backends.requested_name(backend), casefile.load_case(load, command.problem) if load else {}
@@ -199,8 +200,8 @@ def _report_files(command: _F) -> _F:
 
 
 def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_start: bytes) -> None:
-    from pymiopen.driver.plot import check_can_plot
-    from pymiopen.driver.results import check_replaceable
+    from pymiopen.results.file import check_replaceable
+    from pymiopen.results.plot import check_can_plot
 
     if (as_json and csv == _STDOUT) or (csv and plot and csv.resolve() == plot.resolve()):
         raise ValueError("two of --json, --csv and --plot would write to the same place")
@@ -213,7 +214,7 @@ def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_
 def _show_report(
     report: pymiopen.Report | pymiopen.Comparison, as_json: bool, csv: Path | None, plot: Path | None
 ) -> None:
-    from pymiopen.casefile import replacing
+    from pymiopen.ops.casefile import replacing
 
     if csv == _STDOUT:
         report.write_csv(sys.stdout)
@@ -269,9 +270,9 @@ def replay(
     Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
     or not; - is standard input. Each distinct command runs once.
     """
-    from pymiopen.command import driver_caveats
     from pymiopen.driver.replay import take_shard
-    from pymiopen.driver.report import CSV_START
+    from pymiopen.ops.rnn.command import driver_caveats
+    from pymiopen.results.report import CSV_START
 
     outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
     if (list_only or for_driver) and (as_json or outputs):
@@ -327,7 +328,7 @@ def compare(as_json: bool, csv: Path | None, plot: Path | None, **options: Any) 
 
     A and B come from `replay --output` or `--json`. Each ratio is B's time over A's, so above 1 B is slower.
     """
-    from pymiopen.driver.compare import CSV_START
+    from pymiopen.results.compare import CSV_START
 
     _check_report_files(as_json, csv, plot, CSV_START)
     comparison = pymiopen.compare(**options)
@@ -352,7 +353,7 @@ def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
     The operation and the cell stay. Each smaller failure goes to stderr as it is found. A command that does not fail
     is bad input.
     """
-    from pymiopen.command import parse
+    from pymiopen.ops.rnn.command import parse
 
     command = parse(" ".join(words))
     if command.dump:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymiopen import layout
-from pymiopen._calls import Tensor, operand
-from pymiopen.arrays import DeviceArray, Recycler, Shape
-from pymiopen.devices import StreamLike, stream_keeper, stream_pointer
+from pymiopen.devices.array import DeviceArray, Recycler, Shape
+from pymiopen.devices.base import StreamLike, stream_keeper, stream_pointer
+from pymiopen.ops.rnn import weights as layout
 from pymiopen.rnn import RNN, Tape
+from pymiopen.rnn.calls import Tensor, operand
 
 __all__ = ["LSTM", "Reserve"]
 

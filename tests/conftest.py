@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 import pymiopen
+from helpers import NVIDIA, ROOT, missing
 from pymiopen.backends import open_backend
-from support import NVIDIA, ROOT, missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

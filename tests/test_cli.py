@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from helpers import LOGGING, assert_close, cli, logged_lines, miopen_driver, random
 from oracle import oracle
 from pymiopen.cli import main
-from pymiopen.command import parse
-from pymiopen.flags import OPERATIONS
-from support import LOGGING, assert_close, cli, logged_lines, miopen_driver, random
+from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.rnn.flags import OPERATIONS
 
 SMALL = "-m lstm -n 4 -k 5 -W 6 -H 8 -b 1"
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import pymiopen
-from support import ON_NVIDIA, ROOT, cli, execute, python
+from helpers import ON_NVIDIA, ROOT, cli, execute, python
 
 WHEEL, WHEEL_SHA256 = (
     "g2p_en-2.1.0-py3-none-any.whl",

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from helpers import ON_NVIDIA, assert_close, distance, random
 from pymiopen import DeviceArray
 from pymiopen.backends import open_backend
 from pymiopen.megengine import LSTM
-from support import ON_NVIDIA, assert_close, distance, random
 
 X = random(0, 5, 4, 6)
 

@@ -5,11 +5,11 @@ import os
 import warnings
 from functools import cache
 
-from pymiopen.backends._empty import EmptyPlan
-from pymiopen.backends._logged import LoggedPlan, logging_enabled
 from pymiopen.backends.base import Backend, Call, Plan
+from pymiopen.backends.empty import EmptyPlan
+from pymiopen.backends.logged import LoggedPlan, logging_enabled
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.problem import Problem, checked_int
+from pymiopen.ops.rnn.problem import Problem, checked_int
 
 __all__ = ["AUTO", "NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
 

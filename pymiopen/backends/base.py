@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pymiopen.arrays import Array, DeviceArray
-from pymiopen.devices import Device
-from pymiopen.problem import Network, Problem
+from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.devices.base import Device
+from pymiopen.ops.rnn.problem import Network, Problem
 
 
 @dataclass

@@ -4,11 +4,11 @@ from contextlib import closing
 from typing import Any
 
 from pymiopen import __version__, backends
-from pymiopen.command import parse
 from pymiopen.driver.run import environment
-from pymiopen.driver.text import failure_lines, reproducer
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError, PymiopenError
+from pymiopen.ops.rnn.command import parse
+from pymiopen.results.text import failure_lines, reproducer
 
 # Without dropout, whose kernel fails to build on many installs that are otherwise sound.
 _SELF_TEST = (

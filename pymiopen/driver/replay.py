@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 
-from pymiopen.casefile import FilePath
-from pymiopen.command import Command
-from pymiopen.driver.logs.scan import Log, LoggedCommand, Source, read_logs
-from pymiopen.driver.record import Record
-from pymiopen.driver.report import Report
-from pymiopen.driver.results import ResultFile
 from pymiopen.driver.worker import Worker, allowed_seconds, was_terminated
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.problem import checked_int
+from pymiopen.logs.scan import Log, LoggedCommand, Source, read_logs
+from pymiopen.ops.casefile import FilePath
+from pymiopen.ops.rnn.command import Command
+from pymiopen.ops.rnn.problem import checked_int
+from pymiopen.results.file import ResultFile
+from pymiopen.results.record import Record
+from pymiopen.results.report import Report
 
 
 def take_shard(commands: Sequence[LoggedCommand], index: int, count: int) -> list[LoggedCommand]:

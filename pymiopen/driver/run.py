@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from pymiopen import __version__, backends
-from pymiopen._limits import available_bytes, in_words
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends import Backend, Call
-from pymiopen.casefile import checked_inputs
-from pymiopen.command import Command, canonical, parse
-from pymiopen.devices import host_device
-from pymiopen.driver import data
-from pymiopen.driver.record import Record, Timing
+from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.devices.base import host_device
 from pymiopen.driver.verify import TOLERANCES, Observation, Verdict, evaluate, tolerance_of, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
-from pymiopen.native.faults import known_faults
-from pymiopen.problem import PASS_NAMES, Pass, Problem, checked_int
+from pymiopen.ops.casefile import checked_inputs
+from pymiopen.ops.rnn import data
+from pymiopen.ops.rnn.command import Command, canonical, parse
+from pymiopen.ops.rnn.faults import known_faults
+from pymiopen.ops.rnn.problem import PASS_NAMES, Pass, Problem, checked_int
+from pymiopen.results.record import Record, Timing
+from pymiopen.support.limits import available_bytes, in_words
 
 _BUDGET_SECONDS = 0.3
 _MOST_CALLS = 1000

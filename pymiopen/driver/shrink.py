@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from pymiopen.command import Command, parse
-from pymiopen.driver.record import Record
-from pymiopen.driver.smaller import smallest
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import UnsupportedError
-from pymiopen.problem import Problem
+from pymiopen.ops.rnn.command import Command, parse
+from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.smaller import smallest
+from pymiopen.results.record import Record
 
 
 def _manner(record: Record) -> tuple[str, str]:

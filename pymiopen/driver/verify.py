@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pymiopen.arrays import Array
-from pymiopen.backends.reference import Evaluation, ReluRule, Tanh
-from pymiopen.layout import blocks
-from pymiopen.problem import Pass, Problem
+from pymiopen.devices.array import Array
+from pymiopen.ops.rnn.problem import Pass, Problem
+from pymiopen.ops.rnn.reference import Evaluation, ReluRule, Tanh
+from pymiopen.ops.rnn.weights import blocks
 
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
 _ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}

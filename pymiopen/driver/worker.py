@@ -21,13 +21,13 @@ from pathlib import Path
 from typing import Any
 
 from pymiopen import backends
-from pymiopen.command import Command, canonical, parse
-from pymiopen.driver.record import Record
 from pymiopen.driver.run import blank_record, environment, run
-from pymiopen.driver.text import shortened
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.native.faults import known_faults
-from pymiopen.problem import Problem, checked_int
+from pymiopen.ops.rnn.command import Command, canonical, parse
+from pymiopen.ops.rnn.faults import known_faults
+from pymiopen.ops.rnn.problem import Problem, checked_int
+from pymiopen.results.record import Record
+from pymiopen.results.text import shortened
 
 _LEAST_START_SECONDS = 120
 _STDERR_BYTES, _STDERR_LINES = 4000, 10

@@ -4,12 +4,12 @@ import ctypes
 from typing import NamedTuple
 
 from pymiopen import _capi
-from pymiopen._resource import Resource
-from pymiopen.arrays import DeviceArray, numpy_dtype
+from pymiopen.devices.array import DeviceArray, numpy_dtype
+from pymiopen.libraries.miopen import load_library
 from pymiopen.native.handle import Handle
-from pymiopen.native.library import load_library
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, pointer_of
-from pymiopen.problem import checked_int, checked_rate
+from pymiopen.ops.rnn.problem import checked_int, checked_rate
+from pymiopen.support.resource import Resource
 
 _LAST_SEED = 2**64 - 1
 

@@ -2,11 +2,11 @@
 
 import ctypes
 
-from pymiopen._resource import Resource
-from pymiopen.devices import StreamLike, stream_keeper, stream_pointer
-from pymiopen.native.hip import hip_device
-from pymiopen.native.library import load_library
-from pymiopen.problem import checked_int
+from pymiopen.devices.base import StreamLike, stream_keeper, stream_pointer
+from pymiopen.devices.hip import hip_device
+from pymiopen.libraries.miopen import load_library
+from pymiopen.ops.rnn.problem import checked_int
+from pymiopen.support.resource import Resource
 
 
 class Handle(Resource):

@@ -11,16 +11,16 @@ from dataclasses import replace
 from typing import Any
 
 from pymiopen import _capi
-from pymiopen._resource import Resource
-from pymiopen._states import empty_state_spans, pass_through
-from pymiopen.arrays import Array, DeviceArray
+from pymiopen.devices.array import Array, DeviceArray
 from pymiopen.errors import UnsupportedError
-from pymiopen.native.faults import LOST_DROPOUT, loses_dropout
+from pymiopen.libraries.miopen_status import BadParmError, NotSupportedError
 from pymiopen.native.handle import Handle
 from pymiopen.native.rnn_descriptor import RNNDescriptor
-from pymiopen.native.status import BadParmError, NotSupportedError
 from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor, array_pointer, pointer_of
-from pymiopen.problem import Batch, Layout, Problem
+from pymiopen.ops.rnn.faults import LOST_DROPOUT, loses_dropout
+from pymiopen.ops.rnn.problem import Batch, Layout, Problem
+from pymiopen.ops.rnn.states import empty_state_spans, pass_through
+from pymiopen.support.resource import Resource
 
 _Optional = DeviceArray | None
 _Prepared = Callable[[], object]

@@ -7,15 +7,15 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from pymiopen import _capi
-from pymiopen._resource import Resource
-from pymiopen.arrays import DeviceArray, Shape
+from pymiopen.devices.array import DeviceArray, Shape
 from pymiopen.errors import UnsupportedError
+from pymiopen.libraries.miopen import load_library
+from pymiopen.libraries.miopen_status import BadParmError
 from pymiopen.native.dropout import DropoutDescriptor
 from pymiopen.native.handle import Handle
-from pymiopen.native.library import load_library
-from pymiopen.native.status import BadParmError
 from pymiopen.native.tensors import DATA_TYPES, DTYPE_NAMES, TensorDescriptor, array_pointer, pointer_of
-from pymiopen.problem import Network, checked_dtype, checked_int
+from pymiopen.ops.rnn.problem import Network, checked_dtype, checked_int
+from pymiopen.support.resource import Resource
 
 _MODES = {"relu": _capi.miopenRNNRELU, "tanh": _capi.miopenRNNTANH, "lstm": _capi.miopenLSTM, "gru": _capi.miopenGRU}
 

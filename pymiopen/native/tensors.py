@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pymiopen import _capi
-from pymiopen._resource import Resource
-from pymiopen.arrays import DeviceArray, Shape, numpy_dtype
-from pymiopen.devices import Device
-from pymiopen.native.library import load_library
-from pymiopen.problem import Batch, Layout, checked_int
+from pymiopen.devices.array import DeviceArray, Shape, numpy_dtype
+from pymiopen.devices.base import Device
+from pymiopen.libraries.miopen import load_library
+from pymiopen.ops.rnn.problem import Batch, Layout, checked_int
+from pymiopen.support.resource import Resource
 
 DATA_TYPES = {
     "float16": _capi.miopenHalf,

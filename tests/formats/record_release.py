@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from interface import describe_interface
 
 import pymiopen
 import pymiopen.torch
+from interface import describe_interface
 
 LOG = (
     b"3\trnn -m gru -n 4,3 -k 2 -i 1\nrnn_seqfp16 -m lstm -n 2 -K 3,5 -I 3 -l 2 -U 1 -P 0.5 -L 7\nrnn -H 0\nconv -n 1\n"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from interface import describe_interface
 
 import pymiopen
 import pymiopen.torch
-from support import assert_close, cli, python
+from helpers import assert_close, cli, python
+from interface import describe_interface
 
 RELEASE = Path(__file__).with_name("version-1")
 EXPECTED = dict(np.load(RELEASE / "expected.npz"))

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Backend, Call, Plan
 from pymiopen.backends.cpu.library import CArguments, CPlan, instruction_set, kernels, l2_bytes, thread_count
 from pymiopen.backends.cpu.weights import PackedWeights, whole_strips
-from pymiopen.devices import host_device
+from pymiopen.devices.array import Array, DeviceArray, Recycler
+from pymiopen.devices.base import host_device
 from pymiopen.errors import BackendUnavailableError, DeviceError
-from pymiopen.problem import DTYPES, GATES, Batch, Network, Problem
+from pymiopen.ops.rnn.problem import DTYPES, GATES, Batch, Network, Problem
 
 _FLOPS_PER_THREAD = 1_000_000  # with less to do, a thread costs more to wake than it saves
 _CHUNK_ROWS = 256  # enough rows for a product to hide the reading of its weights

@@ -8,8 +8,8 @@ import time
 from functools import cache
 from pathlib import Path
 
-from pymiopen._limits import system_file
 from pymiopen.errors import BackendUnavailableError
+from pymiopen.support.limits import system_file
 
 STRIP = 16
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")  # fastest first

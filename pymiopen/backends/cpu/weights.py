@@ -5,11 +5,11 @@ import threading
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.cpu.library import STRIP, CLayerWeights, kernels
-from pymiopen.devices import host_device
-from pymiopen.layout import Block, blocks
-from pymiopen.problem import Network
+from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.devices.base import host_device
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.ops.rnn.weights import Block, blocks
 
 _FIELDS = {"weight_ih": "input", "weight_hh": "recurrent", "bias_ih": "input_bias", "bias_hh": "recurrent_bias"}
 

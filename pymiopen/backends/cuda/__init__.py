@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.cuda import compiler
 from pymiopen.backends.cuda.choice import choose
@@ -13,8 +12,9 @@ from pymiopen.backends.cuda.plan import CudaPlan
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import DeviceWeights, HostWeights
+from pymiopen.devices.array import Array, DeviceArray
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
-from pymiopen.problem import INT_MAX, Network, Problem
+from pymiopen.ops.rnn.problem import INT_MAX, Network, Problem
 
 _OLDEST_ARCHITECTURE = 80
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from pymiopen.backends.cuda.cost import step_nanoseconds
 from pymiopen.backends.cuda.tiling import SAVED, Chip, Sweep, Tiling, biases, ceil_div, packet_values
-from pymiopen.problem import GATES
+from pymiopen.ops.rnn.problem import GATES
 
 _BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # few, so that similar batch sizes share a kernel
 _WARPS = [(rows, warps // rows) for warps in (1, 2, 4, 8, 12, 16) for rows in range(1, warps + 1) if warps % rows == 0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from pymiopen.backends.cuda.tiling import Chip, Sweep, Tiling, ceil_div, packet_values
-from pymiopen.problem import GATES
+from pymiopen.ops.rnn.problem import GATES
 
 # For one of each term, on an H200.
 NANOSECONDS = {

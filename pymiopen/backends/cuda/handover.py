@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pymiopen.arrays import Array
 from pymiopen.backends.base import Call, Plan
+from pymiopen.devices.array import Array
 
 
 def _with_their_weights(call: Call) -> Call:

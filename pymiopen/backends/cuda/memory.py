@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pymiopen.backends.cuda.tiling import SAVED, biases, ceil_div, packet_values
-from pymiopen.problem import Network, Problem
+from pymiopen.ops.rnn.problem import Network, Problem
 
 _ALIGNMENT = 256
 

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Call
-from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.memory import Reserve, WeightAreas, Workspace
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import SAVED, Tiling, biases, ceil_div
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.backends.cudnn.graphs import GraphedPlan, Pointers, pointers_of
-from pymiopen.layout import blocks
-from pymiopen.problem import Pass, Problem
+from pymiopen.backends.graphs import GraphedPlan, Pointers, pointers_of
+from pymiopen.devices.array import Array, DeviceArray, Recycler
+from pymiopen.libraries.cublas import Matrix
+from pymiopen.ops.rnn.problem import Pass, Problem
+from pymiopen.ops.rnn.weights import blocks
 
 _SMALL_WORK, _SMALL_DEPTH = 1 << 20, 256  # up to these multiply-adds, cuBLAS takes longer to start than to multiply
 

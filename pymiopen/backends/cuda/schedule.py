@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pymiopen.arrays import DeviceArray
-from pymiopen.devices import Device
-from pymiopen.problem import Batch, Layout
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.base import Device
+from pymiopen.ops.rnn.problem import Batch, Layout
 
 _MARGIN = 8  # steps that the kernels may look ahead
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pymiopen.problem import GATES, Network
+from pymiopen.ops.rnn.problem import GATES, Network
 
 EXCHANGES = ("block", "cluster", "grid", "stream")
 NUMBERS = {"float32": "Float32", "float16": "Float16", "bfloat16": "Bfloat16"}

@@ -5,9 +5,9 @@ import threading
 from pymiopen.backends import open_backend
 from pymiopen.backends.base import Backend
 from pymiopen.backends.cuda import compiler
-from pymiopen.backends.cuda.blas import Blas
 from pymiopen.backends.cuda.launch import Kernels
-from pymiopen.backends.cudnn.device import cuda_device
+from pymiopen.devices.cuda import cuda_device
+from pymiopen.libraries.cublas import Blas
 
 
 class Tools:

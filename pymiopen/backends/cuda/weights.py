@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.cuda.memory import WeightAreas
 from pymiopen.backends.cuda.tiling import ceil_div
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.layout import blocks
-from pymiopen.problem import Network
+from pymiopen.devices.array import Array, DeviceArray, Recycler
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.ops.rnn.weights import blocks
 
 
 def _pack(tools: Tools, net: Network, areas: WeightAreas, base: int, stream: int) -> None:

@@ -3,15 +3,15 @@
 import dataclasses
 import os
 
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.cudnn.descriptors import ALGORITHMS
-from pymiopen.backends.cudnn.library import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
 from pymiopen.backends.cudnn.trimmed import TrimmedPlan, trimmed
 from pymiopen.backends.cudnn.tuning import Choice, tune
 from pymiopen.backends.cudnn.weights import Weights, from_device, from_host
-from pymiopen.problem import Network, Pass, Problem
+from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.libraries.cudnn import Handle
+from pymiopen.ops.rnn.problem import Network, Pass, Problem
 
 
 class CudnnBackend(Backend):

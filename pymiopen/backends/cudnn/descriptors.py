@@ -4,10 +4,10 @@ import ctypes
 import math
 from functools import lru_cache
 
-from pymiopen._resource import Resource
-from pymiopen.backends.cudnn.library import Handle
 from pymiopen.errors import UnsupportedError
-from pymiopen.problem import GATES, INT_MAX, Batch, Layout, Network
+from pymiopen.libraries.cudnn import Handle
+from pymiopen.ops.rnn.problem import GATES, INT_MAX, Batch, Layout, Network
+from pymiopen.support.resource import Resource
 
 ALGORITHMS = {"standard": 0, "static": 1, "dynamic": 2, "small": 3}
 _DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}

@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from pymiopen._resource import Resource
-from pymiopen._states import empty_state_spans, pass_through
-from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.base import Call
 from pymiopen.backends.cudnn import descriptors
 from pymiopen.backends.cudnn.descriptors import Dropout
-from pymiopen.backends.cudnn.graphs import GraphedPlan, Pointers, pointers_of
-from pymiopen.backends.cudnn.library import Handle
+from pymiopen.backends.graphs import GraphedPlan, Pointers, pointers_of
+from pymiopen.devices.array import Array, DeviceArray, Recycler
 from pymiopen.errors import UnsupportedError
-from pymiopen.problem import Layout, Pass, Problem
+from pymiopen.libraries.cudnn import Handle
+from pymiopen.ops.rnn.problem import Layout, Pass, Problem
+from pymiopen.ops.rnn.states import empty_state_spans, pass_through
+from pymiopen.support.resource import Resource
 
 
 def _pointers(call: Call, *arrays: DeviceArray | None) -> Pointers:

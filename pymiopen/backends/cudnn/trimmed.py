@@ -4,11 +4,11 @@ import copy
 import dataclasses
 from typing import Any
 
-from pymiopen._states import empty_state_spans, pass_through
-from pymiopen.arrays import Array, DeviceArray
 from pymiopen.backends.base import Call, Plan
-from pymiopen.devices import Device
-from pymiopen.problem import Layout, Problem
+from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.devices.base import Device
+from pymiopen.ops.rnn.problem import Layout, Problem
+from pymiopen.ops.rnn.states import empty_state_spans, pass_through
 
 
 def trimmed(problem: Problem) -> Problem:

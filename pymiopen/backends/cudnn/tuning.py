@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymiopen.arrays import DeviceArray
 from pymiopen.backends.base import Call
-from pymiopen.backends.cudnn.library import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
 from pymiopen.backends.cudnn.weights import from_host
+from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import DeviceError, UnsupportedError
-from pymiopen.problem import PASS_NAMES, Pass, Problem
+from pymiopen.libraries.cudnn import Handle
+from pymiopen.ops.rnn.problem import PASS_NAMES, Pass, Problem
 
 _CANDIDATES = ("standard", "static", "small", "dynamic")
 # The dynamic algorithm takes seconds to build, and is far slower unless the recurrent weights fit in registers.

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymiopen._resource import Resource
-from pymiopen.arrays import Array, DeviceArray, Recycler
 from pymiopen.backends.cudnn.descriptors import Dropout, rnn_descriptor
-from pymiopen.backends.cudnn.library import Handle
+from pymiopen.devices.array import Array, DeviceArray, Recycler
 from pymiopen.errors import UnsupportedError
-from pymiopen.layout import TORCH_GATES, blocks
-from pymiopen.problem import Network
+from pymiopen.libraries.cudnn import Handle
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.ops.rnn.weights import TORCH_GATES, blocks
+from pymiopen.support.resource import Resource
 
 
 class Span(NamedTuple):

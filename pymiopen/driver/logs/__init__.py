@@ -1,1 +1,1 @@
-"""Reading logs: `source` decodes, `sift` picks lines, `lines` finds their commands, and `scan` counts them."""
+"""Only for pickles of format version 1. The log reader is `pymiopen.logs`."""

@@ -1,0 +1,1 @@
+"""Finding, loading and checking the native libraries: MIOpen, HIP, the CUDA driver, cuDNN, cuBLAS and NVRTC."""

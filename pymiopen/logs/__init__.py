@@ -1,0 +1,1 @@
+"""Reading logs: `source` decodes, `sift` picks lines, `lines` finds their commands, and `scan` counts them."""

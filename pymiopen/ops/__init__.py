@@ -1,0 +1,1 @@
+"""What each operation means: its commands, data and right answer. Nothing here needs a device."""

@@ -1,0 +1,146 @@
+"""Weights under PyTorch's names: finding them in a mapping, a module or a file, and writing them to a file."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pymiopen.devices.array import Array, imported
+from pymiopen.ops.casefile import FilePath, opened_npz, replacing, save_case
+
+Weights = Any  # a mapping of names to arrays, an object with `state_dict()`, or the path of an .npz or safetensors file
+_FIRST = "weight_hh_l0"  # every RNN has it
+_NAME = re.compile(r"(?:weight|bias)_(?:ih|hh|hr)_l\d+(?:_reverse)?")
+_NO_PICKLES = (
+    "it is a pickle, which could run any code, so it is never opened; if you trust it, load it with torch.load and "
+    "pass the state dict"
+)
+
+
+def _safetensors() -> Any:
+    try:
+        import ml_dtypes  # noqa: F401 (gives NumPy the bfloat16 that safetensors asks it for)
+        import safetensors.numpy
+    except ImportError:
+        raise ValueError("safetensors files need the safetensors package, or pymiopen's extra of that name") from None
+    return safetensors
+
+
+class _SafetensorsFile(Mapping[str, Array]):
+    """Reads only the tensors that are asked for, since the rest of a model may be large."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._names = file, dict.fromkeys(file.keys())
+
+    def __getitem__(self, name: str) -> Array:
+        tensor: Array = self._file.get_tensor(name)
+        return tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+@contextmanager
+def _opened(path: FilePath) -> Iterator[Mapping[str, Array]]:
+    with open(path, "rb") as file:
+        head = file.read(9)
+    if head[8:] == b"{":
+        library = _safetensors()
+        try:
+            with library.safe_open(os.fspath(path), "np") as tensors:
+                yield _SafetensorsFile(tensors)
+        except library.SafetensorError as error:
+            raise ValueError(f"cannot load {path}: {error}") from None
+    elif head[:1] == b"\x80":
+        raise ValueError(f"cannot load {path}: {_NO_PICKLES}")
+    elif not zipfile.is_zipfile(path):
+        raise ValueError(f"cannot load {path}: it is neither a whole .npz file nor a safetensors file")
+    else:
+        with opened_npz(path) as arrays:
+            if any(name.endswith(".pkl") for name in arrays):
+                raise ValueError(_NO_PICKLES)
+            yield arrays
+
+
+def _chosen_prefix(names: list[str], prefix: str | None) -> str:
+    found = [name.removesuffix(_FIRST) for name in names if name.endswith(_FIRST)]
+    if prefix is None and len(found) == 1:
+        return found[0]
+    for candidate in prefix or "", f"{prefix}.":
+        if candidate in found:
+            return candidate
+    if found:
+        wanted = "several RNNs" if prefix is None else f"no RNN under the prefix {prefix!r}"
+        raise ValueError(f"the weights have {wanted}; choose a prefix from {', '.join(map(repr, found))}")
+    shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+    raise ValueError(f"the weights lack {_FIRST}, which every PyTorch RNN has; their names are: {shown}")
+
+
+def _selected(state: Mapping[str, Any], prefix: str | None) -> tuple[dict[str, Array], str]:
+    names = list(state)
+    prefix = _chosen_prefix(names, prefix)
+    ours = {name[len(prefix) :]: name for name in names if name.startswith(prefix)}
+    if any(name.startswith("weight_hr_") for name in ours):
+        raise ValueError("these weights have projections (proj_size), which MIOpen cannot run")
+    # The rest of a model is passed over. Names like `weight_hh_l1_g`, of a weight norm, go on to be refused.
+    ours = {short: name for short, name in ours.items() if _NAME.match(short)}
+    return {short: np.asarray(imported(name, state[name])) for short, name in ours.items()}, prefix
+
+
+def _flattened(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A training checkpoint often has the state dict under a key."""
+    for name, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def read_weights(source: Weights, prefix: str | None) -> tuple[dict[str, Array], Any]:
+    """One RNN's arrays, without their prefix, and the PyTorch module that has them, if there is one."""
+    if isinstance(source, str | os.PathLike):
+        with _opened(source) as state:
+            return _selected(state, prefix)[0], None
+    if isinstance(source, Mapping):
+        return _selected(dict(_flattened(source)), prefix)[0], None
+    if not hasattr(source, "state_dict"):
+        raise TypeError(f"weights must be a mapping, a module or a file's path, not {type(source).__name__}")
+    arrays, prefix = _selected(source.state_dict(), prefix)
+    return arrays, dict(getattr(source, "named_modules", list)()).get(prefix.removesuffix("."))
+
+
+def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]:
+    """The RNN constructor's arguments, as far as the weights and their module tell."""
+    if state[_FIRST].ndim != 2 or not state[_FIRST].size:
+        raise ValueError(f"{_FIRST} must be a matrix, not shape {state[_FIRST].shape}")
+    rows, hidden = state[_FIRST].shape
+    first_input = state.get("weight_ih_l0")
+    return {
+        "mode": {4 * hidden: "lstm", 3 * hidden: "gru"}.get(rows, getattr(module, "nonlinearity", None)),
+        "input_size": hidden if first_input is None else np.atleast_1d(first_input).shape[-1],
+        "hidden_size": hidden,
+        "num_layers": sum(bool(re.fullmatch(r"weight_hh_l\d+", name)) for name in state),
+        "bias": "bias_hh_l0" in state,
+        "bidirectional": f"{_FIRST}_reverse" in state,
+        "dropout": getattr(module, "dropout", 0.0),
+        "dtype": state[_FIRST].dtype.name,
+    }
+
+
+def write_weights(path: FilePath, state: dict[str, Array]) -> None:
+    if (suffix := Path(path).suffix) == ".npz":
+        save_case(path, state)
+    elif suffix == ".safetensors":
+        data = _safetensors().numpy.save(state)
+        with replacing(path) as file:
+            file.write(data)
+    else:
+        raise ValueError(f"a weight file's name must end in .npz or .safetensors, unlike {path}")

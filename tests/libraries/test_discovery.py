@@ -1,0 +1,176 @@
+"""Finding MIOpen and HIP. Each case needs a fresh process; stand-in libraries play the broken installs."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import pymiopen
+from helpers import WITHOUT_CUDA_RIG, cli, execute, python
+from pymiopen.backends import NAMES
+from pymiopen.devices.hip import runtime
+
+NO_ROCM = dict.fromkeys(["ROCM_PATH", "LD_LIBRARY_PATH", "PYMIOPEN_LIBRARY"])
+WHERE = "import pymiopen; library = pymiopen.load_library(); print(library.found_by, library.path, sep='|')"
+
+
+def stand_in(path, source="int miopenCreate(void) { return 0; }"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    execute("cc", "-shared", "-fPIC", "-x", "c", "-", "-o", path, input=source, check=True)
+    return str(path.resolve())
+
+
+@pytest.fixture(scope="module")
+def no_rocm():
+    if python(WHERE, env=NO_ROCM).returncode == 0:
+        pytest.skip("this machine has a MIOpen of its own")
+    return NO_ROCM | WITHOUT_CUDA_RIG | {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_importing_loads_nothing_native_or_optional():
+    done = python(
+        "import sys, pymiopen.cli; from pymiopen import *\n"
+        "print([name for name in ('hip', 'rocm', 'cuda', 'torch', 'ml_dtypes', 'matplotlib') if name in sys.modules])\n"
+        "print([name for name in ('MIOpen', 'amdhip', '_kernels', 'cudnn') if name in open('/proc/self/maps').read()])"
+    )
+    assert done.stdout == "[]\n[]\n"
+
+
+def test_help_does_not_wait_for_numpy():
+    for words in "--help", "rnn --help", "replay --help":
+        done = cli(words, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert ("click" in done.stderr, "numpy" in done.stderr) == (True, False)
+    assert all(name in done.stdout for name in NAMES)
+
+
+@pytest.mark.rig
+def test_the_self_test_passes_and_shows_a_planted_crash():
+    done = cli("info --check")
+    assert (done.returncode, done.stdout.count("self-test: 5 of 5")) == (0, done.stdout.count("self-test"))
+    done = cli("info --check --json", env={"HOST_ROCM_FAULT": "abort 6"})
+    found = json.loads(done.stdout)["backends"]
+    assert (done.returncode, found["miopen"]["passed"], found["cpu"]["passed"]) == (1, 0, 5)
+    assert found["miopen"]["failures"][0][-1].endswith("--backend miopen")
+
+
+def test_a_bad_setting_costs_info_one_back_end():
+    found = json.loads(cli("info --json", env={"PYMIOPEN_THREADS": "x"}).stdout)["backends"]
+    assert ("PYMIOPEN_THREADS" in found["cpu"]["reason"], found["reference"]["available"]) == (True, True)
+
+
+def test_with_no_gpu_the_main_job_runs_on_the_cpu(no_rocm):
+    done = cli("rnn -n 4 -W 8 -H 16 -m lstm", env=no_rocm)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "back end: cpu" in done.stdout
+    assert done.stdout.endswith("status: ok\n")
+
+
+@pytest.mark.parametrize("name", ["miopen", "cuda", "cudnn"])
+def test_a_back_end_asked_for_by_name_never_falls_back(no_rocm, name):
+    for done in cli(f"rnn --backend {name}", env=no_rocm), cli("rnn", env=no_rocm | {"PYMIOPEN_BACKEND": name}):
+        assert done.returncode == 3
+        assert done.stderr.count("\n") == 1
+        assert "install" in done.stderr
+
+
+def test_info_lists_every_place_tried(no_rocm, tmp_path):
+    env = no_rocm | {"ROCM_PATH": str(tmp_path)}
+    text, report = cli("info", env=env).stdout, json.loads(cli("info --json", env=env).stdout)
+    for place in (
+        "PYMIOPEN_LIBRARY",
+        f"{tmp_path}/lib/libMIOpen.so.1",
+        "/opt/rocm/lib",
+        "torch/lib",
+        "rocm_sdk",
+        "system",
+    ):
+        assert place in text
+    assert "libmiopen1" in report["backends"]["miopen"]["install"]
+    assert (report["default"], report["backends"]["cpu"]["available"]) == ("cpu", True)
+
+
+@pytest.mark.miopen
+def test_info_shows_the_libraries_in_use():
+    report = json.loads(cli("info --json").stdout)
+    found = report["backends"]["miopen"]["environment"]
+    assert report["default"] == "miopen"
+    assert (found["miopen_library"], found["hip_library"]) == (pymiopen.load_library().path, runtime().path)
+    assert found["miopen"] == ".".join(map(str, pymiopen.load_library().version))
+
+
+def test_the_search_order(no_rocm, tmp_path):
+    wheel = stand_in(tmp_path / "wheel/libMIOpen.so.1")
+    (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): return [{wheel!r}]")
+    env = no_rocm | {"PYTHONPATH": str(tmp_path)}
+    assert python(WHERE, env=env).stdout == f"ROCm's wheels|{wheel}\n"
+    torch = stand_in(tmp_path / "torch/lib/libMIOpen.so")
+    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('PyTorch must not be imported')")
+    assert python(WHERE, env=env).stdout == f"PyTorch's wheel|{torch}\n"
+    system, env["LD_LIBRARY_PATH"] = stand_in(tmp_path / "system/libMIOpen.so.1"), str(tmp_path / "system")
+    assert python(WHERE, env=env).stdout == f"the system's library path|{system}\n"
+    rocm, env["ROCM_PATH"] = stand_in(tmp_path / "rocm/lib/libMIOpen.so.1"), str(tmp_path / "rocm")
+    assert python(WHERE, env=env).stdout == f"ROCM_PATH|{rocm}\n"
+    assert python(f"import ctypes; ctypes.CDLL({torch!r}); {WHERE}", env=env).stdout == f"already loaded|{torch}\n"
+    assert python(WHERE, env=env | {"PYMIOPEN_LIBRARY": wheel}).stdout == f"PYMIOPEN_LIBRARY|{wheel}\n"
+
+
+def test_a_bad_override_is_never_passed_over_for_another_copy(tmp_path):
+    done = cli("rnn --backend miopen", env={"PYMIOPEN_LIBRARY": str(tmp_path / "missing.so")})
+    assert done.returncode == 3
+    assert "missing.so" in done.stderr
+
+
+def test_auto_says_why_it_passes_over_a_broken_miopen(no_rocm, tmp_path):
+    stand_in(tmp_path / "lib/libMIOpen.so.1", "extern int lost; int miopenCreate(void) { return lost; }")
+    done = cli("rnn --json", env=no_rocm | {"ROCM_PATH": str(tmp_path)})
+    assert json.loads(done.stdout)["backend"] == "cpu"
+    assert done.stderr.startswith("warning: passing over the miopen back end")
+    assert "undefined symbol: lost" in done.stderr
+
+
+def test_a_function_that_an_old_miopen_lacks_fails_at_first_use_by_name(tmp_path):
+    done = python(
+        "import pymiopen; library = pymiopen.load_library(); print('loaded'); library.miopenRNNForward",
+        env={"PYMIOPEN_LIBRARY": stand_in(tmp_path / "libMIOpen.so.1")},
+    )
+    assert done.stdout == "loaded\n"
+    assert "UnsupportedError: this MIOpen" in done.stderr
+    assert "has no miopenRNNForward" in done.stderr
+
+
+@pytest.fixture
+def second_hip(tmp_path):
+    (tmp_path / "lib").mkdir()
+    return shutil.copy(runtime().path, tmp_path / "lib/libamdhip64.so")
+
+
+@pytest.mark.rig
+def test_hip_python_is_steered_to_miopens_runtime(second_hip):
+    """Left alone, hip-python would take the decoy, which comes first on both of its search paths."""
+    decoy = second_hip.parent
+    done = python(
+        "import pymiopen; from pymiopen.libraries.miopen import loaded_files\n"
+        "handle = pymiopen.Handle(); handle.stream = handle.device.create_stream(); print(loaded_files('libamdhip64'))",
+        env={
+            "PYMIOPEN_LIBRARY": pymiopen.load_library().path,
+            "ROCM_PATH": str(decoy.parent),
+            "LD_LIBRARY_PATH": f"{decoy}:{os.environ['LD_LIBRARY_PATH']}",
+        },
+    )
+    assert done.stdout == f"{[runtime().path]}\n", done.stderr
+
+
+@pytest.mark.rig
+def test_two_hip_runtimes_are_refused_with_both_paths(second_hip):
+    done = python(f"import ctypes, pymiopen; ctypes.CDLL({str(second_hip)!r}); pymiopen.Handle()")
+    assert f"two HIP runtimes are loaded: MIOpen uses {runtime().path}" in done.stderr
+    assert str(second_hip) in done.stderr
+
+
+@pytest.mark.miopen
+def test_a_missing_device_or_hip_python_is_named():
+    done = cli("rnn --backend miopen --device 99")
+    assert (done.returncode, "no HIP device 99" in done.stderr) == (3, True)
+    done = python("import sys, pymiopen; sys.modules['hip'] = None; pymiopen.Handle()")
+    assert "BackendUnavailableError: hip-python cannot be imported" in done.stderr

@@ -1,0 +1,245 @@
+"""pymiopen.torch against torch.nn in float64."""
+
+import copy
+import gc
+import io
+import pickle
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+from torch.utils.checkpoint import checkpoint
+
+import pymiopen
+import pymiopen.torch
+from helpers import MODES, NVIDIA, ON_NVIDIA, assert_close, distance, torch_module
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def device_for(backend):
+    return "cuda" if backend in NVIDIA and torch.cuda.is_available() else "cpu"
+
+
+def pair(backend, mode, *sizes, **options):
+    theirs = torch_module(mode, *sizes, **options)
+    ours = torch_module(mode, *sizes, **options, family=pymiopen.torch, backend=backend, device=device_for(backend))
+    ours.load_state_dict(theirs.state_dict())
+    return ours, theirs.double()
+
+
+def as_numpy(tensors):
+    return [tensor.detach().cpu().double().numpy() for tensor in tensors]
+
+
+def results(module, x, states=(), lengths=None):
+    """Every output, with and without autograd, and every gradient."""
+    x, *states = leaves = [tensor.to(module.weight_hh_l0).requires_grad_() for tensor in (x.clone(), *states.clone())]
+
+    def outputs():
+        ordered = lengths is not None and lengths == sorted(lengths, reverse=True)
+        given = x if lengths is None else pack_padded_sequence(x, lengths, module.batch_first, enforce_sorted=ordered)
+        y, state = module(given, (tuple(states) if module.mode == "LSTM" else states[0]) if states else None)
+        assert isinstance(y, PackedSequence) == (lengths is not None)
+        y = y if lengths is None else torch.nn.utils.rnn.pad_packed_sequence(y)[0]
+        return [y, *state] if module.mode == "LSTM" else [y, state]
+
+    with torch.no_grad():
+        plain = outputs()
+    tracked = outputs()
+    loss = sum((tensor * torch.arange(tensor.numel()).sin().view(tensor.shape).to(tensor)).sum() for tensor in tracked)
+    return as_numpy([*plain, *tracked, *torch.autograd.grad(loss, [*leaves, *module.parameters()])])
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data(), mode=st.sampled_from(MODES), form=st.sampled_from(["batch", "unbatched", "packed"]))
+def test_outputs_and_gradients_are_torchs(backend, data, mode, form):
+    def size(most, on_miopen):  # the rig compiles kernels for each new shape
+        return on_miopen if backend == "miopen" else data.draw(st.integers(1, most))
+
+    torch.manual_seed(data.draw(st.integers(0, 99)))
+    width, hidden, layers, steps, batch = size(20, 6), size(35, 8), size(3, 2), size(7, 5), size(6, 4)
+    options = {name: data.draw(st.booleans()) for name in ("bias", "batch_first", "bidirectional")}
+    ours, theirs = (
+        module.train(data.draw(st.booleans())) for module in pair(backend, mode, width, hidden, layers, **options)
+    )
+    x, count = torch.randn(width, batch, steps).permute(2, 1, 0), data.draw(st.booleans()) * (1 + (mode == "lstm"))
+    states = torch.randn(count, layers * (1 + options["bidirectional"]), batch, hidden)
+    lengths = (
+        data.draw(st.permutations([max(steps - 2 * (i // 2), 1) for i in range(batch)])) if form == "packed" else None
+    )
+    if form == "unbatched":
+        x, states = x[:, 0], states[:, :, 0]
+    elif options["batch_first"]:
+        x = x.transpose(0, 1)
+    assert_close(results(ours, x, states, lengths), results(theirs, x, states, lengths), 1e-4)
+
+
+def test_optimiser_steps_and_changes_through_data(backend):
+    models, x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6)
+    for model in models:
+        optimiser = torch.optim.SGD(model.parameters(), 0.3, momentum=0.9)
+        for step in range(6):
+            optimiser.zero_grad()
+            model(x.to(model.bias_hh_l0))[0].square().mean().backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.05)
+            optimiser.step()
+            model(x.to(model.bias_hh_l0))
+            model.bias_ih_l1.data += step / 10
+    assert_close(*(as_numpy(model.parameters()) for model in models))
+
+
+def test_dropout_follows_the_mode_and_torchs_seed(backend):
+    (ours, theirs), x = pair(backend, "gru", 6, 8, 2, dropout=0.5), torch.randn(5, 4, 6, device=device_for(backend))
+
+    def output(seed):
+        torch.manual_seed(seed)
+        return as_numpy([ours(x)[0], ours(x)[0]])
+
+    first, second = output(1)
+    with torch.no_grad():
+        assert_close(output(1), [first, second], 0)
+    assert min(distance(first, second), distance(first, output(2)[0])) > 0.01
+    assert_close(results(ours.eval(), x, x[:0]), results(theirs.eval(), x, x[:0]))
+
+
+def test_a_retained_graph_and_checkpointing_repeat_the_mask(backend):
+    ours, x = pair(backend, "gru", 6, 8, 2, dropout=0.5)[0], torch.randn(5, 4, 6, device=device_for(backend))
+    gradients = []
+    for run in ours, lambda x: checkpoint(ours, x, use_reentrant=False):
+        torch.manual_seed(1)
+        loss = run(x)[0].relu_().sum()
+        gradients += [as_numpy(torch.autograd.grad(loss, list(ours.parameters()), retain_graph=True)) for _ in range(2)]
+    for other in gradients[1:]:
+        assert_close(other, gradients[0])
+
+
+def test_a_kept_loss_does_not_keep_the_tape():
+    def tapes():
+        gc.collect()
+        return sum(type(thing) is pymiopen.Tape for thing in gc.get_objects())
+
+    before, loss = tapes(), pymiopen.torch.GRU(6, 8)(torch.randn(5, 4, 6))[0].sum()
+    assert tapes() == before + 1
+    loss.backward()
+    assert tapes() == before
+
+
+@pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
+def test_half_precision_and_autocast(backend, dtype, tolerance):
+    (ours, theirs), x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6, device=device_for(backend))
+    expected = results(theirs, x, x[:0])
+    with torch.autocast(x.device.type, dtype):
+        assert ours(x)[0].dtype == dtype
+        assert_close(results(ours, x, x[:0]), expected, tolerance)
+    assert_close(results(ours.to(dtype), x, x[:0]), expected, tolerance)
+
+
+@pytest.mark.parametrize("backend", ON_NVIDIA)
+def test_on_a_busy_side_stream(backend):
+    (ours, theirs), x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        for step in range(6):
+            torch.cuda._sleep(100_000_000)
+            for model in ours, theirs:
+                model.zero_grad()
+                model.bias_ih_l0.data += 0.1
+            ours(x * step)[0].sum().backward()
+            assert step < 3 or not stream.query()  # nothing waited for the device
+            theirs(x.cpu().double() * step)[0].sum().backward()
+            assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in (ours, theirs)))
+
+
+def test_a_loss_on_the_final_state_alone(backend):
+    models, x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6)
+    for model in models:
+        model(x.to(model.weight_hh_l0))[1][1].sum().backward()
+    assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in models))
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_a_compiled_model_calls_the_layer():
+    (ours, theirs), x = pair("cpu", "lstm", 6, 8), torch.randn(5, 4, 6)
+    assert_close(*(as_numpy(y[:1]) for y in (torch.compile(ours, backend="eager")(x), theirs(x.double()))))
+
+
+def test_a_refused_export_leaves_the_layer_usable():
+    (ours, theirs), x = pair("cpu", "gru", 3, 5), torch.randn(5, 4, 3)
+    with pytest.raises(RuntimeError):
+        torch.export.export(ours, (x,))
+    assert_close(as_numpy(ours(x)), as_numpy(theirs(x.double())))
+
+
+def test_checkpoints_copies_and_initial_weights_are_torchs():
+    ours = pymiopen.torch.RNN(6, 8, 2, "relu", False, True)
+    torch.manual_seed(0)
+    theirs, x, file = torch.nn.RNN(6, 8, 2, "relu", False, True), torch.randn(4, 5, 6), io.BytesIO()
+    assert (repr(ours), isinstance(ours, torch.nn.RNN)) == (repr(theirs), True)
+    expected = as_numpy(theirs(x))
+    assert_close(as_numpy(ours(x)), expected)
+    torch.save(ours.state_dict(), file)
+    theirs.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    for twin in theirs, copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)):
+        assert_close(as_numpy(twin(x)), expected)
+
+
+def test_frozen_and_parametrised_weights_and_an_empty_batch():
+    models, x = pair("cpu", "lstm", 6, 8), torch.randn(5, 4, 6)
+    for model in models:
+        torch.nn.utils.parametrizations.weight_norm(model, "weight_hh_l0").bias_ih_l0.requires_grad_(False)
+        model(x.to(model.bias_ih_l0))[1][0].sum().backward()
+    assert_close(*(as_numpy(p.grad for p in model.parameters() if p.requires_grad) for model in models))
+    y, (hy, _) = models[0](x[:, :0])
+    assert (y.shape, hy.shape) == ((5, 0, 8), (1, 0, 8))
+    assert not torch.autograd.grad(y.sum(), models[0].weight_ih_l0)[0].any()
+
+
+X, LSTM = torch.ones(5, 4, 6), pymiopen.torch.LSTM
+
+
+def with_another_matrix():
+    model = LSTM(6, 8)
+    model.weight_ih_l0 = torch.nn.Parameter(torch.ones(32, 10))
+    model(X)
+
+
+def changed_before_backward():
+    x = X.clone()
+    y = LSTM(6, 8)(x)[0]
+    x += 1
+    y.sum().backward()
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "words"),
+    [
+        (lambda: LSTM(6, 8, proj_size=4), ValueError, "proj_size"),
+        (lambda: LSTM(6, 8, backend="tpu"), ValueError, "tpu"),
+        (lambda: LSTM(6, 8).double()(X.double()), TypeError, "float64"),
+        (lambda: LSTM(6, 8)(X.double()), RuntimeError, "input must be torch.float32"),
+        (lambda: LSTM(5, 8)(X), RuntimeError, "input_size"),
+        (lambda: LSTM(6, 8)(X[0, 0]), ValueError, "dimensions"),
+        (lambda: LSTM(6, 8)(X, torch.ones(1, 4, 8)), RuntimeError, "pair"),
+        (
+            lambda: LSTM(6, 8)(X, (torch.ones(1, 4, 8), torch.ones(4, 8))),
+            RuntimeError,
+            r"c_0 must have shape \(1, 4, 8",
+        ),
+        (with_another_matrix, RuntimeError, "weight_ih_l0 must have shape"),
+        (lambda: torch.autograd.functional.hessian(lambda x: LSTM(6, 8)(x)[0].sum(), X), RuntimeError, "second"),
+        (lambda: torch.jit.trace(LSTM(6, 8), X), RuntimeError, "trace"),
+        (lambda: LSTM(6, 8, device="meta")(X.to("meta")), ValueError, "meta"),
+        (changed_before_backward, RuntimeError, "inplace"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")  # the tracer's
+def test_mistakes_are_named(call, kind, words):
+    with pytest.raises(kind, match=words):
+        call()
