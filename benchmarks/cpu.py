@@ -16,7 +16,7 @@ import click
 import numpy as np
 
 import pymiopen
-from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.catalog import parse
 from pymiopen.results.text import number, table
 
 MODES = ("inference", "training")

@@ -23,7 +23,7 @@ from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import EXCHANGES, SAVED, Chip, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.problem import Batch
 
 STEPS = 64

@@ -17,7 +17,7 @@ from typing import Any
 import pymiopen
 from pymiopen import backends
 from pymiopen.driver.run import Bench
-from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.data import generate_inputs
 from pymiopen.results.text import table
 

@@ -28,7 +28,7 @@ from pymiopen import backends
 from pymiopen.backends.cpu.library import peak_gflops
 from pymiopen.driver.run import wait_for_quiet
 from pymiopen.driver.verify import TOLERANCES
-from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.problem import Layout, Network, Problem
 from pymiopen.results.text import number, table
 

@@ -17,17 +17,25 @@ import click
 
 import pymiopen
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
-from pymiopen.ops.rnn.flags import FLAGS, OPERATIONS
+from pymiopen.ops import catalog
+from pymiopen.ops.syntax import Flag, Subcommand
+from pymiopen.results.record import Status
 from pymiopen.results.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
 
-_FAILED, _BAD_INPUT, _UNAVAILABLE, _INTERRUPTED = 1, 2, 3, 130
+# Exit statuses.
+_FAILED = 1
+_BAD_INPUT = 2
+_UNAVAILABLE = 3
+_INTERRUPTED = 130
+
+_ERASE_LINE = "\r\x1b[K"
 _OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _STDOUT = Path("-")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _warn(message: object, *_: object) -> None:
-    erase = "\r\x1b[K" * sys.stderr.isatty()  # a progress bar may be on the line
+    erase = _ERASE_LINE if sys.stderr.isatty() else ""  # a progress bar may be on the line
     click.echo(f"{erase}warning: {printable(str(message))}", err=True)
 
 
@@ -37,7 +45,7 @@ def _fail(message: object, status: int) -> NoReturn:
 
 
 def _discard_unwritten_output() -> None:
-    """Python would try again at exit, and complain."""
+    """If stdout is broken, redirect it to /dev/null so that the flush at exit cannot fail."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -63,9 +71,12 @@ class _Main(click.Group):
         except click.Abort:
             _fail("interrupted", _INTERRUPTED)
         except BackendUnavailableError as error:
-            _fail(f"{error}{f'; {error.hint}' if error.hint else ''} (see `pymiopen info`)", _UNAVAILABLE)
+            message = f"{error}; {error.hint}" if error.hint else error
+            _fail(f"{message} (see `pymiopen info`)", _UNAVAILABLE)
+        except UnsupportedError as error:
+            _fail(error, _UNAVAILABLE)
         except (PymiopenError, MemoryError) as error:
-            _fail(str(error) or "out of memory", _UNAVAILABLE if isinstance(error, UnsupportedError) else _FAILED)
+            _fail(str(error) or "out of memory", _FAILED)
         except OSError as error:
             _discard_unwritten_output()
             cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
@@ -74,17 +85,23 @@ class _Main(click.Group):
             _fail(error, _BAD_INPUT)
 
 
-@click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+_MAIN_HELP = f"""\
+Run, time and verify {catalog.TITLES}s on MIOpen, an NVIDIA GPU or the CPU, with MIOpenDriver's commands.
+
+\b
+Try: pymiopen {catalog.ENTRIES[0].small_example}
+
+Exit status: 0 all well; 1 a mismatch or a failed run; 2 bad usage or input; 3 the back end is not available or
+does not support the request.
+"""
+
+
+@click.group(
+    cls=_Main, help=_MAIN_HELP, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(pymiopen.__version__, prog_name="pymiopen")
 def main() -> None:
-    """Run, time and verify RNNs on MIOpen, an NVIDIA GPU or the CPU, with MIOpenDriver's commands.
-
-    \b
-    Try: pymiopen rnn -n 4 -W 8 -H 16 -m lstm
-
-    Exit status: 0 all well; 1 a mismatch or a failed run; 2 bad usage or input; 3 the back end is not available or
-    does not support the request.
-    """
+    pass
 
 
 def _where_to_run(command: _F) -> _F:
@@ -115,23 +132,20 @@ _INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-def _add_operation(operation: str) -> None:
-    sequence_api, dtype = OPERATIONS[operation]
-    batch = "a length for each sequence" if sequence_api else "a batch size for each step"
-    options: list[click.Parameter] = [
-        click.Option(
-            [f"-{flag.letter}", *(f"--{name}" for name in flag.names)],
-            metavar={"m": "CELL", "P": "RATE", "K": "N,..."}.get(flag.letter, "N"),
-            help=flag.help + (f"  [default: {flag.default}]" if flag.default else ""),
-        )
-        for flag in FLAGS[operation]
-    ]
-    letters = {option.name: flag.letter for option, flag in zip(options, FLAGS[operation], strict=True)}
+def _option_for(flag: Flag) -> click.Option:
+    """Its value stays text. The operation reads it, as it does for a command from a log."""
+    help_text = f"{flag.help}  [default: {flag.default}]" if flag.default else flag.help
+    return click.Option(flag.spellings, metavar=flag.metavar, help=help_text)
 
-    @main.command(operation, params=options, help=f"Run one {dtype} RNN, with {batch}.")
+
+def _add_subcommand(subcommand: Subcommand) -> None:
+    options: list[click.Parameter] = [_option_for(flag) for flag in subcommand.flags]
+    letters = {option.name: flag.letter for option, flag in zip(options, subcommand.flags, strict=True)}
+
+    @main.command(subcommand.name, params=options, help=subcommand.help)
     @_where_to_run
     @click.option("--json", "as_json", is_flag=True, help="Print the result record alone, as one line of JSON.")
-    @click.option("--load", type=_INPUT_FILE, help="Take any of x w hx cx dy dhy dcy from this .npz file.")
+    @click.option("--load", type=_INPUT_FILE, help=f"Take any of {' '.join(subcommand.inputs)} from this .npz file.")
     @click.option(
         "--save", type=_OUTPUT_FILE, callback=_writable, help="Write all inputs and outputs to this .npz file."
     )
@@ -140,33 +154,38 @@ def _add_operation(operation: str) -> None:
     ) -> None:
         from pymiopen import backends
         from pymiopen.driver.stdout import native_stdout_diverted
-        from pymiopen.ops import casefile
-        from pymiopen.ops.rnn.command import canonical, from_flags
+        from pymiopen.ops.casefile import load_case
+        from pymiopen.support.npz import save_npz
 
-        command = from_flags(operation, {letters[name]: value for name, value in flags.items() if value is not None})
-        backend, inputs = backends.requested_name(backend), casefile.load_case(load, command.problem) if load else {}
+        given = {letters[name]: value for name, value in flags.items() if value is not None}
+        command = catalog.from_flags(subcommand.name, given)
+        backend = backends.requested_name(backend)
+        inputs = load_case(load, command.problem) if load else {}
         for warning in command.warnings:
             _warn(warning)
         if not as_json:
-            click.echo(canonical(command.problem))
+            click.echo(catalog.canonical(command.problem))
         with native_stdout_diverted():
             result = pymiopen.run(command, backend, device, seed, inputs)
-        click.echo(result.record.to_json() if as_json else result_text(result.record))
+        record = result.record
+        click.echo(record.to_json() if as_json else result_text(record))
         if save and result.arrays:
-            casefile.save_case(save, result.arrays)
-        if result.record.failed:
-            _fail(result.record.message, _UNAVAILABLE if result.record.status == "unsupported" else _FAILED)
+            save_npz(save, result.arrays)
+        if record.failed:
+            _fail(record.message, _UNAVAILABLE if record.status is Status.UNSUPPORTED else _FAILED)
 
 
-for _operation in OPERATIONS:
-    _add_operation(_operation)
+for _subcommand in catalog.SUBCOMMANDS.values():
+    _add_subcommand(_subcommand)
 
 
 def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
-    if not match or not 0 <= int(match[1]) <= int(match[2]) > 0:
-        raise click.BadParameter(f"it must be I/N with I at most N, such as 2/4, not {text!r}")
-    return int(match[1]), int(match[2])
+    if match:
+        index, count = int(match[1]), int(match[2])
+        if count > 0 and index <= count:
+            return index, count
+    raise click.BadParameter(f"it must be I/N with I at most N, such as 2/4, not {text!r}")
 
 
 def _show_note(note: pymiopen.Note) -> None:
@@ -183,10 +202,9 @@ def _read(files: tuple[str, ...]) -> pymiopen.Log:
         click.echo(f"skipped commands of other operations: {kinds}", err=True)
     if not log.commands:
         how = "to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1"
-        _fail(
-            f"found no {'valid ' * bool(log.invalid_lines)}RNN command; {how}",
-            _FAILED if log.invalid_lines else _BAD_INPUT,
-        )
+        if log.invalid_lines:
+            _fail(f"found no valid {catalog.TITLES} command; {how}", _FAILED)
+        _fail(f"found no {catalog.TITLES} command; {how}", _BAD_INPUT)
     return log
 
 
@@ -214,22 +232,43 @@ def _check_report_files(as_json: bool, csv: Path | None, plot: Path | None, csv_
 def _show_report(
     report: pymiopen.Report | pymiopen.Comparison, as_json: bool, csv: Path | None, plot: Path | None
 ) -> None:
-    from pymiopen.ops.casefile import replacing
+    from pymiopen.support.files import replacing
 
     if csv == _STDOUT:
         report.write_csv(sys.stdout)
         sys.stdout.flush()
-    elif text := report.to_json() if as_json else report.text():
-        click.echo(text)
+    else:
+        text = report.to_json() if as_json else report.text()
+        if text:
+            click.echo(text)
     if csv and csv != _STDOUT:
-        report.write_csv(rows := io.StringIO(newline=""))
+        rows = io.StringIO(newline="")
+        report.write_csv(rows)
         with replacing(csv) as file:
             file.write(rows.getvalue().encode())
     if plot:
         report.plot(plot)
 
 
-@main.command()
+def _list(commands: list[pymiopen.LoggedCommand], for_driver: bool) -> None:
+    if for_driver:
+        caveats = []
+        for entry in commands:
+            caveats += catalog.operation_of(entry.problem).driver_caveats(entry.problem)
+        for caveat in dict.fromkeys(caveats):  # each once
+            _warn(caveat)
+    for entry in commands:
+        click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
+
+
+_REPLAY_HELP = f"""Run, verify and rank the {catalog.TITLES} commands in logs.
+
+Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
+or not; - is standard input. Each distinct command runs once.
+"""
+
+
+@main.command(help=_REPLAY_HELP)
 @click.argument(
     "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
 )
@@ -265,13 +304,7 @@ def replay(
     plot: Path | None,
     **options: Any,
 ) -> None:
-    """Run, verify and rank the RNN commands in logs.
-
-    Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
-    or not; - is standard input. Each distinct command runs once.
-    """
     from pymiopen.driver.replay import take_shard
-    from pymiopen.ops.rnn.command import driver_caveats
     from pymiopen.results.report import CSV_START
 
     outputs = [path.resolve() for path in (options["output"], csv, plot) if path]
@@ -283,12 +316,10 @@ def replay(
         raise ValueError("--output and a report would write to the same place")
     _check_report_files(as_json, csv, plot, CSV_START)
     log = _read(files)
-    commands, failed = take_shard(log.commands, *options["shard"]), bool(log.invalid_lines)
+    commands = take_shard(log.commands, *options["shard"])
+    failed = bool(log.invalid_lines)
     if list_only or for_driver:
-        for caveat in {c: None for entry in commands if for_driver for c in driver_caveats(entry.problem)}:
-            _warn(caveat)
-        for entry in commands:
-            click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
+        _list(commands, for_driver)
     else:
         hidden = not sys.stderr.isatty()
         with click.progressbar(
@@ -304,8 +335,10 @@ def replay(
 
 
 def _ratio(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else 1 + float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return 1 + float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
         raise click.BadParameter(f"it must be a ratio such as 1.1, or a percentage such as 10%, not {text!r}") from None
 
@@ -339,23 +372,23 @@ def compare(as_json: bool, csv: Path | None, plot: Path | None, **options: Any) 
         _fail(f"{len(comparison.regressions)} of {len(comparison.pairs)} commands regressed", _FAILED)
 
 
-@main.command(context_settings={"ignore_unknown_options": True})
+_SHRINK_HELP = f"""Reduce a failing command to a smallest one that fails the same way.
+
+\b
+For example: pymiopen shrink {catalog.ENTRIES[0].large_example}
+
+The operation and its mode stay. Each smaller failure goes to stderr as it is found. A command that does not fail
+is bad input.
+"""
+
+
+@main.command(help=_SHRINK_HELP, context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="OPERATION [FLAGS]")
 @_where_to_run
 @_timeout
 @click.option("--json", "as_json", is_flag=True, help="Print the smallest command's record alone.")
 def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Reduce a failing command to a smallest one that fails the same way.
-
-    \b
-    For example: pymiopen shrink rnn -m lstm -n 256 -k 300 -H 64 -b 1
-
-    The operation and the cell stay. Each smaller failure goes to stderr as it is found. A command that does not fail
-    is bad input.
-    """
-    from pymiopen.ops.rnn.command import parse
-
-    command = parse(" ".join(words))
+    command = catalog.parse(" ".join(words))
     if command.dump:
         raise ValueError("shrink writes no dump files; give -o 1 to the command that it prints")
     for warning in command.warnings:

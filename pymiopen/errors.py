@@ -28,6 +28,8 @@ class UnsupportedError(PymiopenError):
 class DeviceError(PymiopenError):
     """A native library or device runtime reported a failure."""
 
+    cause = ""  # if known, a label that all failures of this kind share, whatever the sizes involved
+
 
 class OutOfMemoryError(DeviceError, MemoryError):
     """A device, or the host, has too little memory."""
@@ -35,3 +37,11 @@ class OutOfMemoryError(DeviceError, MemoryError):
 
 class ClosedError(ValueError):
     """An object was used after `close()`."""
+
+
+def failed_call(function: str, status: str, *, out_of_memory: bool = False) -> DeviceError:
+    """The error for a native function that returned a bad status."""
+    message = f"{function} failed with {status}"
+    error = OutOfMemoryError(message) if out_of_memory else DeviceError(message)
+    error.cause = f"{function}: {status}"
+    return error

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from pymiopen import Record, Timing
-from pymiopen.devices.hip import runtime
+from pymiopen.libraries.hip import runtime
 
 ROOT = Path(__file__).parents[1]
 MODES = ("relu", "tanh", "lstm", "gru")

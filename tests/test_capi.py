@@ -11,8 +11,8 @@ import pytest
 import pymiopen
 from helpers import ROOT, execute, rocm_file
 from pymiopen import _capi
+from pymiopen.libraries.integers import without_truncation
 from pymiopen.native import status
-from pymiopen.support.limits import without_truncation
 
 FUNCTIONS = {name: value for name, value in vars(_capi).items() if isinstance(value, _capi.Function)}
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from helpers import LOGGING, assert_close, cli, logged_lines, miopen_driver, random
 from oracle import oracle
 from pymiopen.cli import main
-from pymiopen.ops.rnn.command import parse
-from pymiopen.ops.rnn.flags import OPERATIONS
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.flags import SUBCOMMANDS
 
 SMALL = "-m lstm -n 4 -k 5 -W 6 -H 8 -b 1"
 
@@ -36,7 +36,7 @@ def test_the_main_job(backend):
     assert lines[-1] == "status: ok"
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", SUBCOMMANDS)
 def test_the_record(operation, monkeypatch):
     monkeypatch.setenv("MIOPEN_SOME_SETTING", "7")
     record = record_of(f"{operation} {SMALL} -i 3 --seed 9")
@@ -204,7 +204,7 @@ def test_dump_files_match_miopendrivers(tmp_path, command):
 
 
 @pytest.mark.miopen
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", SUBCOMMANDS)
 def test_every_flag_of_miopendriver_is_taken_and_explained(operation):
     theirs = re.findall(r"^ +(--\w+) +(-\w) ", miopen_driver(f"{operation.split('fp')[0].rstrip('b')} -h").stdout, re.M)
     text, values = invoke(f"{operation} --help").stdout, {"-m": "gru", "-p": "0", "-o": "0"}

@@ -60,7 +60,8 @@ def test_the_size_queries_tell_what_is_allocated(backend):
     operator = LSTM(6, 8, backend=backend)
     sizes = [operator.get_reserve_size_in_bytes((steps, 4, 6)) for steps in (5, 50)]
     reserve = operator.forward(X, None, None, random(0, 512))[3]
-    assert sizes[1] > sizes[0] == reserve.nbytes == reserve.tape._call.reserve.nbytes >= 5 * 4 * 4 * 8 * 4
+    allocated = reserve.tape._reserve.nbytes  # noqa: SLF001 (no public name shows the array itself)
+    assert sizes[1] > sizes[0] == reserve.nbytes == allocated >= 5 * 4 * 4 * 8 * 4
     assert operator.get_workspace_in_bytes(X.shape) > 0
     assert LSTM(6, 8, training=False, backend=backend).get_reserve_size_in_bytes(X.shape) == 0
 

@@ -3,17 +3,16 @@
 import importlib
 import os
 import warnings
+from collections.abc import Sequence
 from functools import cache
 
-from pymiopen.backends.base import Backend, Call, Plan
-from pymiopen.backends.empty import EmptyPlan
+from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.logged import LoggedPlan, logging_enabled
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.ops.rnn.problem import Problem, checked_int
+from pymiopen.ops.base import P
+from pymiopen.support.checks import checked_int
 
-__all__ = ["AUTO", "NAMES", "Backend", "Call", "Plan", "logging_enabled", "open_backend", "plan", "requested_name"]
-
-# Each is a class in the module of its name, imported at first use.
+# Each is a class in the package of its name, imported at first use.
 _CLASSES = {
     "miopen": "MIOpenBackend",
     "cuda": "CudaBackend",
@@ -28,8 +27,9 @@ AUTO = ("miopen", "cuda", "cudnn", "cpu")  # in order of preference
 def requested_name(name: str | None = None) -> str:
     """The back end that a request means: PYMIOPEN_BACKEND stands in for None and for "auto"."""
     source = "the back end"
-    if name in (None, "auto"):
-        name, source = os.environ.get("PYMIOPEN_BACKEND") or "auto", "PYMIOPEN_BACKEND"
+    if name is None or name == "auto":
+        source = "PYMIOPEN_BACKEND"
+        name = os.environ.get(source) or "auto"
     if name != "auto" and name not in _CLASSES:
         raise ValueError(f"{source} must be one of auto, {', '.join(NAMES)}, not {name!r}")
     return name
@@ -37,17 +37,19 @@ def requested_name(name: str | None = None) -> str:
 
 @cache
 def _open(name: str, device: int) -> Backend:
-    backend: Backend = getattr(importlib.import_module(f"{__name__}.{name}"), _CLASSES[name])(device)
+    module = importlib.import_module(f"{__name__}.{name}")
+    backend: Backend = getattr(module, _CLASSES[name])(device)
     return backend
 
 
 def open_backend(name: str | None = None, device: int = 0) -> Backend:
     """The named back end, or for "auto" the first usable of miopen, cuda, cudnn and cpu."""
-    name, device = requested_name(name), checked_int("device", device, 0)
-    return _first_usable(AUTO if name == "auto" else (name,), device)
+    name = requested_name(name)
+    return first_usable(AUTO if name == "auto" else [name], checked_int("device", device, 0))
 
 
-def _first_usable(names: tuple[str, ...], device: int) -> Backend:
+def first_usable(names: Sequence[str], device: int) -> Backend:
+    """It warns of a back end that is installed but broken, and raises the last one's error if none starts."""
     for candidate in names[:-1]:
         try:
             return _open(candidate, device)
@@ -63,9 +65,7 @@ def environment(backend: Backend) -> dict[str, str]:
     return backend.environment() | settings
 
 
-def plan(backend: Backend, problem: Problem) -> Plan:
+def plan(backend: Backend, problem: P) -> Plan[P]:
     """Prepare a problem, with the command log if MIOPEN_ENABLE_LOGGING_CMD asks for it."""
-    if not problem.batch.rows:
-        return EmptyPlan(problem)
-    prepared = backend.build_plan(problem)
+    prepared = backend.implementation(problem.operation).plan(problem)
     return LoggedPlan(prepared) if logging_enabled() and not backend.logs_commands else prepared

@@ -1,99 +1,120 @@
-"""The interface that every back end implements."""
+"""The interface that every back end implements, for any operation."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
-from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
-from pymiopen.ops.rnn.problem import Network, Problem
+from pymiopen.errors import UnsupportedError
+from pymiopen.ops.base import P, Pass
+from pymiopen.support.types import Array
+
+_ALIGNMENT = 256  # what the GPU libraries ask of a buffer
 
 
-@dataclass
+def aligned(nbytes: int) -> int:
+    """Rounded up, so that another buffer can follow in the same workspace."""
+    return nbytes + -nbytes % _ALIGNMENT
+
+
+@dataclass(slots=True)
 class Call:
-    """Everything that one forward pass, and the backward passes after it, read and write.
+    """All the memory that a forward pass, and the backward passes after it, read and write. The caller owns it.
 
-    Arrays are on the back end's device, in the network's type, and hold the elements that `Problem.shapes` gives:
-    whoever builds a Call checks that. An input state or state gradient of None means zeros. Every output of a pass
-    that the network has is present, and arrives holding garbage. So may the padding of `x` and `dy`.
+    `tensors` are on the back end's device and match `problem.tensors`: whoever builds a Call checks that. Inputs are in
+    the form that `Implementation.load` gives. The outputs, the workspace and the reserve arrive holding garbage.
     """
 
-    weights: Any  # from Backend.load_weights
-    x: DeviceArray
-    y: DeviceArray
-    hy: DeviceArray
-    cy: DeviceArray | None = None
-    hx: DeviceArray | None = None
-    cx: DeviceArray | None = None
-    dy: DeviceArray | None = None
-    dhy: DeviceArray | None = None
-    dcy: DeviceArray | None = None
-    dx: DeviceArray | None = None
-    dhx: DeviceArray | None = None
-    dcx: DeviceArray | None = None
-    dw: DeviceArray | None = None
-    reserve: Any = None  # from Plan.new_reserve, in training
-    seed: int = 0  # of the dropout mask: equal seeds give equal masks
+    tensors: dict[str, Any]
+    workspace: DeviceArray  # of `Plan.workspace_bytes`
+    reserve: DeviceArray | None = None  # of `Plan.reserve_bytes`: what the forward pass leaves for the backward passes
+    seed: int = 0  # equal seeds give equal random choices, such as dropout masks
     stream: int = 0
+    state: Any = None  # like the reserve, for a back end that keeps Python objects
+
+    def addresses(self, names: Iterable[str]) -> list[int]:
+        """Those tensors' addresses, then the workspace's and the reserve's. 0 stands for one that is absent."""
+        tensors = self.tensors
+        addresses = [tensors[name].pointer if name in tensors else 0 for name in names]
+        addresses.append(self.workspace.pointer)
+        addresses.append(0 if self.reserve is None else self.reserve.pointer)
+        return addresses
+
+    def with_tensors(self, changes: Mapping[str, Any]) -> Call:
+        return Call({**self.tensors, **changes}, self.workspace, self.reserve, self.seed, self.stream, self.state)
 
 
-class Plan(ABC):
-    """A problem prepared on a back end: descriptors and scratch memory. One thread and one stream use it at a time.
+class Plan(ABC, Generic[P]):
+    """A problem prepared on a back end. One thread and one stream use it at a time."""
 
-    The passes queue their work on `call.stream` and overwrite their outputs. Padding in `y` and `dx` becomes zero,
-    and a sequence of length 0 passes its state and state gradient through.
+    workspace_bytes = 0
+    reserve_bytes = 0
+    held_bytes = 0  # of device memory that must keep its contents between calls, so that the plan holds it
 
-    A training `forward` leaves all that the backward passes need in the Call, so the forwards of several Calls may
-    interleave. It allows one `backward_data`, and then one `backward_weights` with no other pass of the plan between.
-    """
-
-    workspace_bytes = 0  # of the scratch memory that the plan holds
-    reserve_bytes = 0  # of each `new_reserve` in training
-
-    # Where a plan has it: inference straight on checked, contiguous and aligned NumPy arrays, which spares a small call
-    # most of its Python. (weights, x, hx, cx) -> (y, hy, cy), with y in the form of x.
-    infer_on_host: Callable[[Any, Array, Array | None, Array | None], tuple[Any, ...]] | None = None
-
-    def __init__(self, problem: Problem, engine: str) -> None:
+    def __init__(self, problem: P, engine: str) -> None:
         self.problem = problem
-        self.engine = engine  # a few words on the code that runs, for reports
+        self._engine = engine
+
+    @property
+    def engine(self) -> str:
+        """A few words on the code that runs, for reports."""
+        return self._engine
 
     @abstractmethod
-    def new_reserve(self) -> Any:
-        """Room for what a training forward keeps for the backward passes."""
+    def run(self, step: Pass, call: Call) -> None:
+        """Queue one pass on `call.stream`. It overwrites that pass's outputs."""
+
+    def choices(self, call: Call) -> dict[str, Array]:
+        """What the back end was free to decide, as far as it can tell. Read directly after the forward pass."""
+        return {}
+
+
+class ForwardingPlan(Plan[P]):
+    """A plan that has another do the work. A subclass overrides only what it changes."""
+
+    def __init__(self, inner: Plan[P]) -> None:
+        super().__init__(inner.problem, inner.engine)
+        self.inner = inner
+        self.workspace_bytes = inner.workspace_bytes
+        self.reserve_bytes = inner.reserve_bytes
+        self.held_bytes = inner.held_bytes
+
+    @property
+    def engine(self) -> str:
+        return self.inner.engine
+
+    def run(self, step: Pass, call: Call) -> None:
+        self.inner.run(step, call)
+
+    def choices(self, call: Call) -> dict[str, Array]:
+        return self.inner.choices(call)
+
+
+class Implementation(ABC, Generic[P]):
+    """One operation on one back end."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
 
     @abstractmethod
-    def forward(self, call: Call) -> None:
-        """Write `y`, `hy` and `cy`, in training or inference as the problem says."""
+    def plan(self, problem: P) -> Plan[P]:
+        """Raises UnsupportedError if the back end cannot run it. `backends.plan` adds the command log."""
 
-    @abstractmethod
-    def backward_data(self, call: Call) -> None:
-        """Write `dx`, `dhx` and `dcx`."""
-
-    @abstractmethod
-    def backward_weights(self, call: Call) -> None:
-        """Write `dw`, in MIOpen's flat layout."""
-
-    # Verification reads these two after a training forward and before backward_data. Both hold one
-    # [rows, directions * H] array a layer, with rows in packed order (Batch.row_index), or are None if unreadable.
-
-    def dropout_masks(self, call: Call) -> Array | None:
-        """True where dropout kept a value, for each layer but the last."""
-        return None
-
-    def relu_gates(self, call: Call) -> Array | None:
-        """True where a ReLU network will let a gradient through. It tells which way each near-tie fell."""
-        return None
+    def load(self, problem: P, name: str, array: Array) -> Any:
+        """An input in the form that the plans read. The caller never changes `array` afterwards."""
+        return DeviceArray.from_numpy(array, self.device)
 
 
 class Backend(ABC):
-    """One implementation of the passes, on one device. The constructor raises BackendUnavailableError."""
+    """One library, or set of kernels, on one device. The constructor raises BackendUnavailableError."""
 
     name: str
     device: Device
+    implementations: Mapping[str, Implementation[Any]]  # by the operation's name in the catalog
     logs_commands = False  # True where the library writes MIOpen's command log itself
 
     @abstractmethod
@@ -103,17 +124,7 @@ class Backend(ABC):
     def environment(self) -> dict[str, str]:
         """The libraries in use, their versions and their settings."""
 
-    @abstractmethod
-    def load_weights(self, network: Network, flat: Array) -> Any:
-        """The back end's own copy of flat weights in MIOpen's layout. It serves every plan of that network.
-
-        The caller never changes `flat` afterwards.
-        """
-
-    def load_device_weights(self, network: Network, flat: DeviceArray, stream: int) -> Any:
-        """Like `load_weights`, from the device's own memory, and for calls on that stream only."""
-        return self.load_weights(network, flat.numpy(stream))
-
-    @abstractmethod
-    def build_plan(self, problem: Problem) -> Plan:
-        """A plan for a batch with at least one row, or UnsupportedError. Callers use `backends.plan`."""
+    def implementation(self, operation: str) -> Implementation[Any]:
+        if operation not in self.implementations:
+            raise UnsupportedError(f"the {self.name} back end has no {operation}")
+        return self.implementations[operation]

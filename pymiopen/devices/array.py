@@ -2,48 +2,42 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import operator
-import weakref
-from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from pymiopen.devices import dlpack
-from pymiopen.devices.base import Device, StreamLike, device_at, stream_keeper, stream_pointer
+from pymiopen.devices.base import Device, StreamLike, stream_keeper, stream_pointer
+from pymiopen.devices.host import numpy_view
+from pymiopen.devices.places import device_at
 from pymiopen.support.resource import Claim, Resource
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-_A = TypeVar("_A", bound="DeviceArray")
+from pymiopen.support.types import Array, Shape, numpy_dtype
 
 
-def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
-    """Like `np.dtype`, but it also knows the name "bfloat16"."""
-    if isinstance(dtype, str) and dtype == "bfloat16":
-        import ml_dtypes
+@dataclass(slots=True)
+class Origin:
+    """Where an array's memory came from, which decides how it may be used. Views of one array share it."""
 
-        dtype = ml_dtypes.bfloat16
-    return np.dtype(dtype)
+    stream: int | None = None  # the stream whose queued work fills it, where that is known
+    # Freeing our own memory waits for the device. Another library's may be reused the moment that we drop it.
+    is_foreign: bool = False
+    is_read_only: bool = False
+    was_lent_to_another_stream: bool = False  # then that stream may still be reading it when the borrower lets go
 
 
 class DeviceArray(Resource):
     """A contiguous array in one device's memory. A new one is uninitialised."""
 
-    _stream: int | None = None  # whose queued work fills it, where that is known
-    _stream_keeper: object = None
-    _is_foreign = False  # then dropping it does not wait for the device, as freeing our own memory does
-    _is_read_only = False
-    _recyclable: list[bool] | None = None  # shared with the Recycler's copy
-
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
         self._describe(shape, dtype, device)
+        self.origin = Origin()
         memory = device.allocate(self.nbytes)
-        self._attach(memory.pointer, memory)
+        super().__init__(memory.pointer, parents=[memory])
 
     def _describe(self, shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> None:
         if not isinstance(device, Device):
@@ -57,15 +51,6 @@ class DeviceArray(Resource):
             raise TypeError("a DeviceArray cannot hold Python objects")
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
-
-    def _attach(self, pointer: int, owner: object) -> None:
-        Resource.__init__(self, pointer, owner=owner._open_claim() if isinstance(owner, Resource) else owner)
-        # All that a pass checks about an array, so that a repeated call needs one comparison.
-        self._identity: object = pointer, self.size, self.dtype, self.device
-
-    def close(self) -> None:
-        self._identity = False
-        super().close()
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, device: Device, stream: StreamLike = None) -> DeviceArray:
@@ -83,27 +68,39 @@ class DeviceArray(Resource):
         return result
 
     @classmethod
-    def borrow(cls, pointer: int, shape: Sequence[int], dtype: DTypeLike, device: Device, owner: object) -> DeviceArray:
+    def borrow(
+        cls,
+        pointer: int,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        device: Device,
+        owner: object,
+        *,
+        origin: Origin | None = None,
+    ) -> DeviceArray:
         """An array over memory that `owner` holds, such as another library's tensor. Nothing is copied or freed."""
         result = cls.__new__(cls)
-        result._describe(shape, dtype, device)
-        result._attach(pointer, owner)
-        result._is_foreign = True
+        cls._describe(result, shape, dtype, device)
+        result.origin = origin or Origin(is_foreign=True)
+        Resource.__init__(result, pointer, owner=owner.claim() if isinstance(owner, Resource) else owner)
         return result
 
     @classmethod
     def from_dlpack(cls, array: Any, stream: StreamLike = None) -> DeviceArray:
         """Another library's array, ready for work queued on `stream`. Only one that is not contiguous is copied."""
-        device, address = device_at(*dlpack.place_of(array)), stream_pointer(stream)
+        device = device_at(*dlpack.place_of(array))
+        address = stream_pointer(stream)
         loan = dlpack.borrow(array, device.dlpack_type, address)
-        if loan.strides and (pack := getattr(array, "contiguous", None) or getattr(array, "copy", None)):
-            loan = dlpack.borrow(pack(), device.dlpack_type, address)
+        if loan.strides:
+            # Let the library make the contiguous copy, if it can: PyTorch has `contiguous`, CuPy and NumPy `copy`.
+            make_contiguous = getattr(array, "contiguous", None) or getattr(array, "copy", None)
+            if make_contiguous:
+                loan = dlpack.borrow(make_contiguous(), device.dlpack_type, address)
         if loan.strides:
             return cls.from_numpy(_gathered(loan, device, address), device, stream)
-        result = cls.borrow(loan.pointer, loan.shape, loan.dtype, device, loan.capsule)
-        result._stream, result._stream_keeper = address, stream_keeper(stream)
-        result._is_read_only = loan.is_read_only
-        return result
+        owner = loan.capsule, stream_keeper(stream)
+        origin = Origin(address, is_foreign=True, is_read_only=loan.is_read_only)
+        return cls.borrow(loan.pointer, loan.shape, loan.dtype, device, owner, origin=origin)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device.dlpack_type, self.device.index
@@ -116,14 +113,15 @@ class DeviceArray(Resource):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        place, memory = self.__dlpack_device__(), self._as_if_on_host()
+        place = self.__dlpack_device__()
+        memory = numpy_view(self)
         if copy or (dl_device is not None and tuple(dl_device) != place):
             raise BufferError("a DeviceArray is lent where it is, never copied; numpy() makes a copy on the host")
-        consumer = dlpack.consumer_stream(place[0], stream)
+        consumer = dlpack.consumer_stream(self.device.dlpack_type, stream)
         if consumer is not None:
-            self.device.order(consumer, self._stream or 0)
-        if self._recyclable and place[0] != dlpack.CPU and consumer != self._stream:
-            self._recyclable[0] = False  # the other stream may still be reading when the consumer lets go
+            self.device.order(consumer, self.origin.stream or 0)
+        if self.device.dlpack_type != dlpack.CPU and consumer != self.origin.stream:
+            self.origin.was_lent_to_another_stream = True
         return dlpack.lend(memory, place, max_version)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -131,105 +129,63 @@ class DeviceArray(Resource):
             raise ValueError("a DeviceArray becomes a NumPy array only by a copy")
         return self.numpy().astype(dtype or self.dtype, copy=False)
 
-    def _as_if_on_host(self) -> Array:
-        """A NumPy array at this address, which keeps the memory alive. On a GPU it must never be read."""
-        memory: Any = (ctypes.c_char * self.nbytes).from_address(self.pointer)
-        memory.claim = self._claim
-        return np.ndarray(self.shape, self.dtype, memory)
-
-    def _ready_for(self, stream: StreamLike) -> int:
-        """The address of a stream that comes after this array's queued work. None is the array's own stream."""
-        if stream is None:
-            return self._stream or 0
-        address = stream_pointer(stream)
-        if self._stream is not None:
-            self.device.order(address, self._stream)
-        return address
-
     def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, byte_offset: int = 0) -> DeviceArray:
         """Part of this array's memory, under another shape or type."""
         dtype = self.dtype if dtype is None else dtype
-        result = self.borrow(self.pointer + byte_offset, shape, dtype, self.device, self)
+        result = self.borrow(self.pointer + byte_offset, shape, dtype, self.device, self, origin=self.origin)
         if not 0 <= byte_offset <= self.nbytes - result.nbytes:
             raise ValueError(f"{result.nbytes} bytes at offset {byte_offset} do not fit an array of {self.nbytes}")
-        for name in "_stream", "_stream_keeper", "_is_foreign", "_is_read_only", "_recyclable":
-            setattr(result, name, getattr(self, name))
         return result
 
-    def _twin(self: _A) -> _A:
-        """The same array as another object, which can be closed on its own."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
-        return twin
+    def alias(self, keeping: object = None) -> DeviceArray:
+        """The whole array as another object, which can be closed on its own. It also keeps `keeping` alive."""
+        # Every output of a call is made here, so it copies the fields and skips the constructor's checks.
+        fields = self.__dict__.copy()
+        fields["_claim"] = Claim((self._claim or self.claim(), keeping))
+        result = object.__new__(type(self))
+        result.__dict__ = fields
+        return result
 
     def write(self, array: Array, stream: StreamLike = None) -> None:
         """Overwrite the contents with a host array of the same shape and type."""
-        if self._is_read_only:
+        if self.origin.is_read_only:
             raise ValueError("this array's memory was lent read-only")
         array = np.asarray(array)
         if array.dtype != self.dtype:
             raise TypeError(f"cannot write {array.dtype} values to a {self.dtype} array")
         if array.shape != self.shape:
             raise ValueError(f"cannot write shape {array.shape} to an array of shape {self.shape}")
-        self.device.upload(self.pointer, np.ascontiguousarray(array), self._ready_for(stream))
+        self.device.upload(self.pointer, np.ascontiguousarray(array), stream_after(self, stream))
 
     def numpy(self, stream: StreamLike = None) -> Array:
         """Wait for the work that fills it and for the stream, and return a copy on the host."""
         result = np.empty(self.shape, self.dtype)
-        self.device.download(result, self.pointer, self._ready_for(stream))
+        self.device.download(result, self.pointer, stream_after(self, stream))
         return result
 
     def __repr__(self) -> str:
-        return f"<{'closed ' * self.closed}DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+        state = "closed " if self.closed else ""
+        return f"<{state}DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+
+def stream_after(array: DeviceArray, stream: StreamLike) -> int:
+    """Make a stream wait for the work that fills the array, and return its address. None is the array's own stream."""
+    filling = array.origin.stream
+    if stream is None:
+        return filling or 0
+    address = stream_pointer(stream)
+    if filling is not None:
+        array.device.order(address, filling)
+    return address
 
 
 def _gathered(loan: dlpack.Loan, device: Device, stream: int) -> Array:
-    """A host copy of strided memory."""
+    """A host copy of strided memory. Strides may be negative, so the memory can start before the first element."""
     dtype = numpy_dtype(loan.dtype)
     strides = [stride * dtype.itemsize for stride in loan.strides or ()]
     reaches = [(size - 1) * stride for size, stride in zip(loan.shape, strides, strict=True)]
-    before, after = -sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    span = np.empty(before + after + dtype.itemsize, np.uint8)
-    device.download(span, loan.pointer - before, stream)
-    return np.ndarray(loan.shape, dtype, span, before, strides)
-
-
-def imported(name: str, value: Any, device: Device | None = None, stream: StreamLike = None) -> Any:
-    """A DLPack array as a NumPy array if it is on the host, and else as a DeviceArray. Anything else stays as it is.
-
-    One that is on a GPU must be on `device`, if that is given.
-    """
-    if isinstance(value, np.ndarray | DeviceArray) or not hasattr(value, "__dlpack__"):
-        return value
-    place = dlpack.place_of(value)
-    if device is not None and place not in ((dlpack.CPU, 0), (device.dlpack_type, device.index)):
-        ours = dlpack.place_name(device.dlpack_type, device.index)
-        raise ValueError(f"{name} is on {dlpack.place_name(*place)}, but this RNN is on {ours}")
-    if place[0] == dlpack.CPU:
-        return DeviceArray.from_dlpack(value)._as_if_on_host()
-    return DeviceArray.from_dlpack(value, stream)
-
-
-class Recycler(Generic[_A]):
-    """Hands out arrays from `make`, and uses the last few again once they are given up.
-
-    Freeing GPU memory waits for the device, and fresh host pages can cost as much as the pass that fills them.
-    Memory is reused without waiting, so a recycler serves one stream, and one thread at a time.
-    """
-
-    def __init__(self, make: Callable[[], _A], stream: int | None = None) -> None:
-        self._make, self._stream = make, stream
-        self._lent: deque[list[Any]] = deque(maxlen=3)  # [an array, a weak reference to its borrower's claim]
-
-    def take(self) -> _A:
-        for loan in self._lent:
-            if loan[1]() is None and loan[0]._recyclable[0]:
-                break
-        else:
-            new = self._make()
-            new._stream, new._recyclable = self._stream, [True]
-            self._lent.append(loan := [new, lambda: None])
-        array: _A = loan[0]._twin()
-        array._claim = claim = Claim(loan[0])
-        loan[1] = weakref.ref(claim)
-        return array
+    bytes_before = sum(-reach for reach in reaches if reach < 0)
+    bytes_after = sum(reach for reach in reaches if reach > 0)
+    span = np.empty(bytes_before + dtype.itemsize + bytes_after, np.uint8)
+    device.download(span, loan.pointer - bytes_before, stream)
+    return np.ndarray(loan.shape, dtype, span, bytes_before, strides)

@@ -11,22 +11,27 @@ import numpy as np
 
 CPU, CUDA, ROCM = 1, 2, 10
 _SAME_MEMORY = {3: CPU, 11: CPU, 13: CUDA}  # pinned and managed memory
-_NAMES = {CPU: "the CPU", CUDA: "CUDA device", ROCM: "ROCm device"}
+_NAMES = {CUDA: "CUDA device", ROCM: "ROCm device"}
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
 _READ_ONLY = 1
-_VERSIONED, _VERSIONED_HEAD_BYTES = b"dltensor_versioned", 32
+_VERSIONED = b"dltensor_versioned"
+_VERSIONED_HEAD_BYTES = 32  # before the tensor: the version, the owner, the deleter, and last 8 bytes of flags
+_CUDA_DEFAULT_STREAM = 1  # as DLPack numbers it; ROCm's is 0
 _NUMPY_IS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
-        *((name, ctypes.c_int32) for name in ("device_type", "device_index", "rank")),
+        ("device_type", ctypes.c_int32),
+        ("device_index", ctypes.c_int32),
+        ("rank", ctypes.c_int32),
         ("code", ctypes.c_uint8),
         ("bits", ctypes.c_uint8),
         ("lanes", ctypes.c_uint16),
-        *((name, ctypes.POINTER(ctypes.c_int64)) for name in ("shape", "strides")),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("byte_offset", ctypes.c_uint64),
     )
 
@@ -56,14 +61,31 @@ def place_of(array: Any) -> tuple[int, int]:
 
 
 def place_name(kind: int, index: int) -> str:
-    return _NAMES.get(kind, f"DLPack device type {kind}, number") + f" {index}" * (kind != CPU)
+    if kind == CPU:
+        return "the CPU"
+    return f"{_NAMES[kind]} {index}" if kind in _NAMES else f"DLPack device type {kind}, number {index}"
 
 
 def _tensor_in(capsule: object) -> _Tensor:
     name = _name_of(capsule)
     if name not in (b"dltensor", _VERSIONED):
         raise TypeError(f"__dlpack__ gave a capsule named {name!r}, not an unused tensor")
-    return _Tensor.from_address(_open(capsule, name) + _VERSIONED_HEAD_BYTES * (name == _VERSIONED))
+    offset = _VERSIONED_HEAD_BYTES if name == _VERSIONED else 0
+    return _Tensor.from_address(_open(capsule, name) + offset)
+
+
+def _is_read_only(capsule: object) -> bool:
+    if _name_of(capsule) != _VERSIONED:
+        return False
+    flags = ctypes.c_uint64.from_address(_open(capsule, _VERSIONED) + _VERSIONED_HEAD_BYTES - 8)
+    return bool(flags.value & _READ_ONLY)
+
+
+def _stream_number(kind: int, stream: int) -> int | None:
+    """What `__dlpack__` takes for a stream's address."""
+    if kind == CPU:
+        return None
+    return _CUDA_DEFAULT_STREAM if kind == CUDA and stream == 0 else stream
 
 
 def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
@@ -76,11 +98,10 @@ def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 
 def borrow(array: Any, kind: int, stream: int) -> Loan:
-    """The producer makes `stream` wait for the work that fills the array."""
+    """Another library's array. That library makes `stream` wait for the work that fills it."""
     if getattr(array, "requires_grad", False):
         array = array.detach()
-    # DLPack calls CUDA's default stream 1, and ROCm's 0.
-    wanted = None if kind == CPU else stream or int(kind == CUDA)
+    wanted = _stream_number(kind, stream)
     try:
         capsule = array.__dlpack__(stream=wanted, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1.0
@@ -92,15 +113,14 @@ def borrow(array: Any, kind: int, stream: int) -> Loan:
     shape = tuple(tensor.shape[: tensor.rank])
     strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else None
     strides = None if strides is None or _is_contiguous(shape, strides) else strides
-    flags = ctypes.c_uint64.from_address(ctypes.addressof(tensor) - 8).value if _name_of(capsule) == _VERSIONED else 0
-    return Loan((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, bool(flags & _READ_ONLY), capsule)
+    return Loan((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, _is_read_only(capsule), capsule)
 
 
 def consumer_stream(kind: int, stream: int | None) -> int | None:
     """The address of the stream that a consumer names, or None if it wants no synchronisation."""
     if kind == CPU or stream == -1:
         return None
-    return 0 if stream is None or (stream == 1 and kind == CUDA) else int(stream)
+    return 0 if stream is None or (kind == CUDA and stream == _CUDA_DEFAULT_STREAM) else int(stream)
 
 
 def lend(memory: Any, place: tuple[int, int], max_version: tuple[int, int] | None) -> object:

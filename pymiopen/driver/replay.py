@@ -1,19 +1,24 @@
 """Running each distinct command of a log once."""
 
 import dataclasses
+import signal
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 
-from pymiopen.driver.worker import Worker, allowed_seconds, was_terminated
+from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.logs.scan import Log, LoggedCommand, Source, read_logs
-from pymiopen.ops.casefile import FilePath
-from pymiopen.ops.rnn.command import Command
-from pymiopen.ops.rnn.problem import checked_int
+from pymiopen.ops.base import Command
 from pymiopen.results.file import ResultFile
-from pymiopen.results.record import Record
+from pymiopen.results.record import Record, Status, upgraded
 from pymiopen.results.report import Report
+from pymiopen.support.checks import checked_int
+from pymiopen.support.types import FilePath
+
+
+def _work(entry: LoggedCommand) -> int:
+    return sum(entry.problem.flops_of(step) for step in entry.problem.needed_passes)
 
 
 def take_shard(commands: Sequence[LoggedCommand], index: int, count: int) -> list[LoggedCommand]:
@@ -21,33 +26,45 @@ def take_shard(commands: Sequence[LoggedCommand], index: int, count: int) -> lis
 
     `index` runs from 1 to `count`, or from 0 to `count - 1`: 0 is another name for the last share.
     """
-    checked_int("the shard's number", index, 0, checked_int("the number of shards", count))
-    work = [entry.problem.flops * len(entry.problem.needed_passes) for entry in commands]
-    heaviest_first = sorted(range(len(commands)), key=lambda i: (-work[i], commands[i].command))
-    loads, mine = [0] * min(count, len(commands)), []
+    checked_int("the number of shards", count)
+    checked_int("the shard's number", index, 0, count)
+    wanted_shard = (index - 1) % count
+    work = [_work(entry) for entry in commands]
+    heaviest_first = sorted(range(len(commands)), key=lambda position: (-work[position], commands[position].command))
+    loads = [0] * min(count, len(commands))
+    positions = []
+    # Deal them out like cards. In each round the shard with the least work so far gets the heaviest command.
     for start in range(0, len(commands), count):
-        lightest_first = sorted(range(len(loads)), key=loads.__getitem__)
+        lightest_first = sorted(range(len(loads)), key=lambda shard: loads[shard])
         for shard, position in zip(lightest_first, heaviest_first[start : start + count], strict=False):
             loads[shard] += work[position]
-            if shard == (index - 1) % count:
-                mine.append(position)
-    return [commands[position] for position in sorted(mine)]
+            if shard == wanted_shard:
+                positions.append(position)
+    return [commands[position] for position in sorted(positions)]
 
 
 def _still_holds(record: Record, verify: bool, seed: int, timeout: float) -> bool:
-    """Whether a record answers this run's question. A job scheduler's SIGTERM says nothing about the command."""
-    unchecked = verify and record.status == "unverified" and not record.message
-    hurried = (allowed := allowed_seconds(record)) is not None and allowed < float(f"{timeout:g}")
-    return record.seed == seed and not (unchecked or hurried or was_terminated(record))
+    """Whether an earlier record answers this run's question."""
+    record = upgraded(record)
+    if record.seed != seed:
+        return False
+    if verify and record.status is Status.UNVERIFIED and record.verify is False:
+        return False
+    # To six digits, which is all that format version 1 kept.
+    if record.timeout_s is not None and float(f"{record.timeout_s:g}") < float(f"{timeout:g}"):
+        return False
+    return record.signal != signal.SIGTERM  # that comes from a job scheduler, and says nothing about the command
 
 
 def _warn_if_stale(reused: Sequence[Record], worker: Worker) -> None:
     try:
         worker.start()
     except BackendUnavailableError:
-        return  # a report on another machine's records
+        return  # the records are another machine's, and this run only reports on them
     now = worker.environment
-    changed = {name for r in reused for name in now | r.environment if now.get(name) != r.environment.get(name)}
+    changed = set()
+    for record in reused:
+        changed |= {name for name in now | record.environment if now.get(name) != record.environment.get(name)}
     if changed:
         message = (
             f"earlier records were made with another {', '.join(sorted(changed))}; a new file would run them again"
@@ -76,15 +93,18 @@ def replay(
     """
     iterations = None if iterations is None else checked_int("iterations", iterations)
     log = log if isinstance(log, Log) else read_logs(log)
-    commands, records, reused = take_shard(log.commands, *shard), [], []
+    commands = take_shard(log.commands, *shard)
+    records = []
+    reused = []
     with ExitStack() as stack:
         worker = stack.enter_context(closing(Worker(backend, device, seed, timeout)))
         results = None if output is None else stack.enter_context(closing(ResultFile(output)))
         if commands and worker.backend == "auto":
-            worker.start()
+            worker.start()  # to learn which back end's records to look for
         for entry in commands:
-            found = record = results.records.get((entry.command, worker.backend)) if results else None
-            if record is not None and _still_holds(record, verify, seed, timeout):
+            found = results.records.get((entry.command, worker.backend)) if results else None
+            if found is not None and _still_holds(found, verify, seed, timeout):
+                record = found
                 reused.append(record)
             else:
                 worker.warn_of_known_faults(entry.problem)

@@ -1,25 +1,36 @@
 """Reducing a failing command to a smallest one that fails the same way."""
 
 import dataclasses
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import UnsupportedError
-from pymiopen.ops.rnn.command import Command, parse
-from pymiopen.ops.rnn.problem import Problem
-from pymiopen.ops.rnn.smaller import smallest
-from pymiopen.results.record import Record
+from pymiopen.ops.base import BaseProblem, Command, P
+from pymiopen.ops.catalog import operation_of, parse
+from pymiopen.ops.search import Search
+from pymiopen.results.record import Record, Status
 
 
-def _manner(record: Record) -> tuple[str, str]:
-    """What two failures of one cause share: the first wrong tensor, or the cause without its sizes."""
-    cause = record.message.partition("\n")[0]
-    if record.status == "mismatch":
-        return record.status, record.wrong[0]
-    return record.status, re.sub(r"\d[\d,.]*", "", cause) if record.status == "error" else cause
+def smallest(problem: P, fails: Callable[[P], bool]) -> P:
+    """`fails` must be true of the problem itself."""
+    search = Search(problem, fails)
+    operation_of(problem).shrink(search)
+    return search.best
+
+
+def _fail_alike(a: Record, b: Record) -> bool:
+    """Two mismatches are alike if the same tensor is the first wrong one. Other failures name their cause."""
+    return (a.status, a.wrong[:1], a.cause) == (b.status, b.wrong[:1], b.cause)
+
+
+def _check_failed(record: Record) -> None:
+    if record.status is Status.UNSUPPORTED:
+        raise UnsupportedError(record.message)
+    if not record.failed:
+        status = f"{record.status} ({record.message})" if record.message else record.status
+        raise ValueError(f"there is nothing to shrink: on {record.backend} this command's status is {status}")
 
 
 def shrink(
@@ -39,7 +50,7 @@ def shrink(
     given = command if isinstance(command, Command) else parse(command)
     with closing(Worker(backend, device, seed, timeout)) as worker:
 
-        def run(problem: Problem, iterations: int | None) -> Record:
+        def run(problem: BaseProblem, iterations: int | None) -> Record:
             record = worker.run(dataclasses.replace(given, problem=problem, iterations=iterations))
             if record.failed:
                 worker.close()  # the fault may have damaged the process, and the next trial would get the blame
@@ -47,27 +58,27 @@ def shrink(
 
         worker.warn_of_known_faults(given.problem)
         original = run(given.problem, given.iterations)
-        if original.status == "unsupported":
-            raise UnsupportedError(original.message)
-        if not original.failed:
-            status = original.status + f" ({original.message})" * bool(original.message)
-            raise ValueError(f"there is nothing to shrink: on {original.backend} this command's status is {status}")
+        _check_failed(original)
         on_failure(original)
-        # The first and last calls are the ones verified, so two calls are enough unless the fault needs many.
-        needs_many = given.iterations != 1 and _manner(run(given.problem, 1)) != _manner(original)
+
+        # Only the first and last calls are verified, so a trial makes just those two unless the fault needs more.
+        trial_iterations: int | None = 1
+        if given.iterations != 1 and not _fail_alike(run(given.problem, 1), original):
+            trial_iterations = given.iterations
         trials = {given.problem: original}
 
-        def fails(problem: Problem) -> bool:
+        def fails(problem: BaseProblem) -> bool:
             if problem not in trials:
-                trials[problem] = run(problem, given.iterations if needs_many else 1)
-                if _manner(trials[problem]) == _manner(original):
+                trials[problem] = run(problem, trial_iterations)
+                if _fail_alike(trials[problem], original):
                     on_failure(trials[problem])
-            return _manner(trials[problem]) == _manner(original)
+            return _fail_alike(trials[problem], original)
 
         best = smallest(given.problem, fails)
         worker.close()
-        if _manner(again := run(best, given.iterations)) == _manner(original):
-            return again
+        again = run(best, given.iterations)
+    if _fail_alike(again, original):
+        return again
     message = f"this failure comes and goes: run again in a new process, the result's status was {again.status}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
     return trials[best]

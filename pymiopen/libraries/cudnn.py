@@ -1,11 +1,10 @@
 """cuDNN 9: finding it, and the few functions that RNNs need."""
 
 import ctypes
-import threading
 from functools import cache
 
-from pymiopen.devices.cuda import HINT, cuda_device
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError, UnsupportedError
+from pymiopen.libraries.cuda_driver import HINT
 from pymiopen.libraries.nvidia import Library, version_text
 from pymiopen.support.resource import Resource
 
@@ -61,18 +60,3 @@ class Cudnn(Library):
 
 
 load_cudnn = cache(Cudnn)
-
-
-class Handle:
-    """A cuDNN handle on one device. Hold `lock` from `on` to the end of the call."""
-
-    def __init__(self, index: int) -> None:
-        self.device, self.cudnn, self.lock = cuda_device(index), load_cudnn(), threading.RLock()
-        self.device.activate()
-        self._handle = self.cudnn.create("")
-
-    def on(self, stream: int) -> int:
-        """The handle's pointer, set to queue on that stream."""
-        self.device.activate()
-        self.cudnn.SetStream(self._handle.pointer, stream)
-        return self._handle.pointer

@@ -12,8 +12,8 @@ from typing import Any
 
 from pymiopen import _capi
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
+from pymiopen.libraries.integers import without_truncation
 from pymiopen.libraries.miopen_status import check
-from pymiopen.support.limits import without_truncation
 from pymiopen.support.resource import Resource
 
 _SONAME = "libMIOpen.so.1"

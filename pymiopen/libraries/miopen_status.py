@@ -11,6 +11,7 @@ class MIOpenError(DeviceError):
         super().__init__(function, status)
         self.function = function
         self.status = status
+        self.cause = f"{function}: {status}"
 
     def __str__(self) -> str:
         name = _STATUS_NAMES.get(self.status, f"status {self.status}")

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from pymiopen.devices.cuda import HINT
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.support.limits import without_truncation
+from pymiopen.libraries.cuda_driver import HINT
+from pymiopen.libraries.integers import without_truncation
 
 # Parameters: pointer, int, long long, size_t, float, 64-bit seed.
 _TYPES: dict[str, Any] = {

@@ -1,261 +1,266 @@
-"""Finding the RNN commands in one line of a log, among prefixes, prompts, shell syntax and prose."""
+"""Finding the commands in one line of a log, among prefixes, prompts, shell syntax and prose.
+
+In the examples, `op` stands for a subcommand's name.
+"""
 
 import enum
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
-from pymiopen.ops.rnn.command import Command, canonical, parse
-from pymiopen.ops.rnn.flags import FLAG_LETTERS
+from pymiopen.logs.patterns import NAME, OPERATIONS, PATTERNS_OF_NAME, STEM, Patterns
+from pymiopen.logs.reading import CACHED_LINES, UNKNOWN_LETTER, Reading, read
 
-_CACHED_LINES = 8192
-_LONGEST_COMMAND = 10_000_000  # the longest canonical command fits
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([0-B])|[\0\ufeff\u200b]")
-_TYPESET_DASH = re.compile(r"(?<!\S)[\u2010-\u2015\u2212](?=[A-Za-z](\w)?)")
-_START = re.compile(r"rnn(?:_seq)?(?:b?fp16)?(?![\w/-])")
-_FIRST_FLAG = re.compile(r" (?:-[A-Za-z](?![A-Za-z]\w{4})|--[a-z])")
-_LIBRARY = re.compile(r"Command \[[^]]*\] (?:\S+ )?$")
-_PROGRAM = re.compile(r"(?:(MIOpenDriver)(?:\.exe)?|pymiopen)[\"']? $")
-# Before a program's name that was typed, and not echoed: a path or a prompt, or earlier a prompt or launcher.
-_AT_PROMPT = r"(?:[/\\]|[$+%!\u276f] ?|[^> ]> ?)$"
-_TYPED = re.compile(
-    _AT_PROMPT + r"|(?:[`'#] ?|(?<!:)\"|\b[A-Z_]+=\S* |\btime )$|[$\u276f\u279c] |^[#+%] |@\S+# |&& "
-    r"|\b(?:sudo|srun|mpirun|rocprof\w*|gdb|valgrind|docker run) "
+_LONGEST_COMMAND = 10_000_000  # characters; the longest canonical command fits
+_LONGEST_PREFIX = 500  # characters before a command that are looked at
+_LONGEST_PROGRAM = 20  # characters; the longest match of _PROGRAM fits
+_QUOTED_CHARACTERS = 40  # of the text, in a message
+_COLOUR_RESET = b"\x1b[0m"
+
+# Cleaning a line.
+
+_INVISIBLE = re.compile(
+    r"""
+      \x1b\[[0-?]*[ -/]*[@-~]               # a colour or a cursor movement: ESC [01;31m
+    | \x1b\][^\x07\x1b]*(?:\x07|\x1b\\)     # a window title or a link: ESC ]0;title BEL
+    | \x1b\([0-B]                           # a choice of character set: ESC (B
+    | [\0\ufeff\u200b]                      # a zero byte, a byte-order mark or a zero-width space
+    """,
+    re.VERBOSE,
 )
-_ALONE = re.compile(_AT_PROMPT + r"|^[> ]*$")
+# What a word processor makes of the "-" of "-x", or of the "--" of "--long"
+_TYPESET_DASH = re.compile(r"(?<!\S)[\u2010-\u2015\u2212](?=[A-Za-z](?P<second_letter>\w)?)")
+
+# What follows a subcommand's name.
+
+# " -x", " -x4" or " --long", but not a word of five letters or more, as in " -based"
+_FIRST_FLAG = re.compile(r" (?:-[A-Za-z](?![A-Za-z]\w{4})|--[a-z])")
+# "op", "op > log", "op 2>&1 | tee log"
 _NO_ARGUMENTS = re.compile(r"\w+(?: ?(?:[|;&#]|\d?>).*)?")
-_MANGLED_ARGUMENTS = re.compile(r"\w+ (?:\"?\$|\S+ \S+ -[A-Za-z] |\\$)")
-_LINE_START = re.compile(r"(?:[-*>$`\"' ]|\d+[.)] )*$")
-_COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")  # 0 is a rank, and ten digits are a time stamp
+_UNREADABLE_ARGUMENTS = re.compile(
+    r"""\w+[ ](?:
+        "?\$                        # a shell variable: op "$@"
+      | \S+[ ]\S+[ ]-[A-Za-z][ ]    # a first flag without its dash: op x 4 -y 8
+      | \\$                         # a continuation that nothing follows
+    )""",
+    re.VERBOSE,
+)
+
+# What comes before a subcommand's name.
+
+# "Command [LogCmdOp] ./bin/MIOpenDriver "
+_LIBRARY_PREFIX = re.compile(r"Command \[[^]]*\] (?:\S+ )?$")
+# "MIOpenDriver ", 'MIOpenDriver.exe" ', "pymiopen "
+_PROGRAM = re.compile(r"(?P<name>MIOpenDriver(?:\.exe)?|pymiopen)[\"']? $")
+# The marks of a list, a quotation or a prompt, and nothing else: "", "> - ", "1. `"
+_LIST_MARKS = re.compile(r"(?:[-*>$`\"' ]|\d+[.)] )*$")
+# "12 " or "> 12 ". Not 0, which is a rank, nor ten digits, which are a time stamp
+_COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")
+# "12\t", at the start of a line that has not been cleaned
+_NUMBER_AND_TAB = re.compile(r"\W*\d+ *\t")
+# "## ", "x = 1 # was ", "// "
 _COMMENT = re.compile(r"^#+(?: |$)|(?:^| )(?:#|//)(?: |$)")
-_ARGUMENT = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
-_SEED = re.compile(r" -L (\d{1,10}) -M (\d{1,10})(?!\d)")
-_LOGGED_END = re.compile(r" -t 1 -w 1(?: -U 1 -P [\d.]+ -L \d+ -M \d+)?")
-_LOGGED_START = re.compile(r"\w+ -n [\d,]+ -W ")
-_FLAG = re.compile(r" (--?[A-Za-z][\w-]*)")
-_VALUE = re.compile(r"""[ =](?:"([^"]*)"|'([^']*)'|((?:\d+ ?, ?(?=\d))*[^ `"'|;&<>()\[\]\\]+))""")
-_SHELL_END = re.compile(r"[`|;&]| #")
-_ELLIPSIS = re.compile(r" ?[\[(]?(?:\.\.\.|\u2026)|(?: --?| ?\\)$")
-_STRAY = re.compile(r" -?\d[\d.,]*(?![\d>%:])(?! [A-Za-z]{2})| ?,\d")
-# The letters of a logged line, and of any start of one.
-_LOGGED_ORDERS = re.compile(r"nWHlbmpr(?:q?k|kKaI)c?F?tw(?:UPLM)?")
-_WHOLE_ORDERS = [f"nWHlbmpr{middle}{passes}twUPLM" for middle in ("k", "qk", "kKaI") for passes in ("c", "cF", "F")]
-_PLAIN_LINE = re.compile(r"rnn\w* -n [-\w, ]+ -t 1 -w 1( -U 1 -P [\d.]+)?")
-_PLAIN_SEED = re.compile(rb"(\d{1,10}) -M (\d{1,10})")
-_TELLING_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$")
-_OUR_OPTIONS = ("--backend", "--device", "--seed", "--load", "--save")
+# What makes the name another program's argument, or the end of a longer word: "--model ", "./train_", "model="
+_OTHER_USE = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
+# Anything that could make a logged command a comment, a counted line or a typed one: "# ", "7\t", "$ MIOpenDriver "
+_MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$")
+
+# What comes before a program's name.
+
+# "./bin/", "$ ", "+ ", "PS> "
+_PATH_OR_PROMPT = r"(?:[/\\]|[$+%!\u276f][ ]?|[^> ]>[ ]?)$"
+# Signs that somebody typed the line, so that it is not the driver's echo of its arguments
+_TYPED = re.compile(
+    rf"""
+      {_PATH_OR_PROMPT}
+    | [`'\#][ ]?$           # a quote or a root prompt
+    | (?<!:)"$              # a double quote, but not that of a JSON log's "log":"
+    | \b[A-Z_]+=\S*[ ]$     # a setting: MIOPEN_LOG_LEVEL=6
+    | \btime[ ]$
+    | [$\u276f\u279c][ ]    # from here on, anywhere before the name: a prompt
+    | ^[\#+%][ ]            # a prompt that counts only at the start of the line
+    | @\S+\#[ ]             # root@host:~#
+    | &&[ ]
+    | \b(?:sudo|srun|mpirun|rocprof\w*|gdb|valgrind|docker[ ]run)[ ]
+    """,
+    re.VERBOSE,
+)
+# A place where a program is run, and not just spoken of: a path, a prompt, or the start of a line, quoted or not
+_COMMAND_POSITION = re.compile(rf"{_PATH_OR_PROMPT}|^[> ]*$")
 
 
 class Form(enum.Enum):
-    LIBRARY = enum.auto()  # after `Command [...]`
-    TYPED = enum.auto()  # after a program's name, with a path or a prompt
-    ECHO = enum.auto()  # after a plain `MIOpenDriver`, as the driver repeats its arguments
-    BARE = enum.auto()
+    """What stands before a command, which tells who wrote it."""
 
-
-@dataclass(frozen=True)
-class Reading:
-    """What the text from an operation's name onwards says. Its dropout seed is 0."""
-
-    command: Command | None  # None if it is invalid
-    key: str = ""  # the canonical command
-    error: str = ""
-    text: str = ""
-    letters: str = ""  # of its flags, in order
-
-    @cached_property
-    def is_logged(self) -> bool:
-        """Whether it has all the flags of a line that the library wrote, in their order."""
-        return bool(_LOGGED_ORDERS.fullmatch(self.letters))
-
-    @cached_property
-    def is_unfinished_echo(self) -> bool:
-        """Whether it could be the start of such a line."""
-        return not self.is_logged and any(order.startswith(self.letters) for order in _WHOLE_ORDERS)
-
-    @property
-    def is_listed(self) -> bool:
-        """Whether `--list` could have printed it."""
-        return self.text in (self.key, self.key.replace(" -t 1", ""))
-
-    @cached_property
-    def is_library_echo(self) -> bool:
-        """Whether it has what only the library writes: `-q 0`, or a backward pass with no `-c`."""
-        return " -q 0 -k " in self.text or "Ftw" in self.letters.replace("cF", "")
+    LIBRARY = enum.auto()  # `Command [...]`
+    TYPED = enum.auto()  # a program's name, with a path or a prompt
+    ECHO = enum.auto()  # a plain `MIOpenDriver`: the driver repeats its arguments
+    BARE = enum.auto()  # no program's name: a line of a list, or the library's copy of a command on stdout
 
 
 class Mention(NamedTuple):
+    """One command in a line."""
+
     form: Form
     reading: Reading
-    dropout_seed: int = 0
+    seed: int = 0  # the seed that was taken out of the text before it was read
     calls: int = 1
     doubtful_calls: int = 1  # a number before it with no tab: its count in a list, but a process id in a log
+
+
+def _invalid(form: Form, patterns: Patterns, error: str) -> Mention:
+    return Mention(form, Reading(patterns, None, error=error))
+
+
+def _plain_dash(typeset: re.Match[str]) -> str:
+    return "--" if typeset["second_letter"] else "-"
 
 
 def _cleaned(line: str) -> str:
     """Without terminal escapes, with plain dashes, and with single spaces between words."""
     if not (line.isascii() and line.isprintable()):
-        line = _TYPESET_DASH.sub(lambda dash: "--" if dash[1] else "-", _ESCAPES.sub("", line))
+        line = _INVISIBLE.sub("", line)
+        line = _TYPESET_DASH.sub(_plain_dash, line)
     return " ".join(line.split())
 
 
-def _words(operation: str, text: str) -> tuple[list[str], str]:
-    """The flags and values at the start of the text, and the rest of it."""
-    words, at = list[str](), 0
-    while flag := _FLAG.match(text, at):
-        name, at = flag[1], flag.end()
-        if name in ("-h", "--help"):
-            return [], "help"
-        if name[1] != "-" and name[2:]:  # -n4,3
-            text, name, at = f"{text[: flag.start() + 3]} {text[flag.start() + 3 :]}", name[:2], flag.start() + 3
-        if name == "--json":
-            continue
-        if not (value := _VALUE.match(text, at)):
-            return [*words, name], text[at:]
-        word, at = value[value.lastindex or 0].replace(" ", ""), value.end()
-        # A sentence's punctuation may follow the last value. A comma that ends the line after a list is a cut.
-        cut_list = at == len(text) and word.endswith(",") and FLAG_LETTERS[operation].get(name) in ("n", "K")
-        if not cut_list and not _FLAG.match(text, at):
-            stripped = word.rstrip(".,:!?*\u2026\u201d\u2019")
-            word, at = stripped, at - (len(word) - len(stripped))
-        words += [] if name in _OUR_OPTIONS else [name, word]
-    return words, text[at:]
+class _Candidate(NamedTuple):
+    """A subcommand's name in a cleaned line, with a flag after it or a program's name before it."""
+
+    name: str
+    prefix: str
+    text: str  # from the name up to the next candidate
+    has_flags: bool
+
+    @property
+    def patterns(self) -> Patterns:
+        return PATTERNS_OF_NAME[self.name]
 
 
-def _check_rest(operation: str, rest: str) -> None:
-    """What follows the last flag must not be more of the command."""
-    if _ELLIPSIS.match(rest):
-        raise ValueError("the command is cut short")
-    if re.match(r""" "?\$[\w@*{(]""", rest):
-        raise ValueError("the command has a shell variable in place of its flags")
-    rest = _SHELL_END.split(rest, 1)[0]
-    if _STRAY.match(rest) or (rest[:2] != ". " and any(f in FLAG_LETTERS[operation] for f in _FLAG.findall(rest))):
-        raise ValueError(f"the command is torn at {rest.strip()[:30]!r}")
+def _candidates(line: str) -> Iterator[_Candidate]:
+    names = []
+    for name in NAME.finditer(line):
+        just_before = line[max(name.start() - _LONGEST_PROGRAM, 0) : name.start()]
+        if _FIRST_FLAG.match(line, name.end()) or _PROGRAM.search(just_before):
+            names.append(name)
+    for following, name in enumerate(names, 1):
+        start = name.start()
+        end = names[following].start() if following < len(names) else len(line)
+        prefix = line[max(start - _LONGEST_PREFIX, 0) : start]
+        has_flags = bool(_FIRST_FLAG.match(line, name.end()))
+        yield _Candidate(name[0], prefix, line[start:end].rstrip(), has_flags)
 
 
-def _check_logged(words: list[str], letters: str, command: Command) -> None:
-    """The library writes every flag and every value of a list, so a line with fewer has lost some."""
-    batch, given = command.problem.batch, dict(zip(letters, words[1::2], strict=True))
-    needed = "nWHlbmprk" + "KI" * command.problem.sequence_api + "PLM" * ("U" in letters)
-    if missing := [letter for letter in needed if letter not in given]:
-        raise ValueError(f"the line is torn: it has no -{missing[0]}")
-    listed = given["K" if command.problem.sequence_api else "n"].count(",") + 1
-    if len(given) < len(letters) or listed not in ((batch.size,) if command.problem.sequence_api else (1, batch.steps)):
-        raise ValueError("the line is torn: it has parts of two commands")
-
-
-@lru_cache(_CACHED_LINES)
-def _read(text: str, from_library: bool) -> Reading | None:
-    operation = _START.match(text)[0]  # type: ignore[index]
-    words, rest = _words(operation, text[len(operation) :])
-    if rest == "help":
-        return None
-    letters = "".join(FLAG_LETTERS[operation].get(name, "?") for name in words[::2])
-    try:
-        if from_library and " -t 1 -w 1" not in text:
-            raise ValueError("the line is cut short: it does not reach `-t 1 -w 1`")
-        _check_rest(operation, rest)
-        command = parse([operation, *words])
-        if from_library or _LOGGED_ORDERS.fullmatch(letters):
-            _check_logged(words, letters, command)
-    except ValueError as error:
-        return Reading(None, error=str(error), letters=letters)
-    key = canonical(command.problem.with_dropout_seed(0))
-    return Reading(command, key, "", " ".join([operation, *words]), letters)
-
-
-def _mention(form: Form, text: str) -> Mention | None:
-    # Whatever the program wrote next may be glued to the end of a logged line.
-    if (end := _LOGGED_END.search(text)) and not re.search(r"^ -| -U 1 -P ", text[end.end() :]):
-        text = text[: end.end()]
+def _mention(form: Form, candidate: _Candidate) -> Mention | None:
+    patterns = candidate.patterns
+    text = patterns.without_trailing_output(candidate.text)
     if len(text) > _LONGEST_COMMAND:
-        return Mention(form, Reading(None, error=f"the line goes on for over {_LONGEST_COMMAND:,} characters"))
-    # The seed is taken out first, so that lines which differ only in it are parsed once.
-    seed = _SEED.search(text) if " -L " in text and text.count(" -L ") == text.count(" -M ") == 1 else None
-    low, high = map(int, seed.groups()) if seed else (2**32, 0)
-    if seed and max(low, high) < 2**32:
-        text = f"{text[: seed.start()]} -L 0 -M 0{text[seed.end() :]}"
-    reading = _read(text, form is Form.LIBRARY)
-    if reading is None or reading.command is None:
-        return None if reading is None else Mention(form, reading)
-    return Mention(form, reading, reading.command.problem.dropout_seed or (low < 2**32) * (high << 32 | low))
+        return _invalid(form, patterns, f"the line goes on for over {_LONGEST_COMMAND:,} characters")
+    seed = 0
+    if patterns.seed:
+        text, seed = patterns.seed.zeroed(text)
+    reading = read(candidate.name, text, form is Form.LIBRARY)
+    return None if reading is None else Mention(form, reading, seed)
 
 
-def _bare_mention(prefix: str, text: str, tabbed: bool) -> Mention | None:
-    """With no program's name, `rnn` may be any word, so the further from a logged line, the more it must prove."""
+def _bare_mention(candidate: _Candidate, raw_line: str) -> Mention | None:
+    """With no program before it, the name may be an ordinary word. The odder the prefix, the more proof is needed."""
+    prefix = candidate.prefix
+    text = candidate.text
     if _COMMENT.search(prefix):
         return None
-    mention = _mention(Form.BARE, text)
-    if mention is None or _LINE_START.match(prefix):
+    mention = _mention(Form.BARE, candidate)
+    if mention is None or _LIST_MARKS.match(prefix):
         return mention
-    if (count := _COUNT.match(prefix)) and tabbed:
-        return mention._replace(calls=int(count[1]))
-    if count and mention.reading.is_listed:
-        return mention._replace(doubtful_calls=int(count[1]))
-    if _LOGGED_START.match(text) and (_LOGGED_END.search(text) or not _ARGUMENT.search(prefix)):
+    if count := _COUNT.match(prefix):
+        if _NUMBER_AND_TAB.match(raw_line):
+            return mention._replace(calls=int(count[1]))
+        if mention.reading.is_listed:
+            return mention._replace(doubtful_calls=int(count[1]))
+
+    starts_as_logged = candidate.patterns.logged_start.match(text)
+    if starts_as_logged and candidate.patterns.logged_end.search(text):
         return mention
     letters = mention.reading.letters
-    return mention if len(letters) > 1 and "?" not in letters and not _ARGUMENT.search(prefix) else None
+    has_several_known_flags = len(letters) > 1 and UNKNOWN_LETTER not in letters
+    if (starts_as_logged or has_several_known_flags) and not _OTHER_USE.search(prefix):
+        return mention
+    return None
 
 
-def _after_program(prefix: str, name: str, text: str, has_flags: bool) -> Mention | None:
-    """`prefix` ends before the program's name. With no flags, the words are a command only where one would stand."""
-    form = Form.TYPED if name == "pymiopen" or _TYPED.search(prefix) else Form.ECHO
-    if has_flags:
-        return _mention(form, text)
-    if not _ALONE.search(prefix):
+def _mention_after_program(candidate: _Candidate, program: re.Match[str]) -> Mention | None:
+    text = candidate.text
+    before_program = candidate.prefix.removesuffix(program[0])
+    is_typed = program["name"] == "pymiopen" or _TYPED.search(before_program)
+    form = Form.TYPED if is_typed else Form.ECHO
+    if candidate.has_flags:
+        return _mention(form, candidate)
+    # With no flags, the two words may be part of a sentence.
+    if not _COMMAND_POSITION.search(before_program):
         return None
-    if _MANGLED_ARGUMENTS.match(text):
-        return Mention(form, Reading(None, error=f"the command's flags cannot be read: {text[:40]!r}"))
-    return _mention(form, text) if _NO_ARGUMENTS.fullmatch(text) else None
+    if _UNREADABLE_ARGUMENTS.match(text):
+        error = f"the command's flags cannot be read: {text[:_QUOTED_CHARACTERS]!r}"
+        return _invalid(form, candidate.patterns, error)
+    if _NO_ARGUMENTS.fullmatch(text):
+        return _mention(form, candidate)
+    return None
 
 
-@lru_cache(_CACHED_LINES)
-def _read_plain(head: bytes, has_seed: bool, from_library: bool) -> Mention | None:
-    text = head.decode(errors="replace")
-    if not (match := _PLAIN_LINE.fullmatch(text)) or bool(match[1]) != has_seed or text.count("rnn") > 1:
+def mentions(raw_line: str) -> Iterator[Mention]:
+    """The commands in a line, valid or not."""
+    line = _cleaned(raw_line)
+    from_library = []  # the Patterns of each command that follows `Command [...]`
+    for candidate in _candidates(line):
+        if "Command [" in candidate.prefix and _LIBRARY_PREFIX.search(candidate.prefix):
+            from_library.append(candidate.patterns)
+            mention = _mention(Form.LIBRARY, candidate)
+        elif program := _PROGRAM.search(candidate.prefix[-_LONGEST_PROGRAM:]):
+            mention = _mention_after_program(candidate, program)
+        else:
+            mention = _bare_mention(candidate, raw_line)
+        if mention:
+            yield mention
+    for patterns in OPERATIONS:
+        tag = f"[{patterns.dialect.tag}"
+        if line.count(tag) > from_library.count(patterns) and f"Command {tag}" in line:
+            yield _invalid(Form.LIBRARY, patterns, "the line is cut short before its command")
+
+
+@lru_cache(CACHED_LINES)
+def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Mention | None:
+    text = before_seed.decode(errors="replace")
+    name = NAME.match(text)
+    if name is None or STEM.search(text, name.end()):  # a second command may be glued to the first
         return None
-    reading = _read(text + " -L 0 -M 0" * has_seed, from_library)
+    patterns = PATTERNS_OF_NAME[name[0]]
+    if has_seed and patterns.seed:
+        is_plain = patterns.seed.plain_before_seed.fullmatch(text)
+        text += patterns.seed.zero
+    else:
+        is_plain = patterns.plain_command.fullmatch(text)
+    if not is_plain:
+        return None
+    reading = read(name[0], text, from_library)
     if reading is None or not reading.is_logged:
         return None
     return Mention(Form.LIBRARY if from_library else Form.BARE, reading)
 
 
-def plain_logged_line(prefix: bytes, rest: bytes) -> Mention | None:
-    """A quick way to what `mentions` would give, for nearly all lines of a real log. `rest` starts at `rnn`."""
-    from_library = prefix.endswith(b"Command [LogCmdRNN] ./bin/MIOpenDriver ")
-    if prefix and not from_library and _TELLING_PREFIX.search(prefix):
+def plain_logged_line(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
+    """A quick way to what `mentions` gives for a line just as the library wrote it. None for any other line.
+
+    The line is `prefix + rest`, and `rest` starts where a command of the operation with those patterns may start.
+    """
+    from_library = prefix.endswith(patterns.library_prefix)
+    if prefix and not from_library and _MEANINGFUL_PREFIX.search(prefix):
         return None
-    head, has_seed, tail = rest.rstrip().removesuffix(b"\x1b[0m").partition(b" -L ")
-    mention = _read_plain(head, bool(has_seed), from_library)
-    if mention is None or not has_seed:
+    command = rest.rstrip().removesuffix(_COLOUR_RESET)
+    if patterns.seed is None:
+        return _plain_mention(command, False, from_library)
+    before_seed, low_flag, after_low_flag = command.partition(patterns.seed.low_flag_bytes)
+    mention = _plain_mention(before_seed, bool(low_flag), from_library)
+    if mention is None or not low_flag:
         return mention
-    if not (seed := _PLAIN_SEED.fullmatch(tail)) or (low := int(seed[1])) >> 32 or (high := int(seed[2])) >> 32:
-        return None
-    return Mention(mention.form, mention.reading, high << 32 | low)
-
-
-def mentions(raw: str) -> Iterator[Mention]:
-    """The commands in a line, valid or not."""
-    line = _cleaned(raw)
-    starts = [
-        (match.start(), bool(_FIRST_FLAG.match(line, match.end())))
-        for match in _START.finditer(line)
-        if _FIRST_FLAG.match(line, match.end()) or _PROGRAM.search(line[max(match.start() - 20, 0) : match.start()])
-    ]
-    unclaimed = line.count("[LogCmdRNN")
-    for index, (start, has_flags) in enumerate(starts):
-        prefix = line[max(start - 500, 0) : start]
-        text = line[start : starts[index + 1][0]].rstrip() if index + 1 < len(starts) else line[start:]
-        if "Command [" in prefix and _LIBRARY.search(prefix):
-            mention, unclaimed = _mention(Form.LIBRARY, text), unclaimed - 1
-        elif program := _PROGRAM.search(prefix[-20:]):
-            mention = _after_program(prefix[: -len(program[0])], program[1] or "pymiopen", text, has_flags)
-        else:
-            mention = _bare_mention(prefix, text, bool(re.match(r"\W*\d+ *\t", raw)))
-        if mention:
-            yield mention
-    if unclaimed > 0 and "Command [LogCmdRNN" in line:
-        yield Mention(Form.LIBRARY, Reading(None, error="the line is cut short before its command"))
+    seed = patterns.seed.value(after_low_flag)
+    return None if seed is None else Mention(mention.form, mention.reading, seed)

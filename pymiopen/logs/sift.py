@@ -1,121 +1,203 @@
-"""Picking the few interesting lines out of a block of text. This sees every byte, so it works on NumPy arrays."""
+"""Picking the few places in a block of text where a command may be.
+
+This looks at every byte of a log, where a Python loop or a regular expression would be too slow. So each search has
+two stages. First, NumPy compares the whole block with one or two letters, which gives an array of positions. Then
+further tests drop positions from that array, the cheapest test first.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from operator import itemgetter
 
 import numpy as np
 
-from pymiopen.devices.array import Array
-from pymiopen.ops.rnn.flags import FLAG_LETTERS, OPERATIONS
+from pymiopen.logs.patterns import AFTER_TAG, OPERATIONS, Patterns
+from pymiopen.ops import catalog
+from pymiopen.support.types import Array
 
-_MARGIN = 40  # bytes around the text, so that no look near a position falls outside
-_STANDARD_GAP = len(b"NN] ./bin/MIOpenDriver ")
-_DRIVER_OPERATION = re.compile(rb"Driver(?:\.exe)?[ \t]+([A-Za-z]\w{1,23})[ \t]+-")
-_BARE_NAMES = (b"conv", b"bnorm", b"pool", b"activ", b"softmax", b"gemm", b"dropout", b"reduce")
-_BARE_OPERATION = re.compile(rb"((?:%s)(?:b?fp16|int8)?) -[-a-zA-Z]" % b"|".join(_BARE_NAMES))
-_LINE_END = re.compile(rb"[\r\n]|\Z")
-_NEXT_LINE = re.compile(rb"\s*(?:>[ \t]*)*([^\r\n]*)")
-_WRAPPED_FLAG = re.compile(rb"\r?\n[ \t>]*(--?[A-Za-z]\w*)[ \t=]+\S")
-_WRAPPED_VALUE = re.compile(rb"\r?\n[ \t>]*(?:[\d,.]+|relu|tanh|lstm|gru)[ \t]+(--?[A-Za-z]\w*)[ \t=]+\S")
-_ANY_FLAG = {spelling.encode() for letters in FLAG_LETTERS.values() for spelling in letters}
+_MARGIN = 64  # bytes of blanks around the text, so that no test near its ends reads outside the array
+_WORD_BYTES = 8  # this many bytes are fetched and compared at once, as one integer
+_LOWER_CASE_BIT = 0x20  # setting it turns an ASCII capital into its small letter
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, and with well-mixed bits
+_HASHED_WORDS = 3
 
 
-def _byte_set(members: bytes) -> Array:
+def _byte_table(members: Iterable[int]) -> Array:
+    """A table with an entry for each byte value, so that `table.take(data)` tells which bytes are members."""
     return np.isin(np.arange(256), list(members))
 
 
-def _word(text: bytes) -> np.uint64:
-    return np.uint64(int.from_bytes(text, "little"))
+# In UTF-8, these start a terminal escape, a no-break space and a typeset dash.
+_ESCAPE = b"\x1b"
+_NO_BREAK_SPACE = b"\xc2"
+_TYPESET_DASH = b"\xe2"
+_IS_BLANK = _byte_table(b" \t")
+# After a subcommand's name and a blank: a flag's dash, more blanks, or a continuation mark.
+_MAY_START_FLAGS = _byte_table(b"- \t\\^" + _ESCAPE + _NO_BREAK_SPACE + _TYPESET_DASH)
+
+# The last eight bytes of each program's name and the blank after it.
+_PROGRAMS = [program[-_WORD_BYTES:] for program in (b"MIOpenDriver ", b"MIOpenDriver.exe ", b"pymiopen ")]
+_IS_LAST_LETTER_OF_PROGRAM = _byte_table(program.rstrip()[-1] for program in _PROGRAMS)
+
+# The commands of operations that are not in the catalog are only counted.
+# "Driver convfp16 -", "Driver.exe bnorm -"
+_NAME_AFTER_DRIVER = re.compile(rb"Driver(?:\.exe)?[ \t]+(?P<name>[A-Za-z]\w{1,23})[ \t]+-")
+# With no program before it, a name counts only at the start of a line, and only if it is one of these.
+_BARE_STEMS = (b"conv", b"bnorm", b"pool", b"activ", b"softmax", b"gemm", b"dropout", b"reduce")
+# "convfp16 -n", "pool --in_h"
+_BARE_NAME = re.compile(rb"(?P<name>(?:%s)(?:b?fp16|int8)?) -[-a-zA-Z]" % b"|".join(_BARE_STEMS))
+_IS_BARE_INITIAL = _byte_table(stem[0] for stem in _BARE_STEMS)
+# The first four letters of each, as one integer. They form a column, to be compared with a row of lines.
+_BARE_HEADS = np.array([[int.from_bytes(stem[:4], "little")] for stem in _BARE_STEMS], np.uint32)
 
 
-# What may follow `rnn` in a command: a suffix, a terminal escape or a no-break space; or blanks and then a dash
-# (typeset, perhaps) or a continuation mark.
-_SUFFIX, _BLANK, _AFTER_BLANK = _byte_set(b"_fb\x1b\xc2"), _byte_set(b" \t"), _byte_set(b"- \t\\^\x1b\xc2\xe2")
-# After a program's name, a command needs no flags.
-_ENDS_PROGRAM, _PROGRAMS = _byte_set(b"rne"), np.array([_word(b"nDriver "), _word(b"ymiopen "), _word(b"ver.exe ")])
-_BARE_INITIALS = _byte_set(bytes(name[0] for name in _BARE_NAMES))
-_BARE_HEADS = np.array([int.from_bytes(name[:4], "little") for name in _BARE_NAMES], np.uint32)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+class _Search:
+    """What to look for to find one operation's commands."""
+
+    def __init__(self, patterns: Patterns) -> None:
+        self.patterns = patterns
+        stem = patterns.dialect.stem.encode()
+        tag = patterns.dialect.tag.encode()
+        self.stem_length = len(stem)
+        # Both the stem and the tag contain the stem's last two letters, so one pass over a block finds both.
+        self.pair = stem[-2:]
+        self.stem_before_pair = stem[:-2]
+        self.tag_before_pair = tag[: tag.lower().rindex(self.pair)]
+        # How the library's own prefix ends, with the stem after it, and how far that is from the start of the tag.
+        tag_to_stem = tag + AFTER_TAG.encode() + stem
+        self.usual_end = tag_to_stem[-_WORD_BYTES:]
+        self.usual_end_offset = len(tag_to_stem) - _WORD_BYTES
+        # Right after the stem, any of these may be part of a command.
+        suffixes = [name.encode().removeprefix(stem) for name in patterns.names]
+        initials = b"".join(suffix[:1] for suffix in suffixes)
+        self.may_follow_stem = _byte_table(initials + _ESCAPE + _NO_BREAK_SPACE)
+
+
+_SEARCHES = [_Search(patterns) for patterns in OPERATIONS]
 
 
 class Block:
-    """Some whole lines of a log."""
+    """Some whole lines of a log. Positions are indices into `text`, which has a margin at each end."""
 
-    def __init__(self, lines: bytes) -> None:
+    def __init__(self, lines: bytes, first_line: int) -> None:
+        # The first margin ends in a newline, so that every line has one before it.
         self.text = b"".join((b"\n".rjust(_MARGIN), lines, b" " * _MARGIN))
         self.end = len(self.text) - _MARGIN
+        self._first_line = first_line
         self._bytes = np.frombuffer(self.text, np.uint8)
-        self._words: Array = np.ndarray(
-            len(self.text) - 7, "<u8", self.text, strides=(1,)
-        )  # 8 bytes from each position
+        # `_words[i]` is the eight bytes from position i on, as one integer. The items overlap, and nothing is copied.
+        word_count = len(self.text) - _WORD_BYTES + 1
+        self._words: Array = np.ndarray(word_count, "<u8", self.text, strides=(1,))
         self._newlines = np.flatnonzero(self._bytes == ord("\n"))
 
     @property
     def line_count(self) -> int:
+        """How many lines end in the block."""
         return len(self._newlines) - 1
 
-    def lines_before(self, position: int) -> int:
-        return int(np.searchsorted(self._newlines, position)) - 1
-
-    def _count_names(self, positions: Array, pattern: re.Pattern[bytes], skip: int) -> Counter[str]:
-        """The names that a pattern finds at those positions. It runs once for each distinct start of a command."""
-        words, names = self._words, Counter[str]()
-        if not positions.size:
-            return names
-        at = positions + skip
-        digest = (words[at] * _MIXER + words[at + 8]) * _MIXER + words[at + 16]
-        _, firsts, counts = np.unique(digest, return_index=True, return_counts=True)
-        for position, count in zip(positions[firsts].tolist(), counts.tolist(), strict=True):
-            if (match := pattern.match(self.text, position)) and (name := match[1].decode()) not in OPERATIONS:
-                names[name] += count
-        return names
-
-    def other_operations(self) -> Counter[str]:
-        after_driver = np.flatnonzero(self._bytes == ord("D"))
-        after_driver = after_driver[self._words[after_driver - 6] == _word(b"MIOpenDr")]
-        starts = self._newlines + 1
-        starts = starts[_BARE_INITIALS[self._bytes[starts]]]
-        starts = starts[(self._words[starts].astype(np.uint32) == _BARE_HEADS[:, None]).any(axis=0)]
-        return self._count_names(after_driver, _DRIVER_OPERATION, 6) + self._count_names(starts, _BARE_OPERATION, 0)
-
-    def candidates(self) -> list[int]:
-        """In order, every position where an RNN command may start, or where the library says that one should."""
-        data, words = self._bytes, self._words
-        is_n = (data | 0x20) == ord("n")
-        doubled = np.flatnonzero(is_n[:-1] & is_n[1:])
-        before = data.take(doubled - 1)  # single bytes first: they are far cheaper to fetch than words
-        names, marks = doubled[before == ord("r")] - 1, doubled[before == ord("R")]
-        first, second = data.take(names + 3), data.take(names + 4)
-        wanted = _SUFFIX.take(first) | (_BLANK.take(first) & _AFTER_BLANK.take(second))
-        others = np.flatnonzero(~wanted & _ENDS_PROGRAM.take(data.take(names - 2)))
-        wanted[others] = (words[names[others] - 8] == _PROGRAMS[:, None]).any(axis=0)
-        names = names[wanted]
-        marks = marks[words[marks - 7] == _word(b"LogCmdRN")]
-        marks = marks[words[marks + _STANDARD_GAP - 5] != _word(b"iver rnn")]  # those are among the names
-        positions: list[int] = np.sort(np.concatenate([names, marks])).tolist()
-        return positions
+    def line_number(self, position: int) -> int:
+        """In the whole log."""
+        newlines_before = int(np.searchsorted(self._newlines, position)) - 1  # not counting the margin's
+        return self._first_line + newlines_before
 
     def line_start(self, position: int, not_before: int) -> int:
+        """The start of the line with that position. A carriage return starts a line too, as on a terminal."""
         start = self.text.rfind(b"\n", not_before, position) + 1 or not_before
         return self.text.rfind(b"\r", start, position) + 1 or start
 
-    def whole_line(self, start: int, position: int) -> tuple[bytes, int]:
-        """The line from `start` on, joined with those that continue it, and where it ends."""
-        text = self.text
-        end = _LINE_END.search(text, position, self.end).start()  # type: ignore[union-attr]
-        line = text[start:end]
-        while True:
-            continued = line.rstrip().endswith((b"\\", b" ^"))
-            wrapped = _WRAPPED_FLAG.match(text, end)
-            if not continued and (value := _WRAPPED_VALUE.match(text, end)) and value[1] in _ANY_FLAG:
-                if line.rstrip().rpartition(b" ")[2] not in _ANY_FLAG:  # broken inside a number, or perhaps not
-                    return line + b" \\", end
-                wrapped = value
-            if not continued and not (wrapped and wrapped[1] in _ANY_FLAG and b"Command [" not in line):
-                return line, end
-            following = _NEXT_LINE.match(text, end, self.end)
-            if following is None or not following[1]:
-                return line.rstrip().rstrip(b"^\\") + b" \\", end
-            stem = line.rstrip()[:-1] if continued else line
-            # As in a shell, a backslash within a list joins its halves.
-            line, end = stem + (b"" if stem.endswith(b",") else b" ") + following[1], following.end()
+    def _has_text(self, positions: Array, text: bytes) -> Array:
+        """For each position, whether the text stands there. Only the text's first eight bytes are compared."""
+        text = text[:_WORD_BYTES]
+        words = self._words[positions]
+        if len(text) < _WORD_BYTES:
+            words &= np.uint64(256 ** len(text) - 1)  # keeps the first len(text) bytes of each
+        found: Array = words == np.uint64(int.from_bytes(text, "little"))
+        return found
+
+    # Commands of the catalog's operations
+
+    def candidates(self) -> list[tuple[int, Patterns]]:
+        """In order, each position where a command may start or the library announces one, and for which operation."""
+        found: list[tuple[int, Patterns]] = []
+        for search in _SEARCHES:
+            pairs = self._letter_pairs(search.pair)
+            for positions in self._possible_names(search, pairs), self._unusual_tags(search, pairs):
+                found += [(position, search.patterns) for position in positions.tolist()]
+        return sorted(found, key=itemgetter(0))
+
+    def _letter_pairs(self, pair: bytes) -> Array:
+        """The positions of two letters, in upper or lower case."""
+        first, second = pair
+        lower_case = self._bytes | _LOWER_CASE_BIT
+        is_first = lower_case == first
+        is_second = is_first if second == first else lower_case == second
+        del lower_case  # its memory, which is in the processor's cache, then serves the next array
+        return np.flatnonzero(is_first[:-1] & is_second[1:])
+
+    def _starts_before(self, positions: Array, text: bytes) -> Array:
+        """Where the text starts, in those places where it ends at one of the positions."""
+        starts: Array = positions - len(text)
+        # Single bytes are far cheaper to fetch than words, so the first letter is tested first.
+        starts = starts[self._bytes.take(starts) == text[0]]
+        if len(text) > 1:
+            starts = starts[self._has_text(starts, text)]
+        return starts
+
+    def _possible_names(self, search: _Search, pairs: Array) -> Array:
+        """The positions of the stem, apart from those where it is an ordinary word."""
+        stems = self._starts_before(pairs, search.stem_before_pair)
+        next_byte = self._bytes.take(stems + search.stem_length)
+        byte_after_next = self._bytes.take(stems + (search.stem_length + 1))
+        may_have_flags = _IS_BLANK.take(next_byte) & _MAY_START_FLAGS.take(byte_after_next)
+        is_possible = search.may_follow_stem.take(next_byte) | may_have_flags
+
+        # After a program's name, a command needs no flags.
+        before_blank = self._bytes.take(stems - 2)
+        undecided = np.flatnonzero(~is_possible & _IS_LAST_LETTER_OF_PROGRAM.take(before_blank))  # indices into `stems`
+        if undecided.size:
+            for program in _PROGRAMS:
+                is_possible[undecided] |= self._has_text(stems[undecided] - len(program), program)
+        possible: Array = stems[is_possible]
+        return possible
+
+    def _unusual_tags(self, search: _Search, pairs: Array) -> Array:
+        """The positions of the tags that no command follows in the usual place. Their lines may be cut short."""
+        tags = self._starts_before(pairs, search.tag_before_pair)
+        has_command = self._has_text(tags + search.usual_end_offset, search.usual_end)
+        unusual: Array = tags[~has_command]
+        return unusual
+
+    # Commands of other operations
+
+    def other_operations(self) -> Counter[str]:
+        """How many commands of each operation outside the catalog there are, by name."""
+        drivers = np.flatnonzero(self._bytes == ord("D"))
+        drivers = drivers[self._has_text(drivers - len(b"MIOpen"), b"MIOpenDriver")]
+        after_driver = self._count_names(drivers, _NAME_AFTER_DRIVER, name_offset=len(b"Driver"))
+
+        line_starts = self._newlines + 1
+        line_starts = line_starts[_IS_BARE_INITIAL[self._bytes[line_starts]]]
+        heads = self._words[line_starts].astype(np.uint32)  # the cast keeps the first four bytes
+        line_starts = line_starts[(heads == _BARE_HEADS).any(axis=0)]
+        return after_driver + self._count_names(line_starts, _BARE_NAME, name_offset=0)
+
+    def _count_names(self, positions: Array, pattern: re.Pattern[bytes], name_offset: int) -> Counter[str]:
+        """The names that the pattern finds at those positions.
+
+        A log may have millions of such commands, but few that start differently. So the positions are grouped by a
+        hash of the 24 bytes from `name_offset` on, and the pattern runs once for each group.
+        """
+        names = Counter[str]()
+        if not positions.size:
+            return names
+        hashes = self._words[positions + name_offset]
+        for word in range(1, _HASHED_WORDS):
+            hashes = hashes * _HASH_FACTOR + self._words[positions + (name_offset + word * _WORD_BYTES)]
+        _, first_of_group, group_sizes = np.unique(hashes, return_index=True, return_counts=True)
+        for position, size in zip(positions[first_of_group].tolist(), group_sizes.tolist(), strict=True):
+            if match := pattern.match(self.text, position):
+                name = match["name"].decode()
+                if name not in catalog.SUBCOMMANDS:
+                    names[name] += size
+        return names

@@ -1,17 +1,17 @@
 """miopenDropoutDescriptor_t."""
 
 import ctypes
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pymiopen import _capi
-from pymiopen.devices.array import DeviceArray, numpy_dtype
+from pymiopen.devices.array import DeviceArray
 from pymiopen.libraries.miopen import load_library
-from pymiopen.native.handle import Handle
+from pymiopen.native.handle import Handle, stream_of
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, pointer_of
-from pymiopen.ops.rnn.problem import checked_int, checked_rate
+from pymiopen.support.checks import checked_rate, checked_seed, next_seed
 from pymiopen.support.resource import Resource
-
-_LAST_SEED = 2**64 - 1
+from pymiopen.support.types import numpy_dtype
 
 
 class _Settings(NamedTuple):
@@ -28,45 +28,49 @@ class DropoutDescriptor(Resource):
     """
 
     def __init__(self, handle: Handle, rate: float, seed: int = 0) -> None:
-        self._library, self._handle, self._rate = load_library(), handle, checked_rate(rate)
-        self._next_seed = checked_int("seed", seed, 0, _LAST_SEED)
-        self._named_seed: int | None = None
-        self._states_seed: int | None = None
-        size = self._library.size("miopenDropoutGetStatesSize", pointer_of("handle", handle, Handle))
+        self._library = load_library()
+        self._rate = checked_rate(rate)
+        self._next_seed = checked_seed(seed)
+        self._handle = pointer_of("handle", handle, Handle)
+        self.device = handle.device
+        self._descriptor_seed: int | None = None
+        self._states_seed: int | None = None  # the seed that the generator's states were computed from
+        self._states_size = self._library.size("miopenDropoutGetStatesSize", self._handle)
         with (
-            DeviceArray(size, "uint8", handle.device) as states,
+            DeviceArray(self._states_size, "uint8", self.device) as states,
             self._library.create("DropoutDescriptor", [states, handle]) as native,
         ):
-            self._pointer, self._states = native.pointer, (states.pointer, size)
-            self._use_seed(self._next_seed, drawing=False)
+            self._pointer, self._states = native.pointer, states.pointer
+            self.use_seed(self._next_seed, drawing=False)
             super().__init__(native.pointer, parents=[native])
 
-    def _use_seed(self, seed: int | None, drawing: bool) -> None:
-        """Give the descriptor a seed, or the next one; with `drawing`, bring the states in line with it."""
-        seed = self._next_seed if seed is None else checked_int("seed", seed, 0, _LAST_SEED)
-        compute = drawing and seed != self._states_seed
-        if compute or seed != self._named_seed:
-            function = (
-                self._library.miopenSetDropoutDescriptor if compute else self._library.miopenRestoreDropoutDescriptor
-            )
-            self._handle.device.activate()
-            function(
-                self._pointer, self._handle._pointer, self._rate, *self._states, seed, False, False,
-                _capi.MIOPEN_RNG_PSEUDO_XORWOW,
-            )  # fmt: skip
-            self._named_seed = seed
-            if compute:
-                self._states_seed = seed
-                # A pass on another handle's stream must not start before the states are written.
-                self._handle.device.synchronize(self._handle._stream)
+    def _set(self, function: Callable[..., object], seed: int) -> None:
+        use_mask = state_evolves = False
+        self.device.activate()
+        function(
+            self._pointer, self._handle, self._rate, self._states, self._states_size, seed,
+            use_mask, state_evolves, _capi.MIOPEN_RNG_PSEUDO_XORWOW,
+        )  # fmt: skip
+        self._descriptor_seed = seed
+
+    def use_seed(self, seed: int | None, drawing: bool) -> None:
+        """Prepare for a call with that seed, or with the next one. `drawing` says that the call will draw a mask."""
+        seed = self._next_seed if seed is None else checked_seed(seed)
+        if drawing and seed != self._states_seed:
+            self._set(self._library.miopenSetDropoutDescriptor, seed)  # this one also computes the states
+            self._states_seed = seed
+            # A pass on another handle's stream must not start before the states are written.
+            self.device.synchronize(stream_of(self._handle))
+        elif seed != self._descriptor_seed:
+            self._set(self._library.miopenRestoreDropoutDescriptor, seed)
         if drawing:
-            self._next_seed = (seed + 1) & _LAST_SEED
+            self._next_seed = next_seed(seed)
 
     def _get(self) -> _Settings:
         rate, seed = ctypes.c_float(), ctypes.c_ulonglong()
-        unused = ctypes.c_bool(), ctypes.c_bool(), ctypes.c_int()
+        states, use_mask, state_evolves, generator = ctypes.c_void_p(), ctypes.c_bool(), ctypes.c_bool(), ctypes.c_int()
         self._library.miopenGetDropoutDescriptor(
-            self.pointer, self._handle._pointer, rate, ctypes.c_void_p(), seed, *unused
+            self.pointer, self._handle, rate, states, seed, use_mask, state_evolves, generator
         )
         return _Settings(round(rate.value, 6), seed.value)
 
@@ -82,9 +86,9 @@ class DropoutDescriptor(Resource):
     def forward(self, desc: TensorDescriptor, x: DeviceArray, y: DeviceArray, seed: int | None = None) -> DeviceArray:
         """Dropout on its own, from `x` to `y`. Returns the mask, one byte an element, for `backward`."""
         size = self._library.size("miopenDropoutGetReserveSpaceSize", pointer_of("desc", desc, TensorDescriptor))
-        mask = DeviceArray(size, "uint8", self._handle.device)
+        mask = DeviceArray(size, "uint8", self.device)
         arguments = self._arguments(desc, {"x": x, "y": y}, mask)
-        self._use_seed(seed, drawing=True)
+        self.use_seed(seed, drawing=True)
         self._library.miopenDropoutForward(*arguments)
         return mask
 
@@ -93,9 +97,10 @@ class DropoutDescriptor(Resource):
         self._library.miopenDropoutBackward(*self._arguments(desc, {"dy": dy, "dx": dx}, mask))
 
     def _arguments(self, desc: TensorDescriptor, arrays: dict[str, DeviceArray], mask: DeviceArray) -> list[int]:
-        device, dtype = self._handle.device, desc.dtype
+        device, dtype = self.device, desc.dtype
         device.activate()
-        arguments = [self._handle._pointer, self.pointer, desc.pointer]
+        noise_shape = desc.pointer  # the mask has an element for each value
+        arguments = [self._handle, self.pointer, noise_shape]
         for name, array in arrays.items():
             arguments += [desc.pointer, array_pointer(name, array, desc.nbytes // dtype.itemsize, dtype, device)]
         size = self._library.size("miopenDropoutGetReserveSpaceSize", desc.pointer)

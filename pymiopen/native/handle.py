@@ -1,12 +1,25 @@
 """miopenHandle_t."""
 
 import ctypes
+from functools import partial
 
 from pymiopen.devices.base import StreamLike, stream_keeper, stream_pointer
 from pymiopen.devices.hip import hip_device
 from pymiopen.libraries.miopen import load_library
-from pymiopen.ops.rnn.problem import checked_int
+from pymiopen.support.checks import checked_int
 from pymiopen.support.resource import Resource
+
+
+def stream_of(handle: int) -> int:
+    """The stream of the handle at that address. Objects built on a Handle use it, as they may outlive `close()`."""
+    stream = ctypes.c_void_p()
+    load_library().miopenGetStream(handle, stream)
+    return stream.value or 0
+
+
+def _destroy(stream_keeper: list[object], handle: int) -> None:
+    load_library().miopenDestroy(handle)
+    stream_keeper.clear()
 
 
 class Handle(Resource):
@@ -16,29 +29,23 @@ class Handle(Resource):
         self._library = library = load_library()
         self.device = hip_device(checked_int("device", device, 0))
         self.device.activate()
-        self._stream = stream_pointer(stream)
-        self._stream_claims = claims = [stream_keeper(stream)]
+        address = stream_pointer(stream)
+        # A list, so that the stream in it can change and still live until the native handle is destroyed.
+        self._stream_keeper = [stream_keeper(stream)]
         pointer = ctypes.c_void_p()
-        library.miopenCreateWithStream(pointer, self._stream)
-
-        def release(handle: int) -> None:
-            library.miopenDestroy(handle)
-            claims.clear()
-
-        super().__init__(pointer.value or 0, release)
+        library.miopenCreateWithStream(pointer, address)
+        super().__init__(pointer.value or 0, partial(_destroy, self._stream_keeper))
 
     @property
     def stream(self) -> int:
         """The stream that calls are queued on. Assign a Stream, a raw pointer, or None for the default."""
-        stream = ctypes.c_void_p()
-        self._library.miopenGetStream(self.pointer, stream)
-        return stream.value or 0
+        return stream_of(self.pointer)
 
     @stream.setter
     def stream(self, stream: StreamLike) -> None:
         self.device.activate()
         self._library.miopenSetStream(self.pointer, stream_pointer(stream))
-        self._stream, self._stream_claims[:] = stream_pointer(stream), [stream_keeper(stream)]
+        self._stream_keeper[0] = stream_keeper(stream)
 
     def synchronize(self) -> None:
         self.device.synchronize(self.stream)

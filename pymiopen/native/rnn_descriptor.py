@@ -7,17 +7,30 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from pymiopen import _capi
-from pymiopen.devices.array import DeviceArray, Shape
+from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import UnsupportedError
 from pymiopen.libraries.miopen import load_library
 from pymiopen.libraries.miopen_status import BadParmError
 from pymiopen.native.dropout import DropoutDescriptor
 from pymiopen.native.handle import Handle
 from pymiopen.native.tensors import DATA_TYPES, DTYPE_NAMES, TensorDescriptor, array_pointer, pointer_of
-from pymiopen.ops.rnn.problem import Network, checked_dtype, checked_int
+from pymiopen.ops.rnn.problem import Layout, Network
+from pymiopen.support.checks import checked_dtype, checked_index, checked_int
 from pymiopen.support.resource import Resource
+from pymiopen.support.types import Shape
 
 _MODES = {"relu": _capi.miopenRNNRELU, "tanh": _capi.miopenRNNTANH, "lstm": _capi.miopenLSTM, "gru": _capi.miopenGRU}
+
+
+def explained(error: Exception, network: Network, algorithm: int) -> Exception:
+    """The cause of MIOpen's refusal, if the settings hold something that only some releases run; else the error."""
+    if network.dtype == "bfloat16":
+        return UnsupportedError(f"this MIOpen ({'.'.join(map(str, load_library().version))}) lacks bf16 RNNs")
+    if algorithm == _capi.miopenRNNroundedDynamic:
+        return UnsupportedError(
+            "this MIOpen's rounded dynamic algorithm (-a 2) needs one direction, no skip input and no dropout"
+        )
+    return error
 
 
 class RNNDescriptor(Resource):
@@ -48,7 +61,10 @@ class RNNDescriptor(Resource):
         self.network = net = Network(
             mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, rate, checked_dtype(dtype)
         )
-        self._algorithm, self._dropout = checked_int("algorithm", algorithm, 0, 2), dropout
+        self.algorithm = checked_int("algorithm", algorithm, 0, 2)
+        self.dropout = dropout
+        self.step_layout = Layout.PADDED if padded else Layout.PACKED  # of `x` and `y` in the per-step calls
+        self._dropout_address = None if dropout is None else dropout.pointer
         if algorithm == _capi.miopenRNNroundedDynamic and mode != "lstm":
             raise UnsupportedError(f"MIOpen's rounded dynamic algorithm (-a 2) runs LSTM only, not {mode}")
         self._library = library = load_library()
@@ -65,21 +81,11 @@ class RNNDescriptor(Resource):
                 else:
                     library.miopenSetRNNDescriptor_V2(native.pointer, *sizes, dropout.pointer, *settings)
             except BadParmError as error:
-                raise self._explained(error) from None
+                raise explained(error, net, algorithm) from None
             if padded:  # only then, since releases before ROCm 6 lack the function
                 library.miopenSetRNNPaddingMode(native.pointer, _capi.miopenRNNIOWithPadding)
-            self._padded, self._x_desc = bool(padded), x_desc.pointer
+            self._x_desc = x_desc.pointer
             super().__init__(native.pointer, parents=[native, x_desc])
-
-    def _explained(self, error: Exception) -> Exception:
-        """Name the cause of a refusal, where the settings hold something that only some releases run."""
-        if self.network.dtype == "bfloat16":
-            return UnsupportedError(f"this MIOpen ({'.'.join(map(str, self._library.version))}) lacks bf16 RNNs")
-        if self._algorithm == _capi.miopenRNNroundedDynamic:
-            return UnsupportedError(
-                "this MIOpen's rounded dynamic algorithm (-a 2) needs one direction, no skip input and no dropout"
-            )
-        return error
 
     def settings(self) -> dict[str, Any]:
         """What miopenGetRNNDescriptor reports, under the constructor's names."""
@@ -95,10 +101,10 @@ class RNNDescriptor(Resource):
         hidden_size, num_layers, *rest = cells.values()
         self._library.miopenGetRNNDescriptor_V2(self.pointer, hidden_size, num_layers, dropout, *rest)
         # Where none was set, the library answers with a dropout descriptor of its own, which is not ours to hand out.
-        ours = self._dropout is not None and dropout.value == self._dropout._pointer
+        is_ours = dropout.value == self._dropout_address
         return _decoded(cells) | {
             "dtype": DTYPE_NAMES[cells["dtype"].value],
-            "dropout": self._dropout if ours else None,
+            "dropout": self.dropout if is_ours else None,
         }
 
     @property
@@ -109,6 +115,7 @@ class RNNDescriptor(Resource):
         return mode.value == _capi.miopenRNNIOWithPadding
 
     def _head(self, handle: Handle) -> tuple[int, int]:
+        """The first two arguments of most calls. It checks the handle, and makes its device current."""
         pointer = pointer_of("handle", handle, Handle)
         handle.device.activate()
         return pointer, self.pointer
@@ -127,9 +134,8 @@ class RNNDescriptor(Resource):
     def _check_index(self, layer: int, index: int, is_bias: bool) -> None:
         """The library checks neither, and would reach outside the weights."""
         net = self.network
-        for name, value, count in ("layer", layer, net.num_layers * net.directions), ("id", index, 2 * net.gates):
-            if not 0 <= checked_int(name, value, -(2**63), 2**63) < count:
-                raise IndexError(f"{name} {value} is out of range: this RNN has 0 to {count - 1}")
+        checked_index("layer", layer, net.num_layers * net.directions, "this RNN")
+        checked_index("id", index, 2 * net.gates, "this RNN")
         if is_bias and not net.bias:
             raise ValueError("this RNN has no biases")
         if not is_bias and net.skip_input and layer < net.directions and index < net.gates:

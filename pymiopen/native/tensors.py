@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pymiopen import _capi
-from pymiopen.devices.array import DeviceArray, Shape, numpy_dtype
+from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.libraries.miopen import load_library
-from pymiopen.ops.rnn.problem import Batch, Layout, checked_int
+from pymiopen.ops.rnn.problem import Batch, Layout
+from pymiopen.support.checks import checked_int
 from pymiopen.support.resource import Resource
+from pymiopen.support.types import Shape, numpy_dtype
 
 DATA_TYPES = {
     "float16": _capi.miopenHalf,

@@ -1,51 +1,52 @@
 """Two result files side by side."""
 
-import dataclasses
 import json
 import math
 import os
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from pymiopen.ops.casefile import FilePath
-from pymiopen.ops.rnn.command import without_seed
 from pymiopen.results.file import read_results
-from pymiopen.results.plot import plot_ratios
+from pymiopen.results.pairing import Pair, paired
+from pymiopen.results.plot import RatioBar, plot_ratios
 from pymiopen.results.record import Record
 from pymiopen.results.report import Report
 from pymiopen.results.text import number, printable, shortened, table, write_csv
+from pymiopen.support.types import FilePath
+
+__all__ = ["CSV_START", "Comparison", "Pair", "Results", "compare"]
 
 Results = FilePath | Report | Iterable[Record]
 _COLUMNS = ("command", "ratio", "a_ms", "b_ms", "count", "a_status", "b_status", "a_backend", "b_backend", "regressed")
-CSV_START = b'"command","ratio","a_ms","b_ms",'
-
-
-@dataclass(frozen=True)
-class Pair:
-    """One command's records on the two sides."""
-
-    a: Record
-    b: Record
-
-    @property
-    def ratio(self) -> float | None:
-        """B's time over A's, so above 1 B is slower. None if either failed: a wrong result's speed is worth nothing."""
-        timed = all(not record.failed and record.call_ms > 0 for record in (self.a, self.b))
-        return self.b.call_ms / self.a.call_ms if timed else None
-
-    @property
-    def status(self) -> str:
-        return self.a.status if self.a.status == self.b.status else f"{self.a.status} -> {self.b.status}"
+CSV_START = b'"command","ratio","a_ms","b_ms",'  # tells our tables from other files
+_ABSENT = "-"
 
 
 def _settings(records: Sequence[Record]) -> dict[str, str]:
     """What the records ran on. Shards may come from several machines, so one name may have several values."""
-    each = [{"backend": r.backend, "device": r.device, "seed": str(r.seed)} | r.environment for r in records]
-    names = dict.fromkeys(name for settings in each for name in settings)
-    return {name: "; ".join(sorted({settings.get(name, "-") for settings in each})) for name in names}
+    of_each_record = [
+        {"backend": record.backend, "device": record.device, "seed": str(record.seed)} | record.environment
+        for record in records
+    ]
+    names = dict.fromkeys(name for settings in of_each_record for name in settings)  # each once, in order
+    merged = {}
+    for name in names:
+        values = {settings.get(name, _ABSENT) for settings in of_each_record}
+        merged[name] = "; ".join(sorted(values))
+    return merged
+
+
+def _time_text(record: Record) -> str:
+    return number(record.call_ms) if record.passes else _ABSENT
+
+
+def _section(title: str, entries: Sequence[str]) -> list[str]:
+    """No lines at all if there are no entries."""
+    if not entries:
+        return []
+    return ["", f"{title}:", *(f"  {entry}" for entry in entries)]
 
 
 class Comparison:
@@ -59,14 +60,18 @@ class Comparison:
         names: Sequence[str],
         threshold: float | None,
     ) -> None:
-        self.pairs = sorted(pairs, key=lambda pair: -(pair.ratio or math.inf))
-        self.only_a, self.only_b, self.threshold, self._names = only_a, only_b, threshold, names
+        self.pairs = sorted(pairs, key=lambda pair: pair.ratio or math.inf, reverse=True)
+        self.only_a = only_a
+        self.only_b = only_b
+        self.threshold = threshold
+        self._names = names
         self._timed = [pair for pair in self.pairs if pair.ratio]
-        self._settings = _settings([pair.a for pair in self.pairs]), _settings([pair.b for pair in self.pairs])
+        self._settings = (_settings([pair.a for pair in self.pairs]), _settings([pair.b for pair in self.pairs]))
 
     @property
     def geometric_mean(self) -> float | None:
-        return statistics.geometric_mean(pair.ratio or 1 for pair in self._timed) if self._timed else None
+        ratios = [pair.ratio for pair in self.pairs if pair.ratio]
+        return statistics.geometric_mean(ratios) if ratios else None
 
     @property
     def changed(self) -> list[Pair]:
@@ -76,77 +81,105 @@ class Comparison:
     def _regressed(self, pair: Pair) -> bool:
         if self.threshold is None:
             return False
-        return (pair.b.failed and not pair.a.failed) or (pair.ratio or 0) > self.threshold
+        if pair.b.failed and not pair.a.failed:
+            return True
+        return pair.ratio is not None and pair.ratio > self.threshold
 
     @property
     def regressions(self) -> list[Pair]:
         """The commands that fail in B alone, or whose ratio is above the threshold. Empty if there is no threshold."""
-        return list(filter(self._regressed, self.pairs))
+        return [pair for pair in self.pairs if self._regressed(pair)]
 
     @property
     def differences(self) -> dict[str, tuple[str, str]]:
         """A's and B's value of each setting that differs: back end, device, seed and environment. "-" is absent."""
-        a, b = self._settings
-        values = {name: (a.get(name, "-"), b.get(name, "-")) for name in a | b}
-        return {name: both for name, both in values.items() if both[0] != both[1]}
+        settings_a, settings_b = self._settings
+        differences = {}
+        for name in settings_a | settings_b:
+            a = settings_a.get(name, _ABSENT)
+            b = settings_b.get(name, _ABSENT)
+            if a != b:
+                differences[name] = (a, b)
+        return differences
 
     def _sides(self) -> list[str]:
-        return [
-            f"{side}: {name}{', ' * bool(name)}{settings['backend']} on {settings['device']}"
-            for side, name, settings in zip("AB", self._names, self._settings, strict=True)
-        ]
+        lines = []
+        for letter, name, settings in zip("AB", self._names, self._settings, strict=True):
+            where = f"{settings['backend']} on {settings['device']}"
+            lines.append(f"{letter}: {name}, {where}" if name else f"{letter}: {where}")
+        return lines
+
+    def _table(self) -> list[str]:
+        rows = [["B/A", "A ms", "B ms", "calls", "status", "command"]]
+        for pair in self.pairs:
+            ratio = f"{pair.ratio:.3f}" if pair.ratio else _ABSENT
+            times = [_time_text(pair.a), _time_text(pair.b)]
+            rows.append([ratio, *times, str(pair.a.count), pair.status, shortened(pair.a.command)])
+        return table(rows, ">>>><<")
 
     def _summary(self) -> list[str]:
-        if (mean := self.geometric_mean) is None:
+        mean = self.geometric_mean
+        if mean is None:
             return ["no ratios: no command ran well on both sides"]
-        verdict = f"B is {max(mean, 1 / mean):.2f}x {'slower' if mean > 1 else 'faster'}"
-        a = sum(pair.a.total_ms for pair in self._timed)
-        b = sum(pair.a.count * pair.b.call_ms for pair in self._timed)
+        verdict = f"B is {mean:.2f}x slower" if mean > 1 else f"B is {1 / mean:.2f}x faster"
+        a_ms = sum(pair.a.total_ms for pair in self._timed)
+        b_ms = sum(pair.a.count * pair.b.call_ms for pair in self._timed)
         return [
             f"geometric mean of B/A: {mean:.3f} ({verdict}), over {len(self._timed)} of {len(self.pairs)} commands",
-            f"calls x time, with A's calls: A {number(a)} ms, B {number(b)} ms",
+            f"calls x time, with A's calls: A {number(a_ms)} ms, B {number(b_ms)} ms",
         ]
 
-    def text(self) -> str:
-        rows: list[Sequence[str]] = [("B/A", "A ms", "B ms", "calls", "status", "command")]
-        for pair in self.pairs:
-            times = (number(record.call_ms) if record.passes else "-" for record in (pair.a, pair.b))
-            ratio = f"{pair.ratio:.3f}" if pair.ratio else "-"
-            rows.append((ratio, *times, str(pair.a.count), pair.status, shortened(pair.a.command)))
-        changed = []
+    def _changed_lines(self) -> list[str]:
+        lines = []
         for pair in self.changed:
-            changed.append(f"{pair.status}: {shortened(pair.a.command)}")
-            causes = {"A": pair.a.message, "B": pair.b.message}
-            changed += [f"  {side}: {message.splitlines()[0]}" for side, message in causes.items() if message]
-        differences = [(name, f"A: {a}", f"B: {b}") for name, (a, b) in self.differences.items()]
-        sections = {
-            "changed statuses": changed,
-            "only in A": [shortened(record.command) for record in self.only_a],
-            "only in B": [shortened(record.command) for record in self.only_b],
-            "what differs in the environments": table(differences, "<<<") or ["nothing"],
-        }
+            lines.append(f"{pair.status}: {shortened(pair.a.command)}")
+            for letter, record in ("A", pair.a), ("B", pair.b):
+                if record.message:
+                    lines.append(f"  {letter}: {record.message.splitlines()[0]}")
+        return lines
+
+    def _difference_lines(self) -> list[str]:
+        rows = [(name, f"A: {a}", f"B: {b}") for name, (a, b) in self.differences.items()]
+        return table(rows, "<<<")
+
+    def _regression_lines(self) -> list[str]:
+        lines = []
+        for pair in self.regressions:
+            reason = f"{pair.ratio:.3f}" if pair.ratio else pair.status
+            lines.append(f"{reason}: {shortened(pair.a.command)}")
+        return lines
+
+    def text(self) -> str:
+        lines = [*self._sides(), "", *self._table(), "", *self._summary()]
+        lines += _section("changed statuses", self._changed_lines())
+        lines += _section("only in A", [shortened(record.command) for record in self.only_a])
+        lines += _section("only in B", [shortened(record.command) for record in self.only_b])
+        lines += _section("what differs in the environments", self._difference_lines() or ["nothing"])
         if self.threshold is not None:
-            sections[f"regressions (B/A above {self.threshold:g}, or a new failure)"] = [
-                f"{f'{pair.ratio:.3f}' if pair.ratio else pair.status}: {shortened(pair.a.command)}"
-                for pair in self.regressions
-            ] or ["none"]
-        lines = [*self._sides(), "", *table(rows, ">>>><<"), "", *self._summary()]
-        for title, entries in sections.items():
-            lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
+            title = f"regressions (B/A above {self.threshold:g}, or a new failure)"
+            lines += _section(title, self._regression_lines() or ["none"])
         return "\n".join(map(printable, lines))
 
     def _row(self, pair: Pair) -> dict[str, Any]:
-        a, b = pair.a, pair.b
-        times = (record.call_ms if record.passes else None for record in (a, b))
-        cells = a.command, pair.ratio, *times, a.count, a.status, b.status, a.backend, b.backend, self._regressed(pair)
-        return dict(zip(_COLUMNS, cells, strict=True))
+        return {
+            "command": pair.a.command,
+            "ratio": pair.ratio,
+            "a_ms": pair.a.call_ms if pair.a.passes else None,
+            "b_ms": pair.b.call_ms if pair.b.passes else None,
+            "count": pair.a.count,
+            "a_status": pair.a.status,
+            "b_status": pair.b.status,
+            "a_backend": pair.a.backend,
+            "b_backend": pair.b.backend,
+            "regressed": self._regressed(pair),
+        }
 
     def to_json(self) -> str:
         return json.dumps(
             {
                 "geometric_mean": self.geometric_mean,
                 "threshold": self.threshold,
-                "commands": list(map(self._row, self.pairs)),
+                "commands": [self._row(pair) for pair in self.pairs],
                 "only_a": [record.command for record in self.only_a],
                 "only_b": [record.command for record in self.only_b],
                 "differences": self.differences,
@@ -155,52 +188,48 @@ class Comparison:
 
     def write_csv(self, file: TextIO) -> None:
         """Open the file with `newline=""`."""
-        write_csv(file, [_COLUMNS, *(self._row(pair).values() for pair in self.pairs)])
+        rows: list[Sequence[object]] = [_COLUMNS]
+        for pair in self.pairs:
+            cells = self._row(pair)
+            rows.append([cells[column] for column in _COLUMNS])
+        write_csv(file, rows)
 
     def plot(self, path: FilePath) -> None:
         """Draw the ratios as .png, .svg or .pdf. Needs matplotlib."""
-        bars = [(pair.a.command, pair.ratio, pair.status) for pair in self.pairs]
+        bars = [RatioBar(pair.a.command, pair.ratio, pair.status) for pair in self.pairs]
         plot_ratios(bars, self.geometric_mean, self.threshold, self._sides(), path)
 
 
 @dataclass
 class _Side:
-    name: str  # of the file, if it is one
+    name: str  # of the file; empty if the records are not from one
     records: list[Record]
 
     @property
     def backends(self) -> list[str]:
         return sorted({record.backend for record in self.records})
 
+    def records_not_in(self, used: Iterable[Record]) -> list[Record]:
+        used_ids = {id(record) for record in used}  # a Record is not hashable
+        return [record for record in self.records if id(record) not in used_ids]
+
 
 def _side(results: Results, letter: str, backend: str | None) -> _Side:
     if isinstance(results, str | os.PathLike):
-        whole = _Side(os.fspath(results), read_results(results))
+        side = _Side(os.fspath(results), read_results(results))
     else:
         records = results.records if isinstance(results, Report) else results
-        whole = _Side("", list({(record.command, record.backend): record for record in records}.values()))
-    if not whole.records:
-        raise ValueError(f"{whole.name or letter} has no records; `pymiopen replay --output` writes them")
-    if backend is not None and backend not in whole.backends:
-        raise ValueError(f"{whole.name or letter} has no records of {backend}, only of {', '.join(whole.backends)}")
-    return dataclasses.replace(whole, records=[r for r in whole.records if backend in (None, r.backend)])
-
-
-def _paired(a: _Side, b: _Side) -> list[Pair]:
-    """Two runs of one program log other dropout seeds, so a command with no exact twin takes one of any seed."""
-    across = len(a.backends) == len(b.backends) == 1
-    pairs, left, right = [], a.records, b.records
-    for key in str, without_seed:
-        waiting, unmatched = defaultdict(list), []
-        for record in right:
-            waiting[key(record.command), across or record.backend].append(record)
-        for record in left:
-            if twins := waiting[key(record.command), across or record.backend]:
-                pairs.append(Pair(record, twins.pop()))
-            else:
-                unmatched.append(record)
-        left, right = unmatched, [record for records in waiting.values() for record in records]
-    return pairs
+        # As in a file, the later of two records with one command and back end counts.
+        latest = {(record.command, record.backend): record for record in records}
+        side = _Side("", list(latest.values()))
+    name = side.name or letter
+    if not side.records:
+        raise ValueError(f"{name} has no records; `pymiopen replay --output` writes them")
+    if backend is None:
+        return side
+    if backend not in side.backends:
+        raise ValueError(f"{name} has no records of {backend}, only of {', '.join(side.backends)}")
+    return _Side(side.name, [record for record in side.records if record.backend == backend])
 
 
 def compare(
@@ -212,11 +241,16 @@ def compare(
     """
     if threshold is not None and not 1 <= threshold < math.inf:
         raise ValueError(f"the threshold is a ratio of at least 1, such as 1.1 for 10% slower, not {threshold}")
-    sides = _side(a, "A", backend_a), _side(b, "B", backend_b)
-    if not (pairs := _paired(*sides)):
-        held = " and ".join(f"{x} has {', '.join(side.backends)}" for x, side in zip("AB", sides, strict=True))
-        hint = f" on one back end ({held}); pick one of each with --backend-a and --backend-b"
-        raise ValueError(f"A and B have no command in common{hint * any(side.backends[1:] for side in sides)}")
-    used = {id(pair.a) for pair in pairs}, {id(pair.b) for pair in pairs}
-    only_a, only_b = ([r for r in side.records if id(r) not in ids] for side, ids in zip(sides, used, strict=True))
-    return Comparison(pairs, only_a, only_b, [side.name for side in sides], threshold)
+    side_a = _side(a, "A", backend_a)
+    side_b = _side(b, "B", backend_b)
+    has_several_backends = len(side_a.backends) > 1 or len(side_b.backends) > 1
+    pairs = paired(side_a.records, side_b.records, same_backend=has_several_backends)
+    if not pairs:
+        message = "A and B have no command in common"
+        if has_several_backends:
+            held = f"A has {', '.join(side_a.backends)} and B has {', '.join(side_b.backends)}"
+            message += f" on one back end ({held}); pick one of each with --backend-a and --backend-b"
+        raise ValueError(message)
+    only_a = side_a.records_not_in(pair.a for pair in pairs)
+    only_b = side_b.records_not_in(pair.b for pair in pairs)
+    return Comparison(pairs, only_a, only_b, [side_a.name, side_b.name], threshold)

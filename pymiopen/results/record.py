@@ -1,13 +1,41 @@
 """The result of one command, and its form as one line of JSON."""
 
 import dataclasses
+import enum
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 SCHEMA = 1
-STATUSES = ("ok", "unverified", "mismatch", "unsupported", "error", "crash", "timeout")
+# Written only where they apply. Earlier releases read records that have them, and wrote none.
+_OPTIONAL_FIELDS = ("cause", "signal", "timeout_s", "verify")
+_PLAIN_TYPES: dict[object, Any] = {
+    str: str,
+    int: int,
+    float: int | float,
+    str | None: str | None,
+    int | None: int | None,
+    float | None: int | float | None,
+    bool | None: bool | None,
+}
+
+
+class Status(str, enum.Enum):
+    """Each member equals its text, and prints as it."""
+
+    OK = "ok"
+    UNVERIFIED = "unverified"
+    MISMATCH = "mismatch"
+    UNSUPPORTED = "unsupported"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+
+    __str__ = str.__str__
+    __repr__ = str.__repr__
+    __format__ = str.__format__  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -30,7 +58,7 @@ class Record:
     engine: str = ""
     device: str
     seed: int = 0
-    status: str
+    status: Status
     passes: dict[str, Timing] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     tolerance: float  # of the data type
@@ -38,10 +66,19 @@ class Record:
     wrong: list[str] = field(default_factory=list)  # the tensors that failed verification, in the order of the passes
     message: str = ""
     environment: dict[str, str] = field(default_factory=dict)
+    cause: str | None = None  # of an error or a crash: a label that failures of one kind share
+    signal: int | None = None  # that ended the process
+    timeout_s: float | None = None  # the limit that the command ran into
+    verify: bool | None = None  # False if verification was turned off
+
+    def __post_init__(self) -> None:
+        if self.status not in list(Status):
+            raise ValueError(f"it has the unknown status {self.status!r}")
+        self.status = Status(self.status)
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "unverified")
+        return self.status not in (Status.OK, Status.UNVERIFIED)
 
     @property
     def call_ms(self) -> float:
@@ -58,9 +95,13 @@ class Record:
         return work / self.call_ms if self.call_ms else 0.0
 
     def to_json(self) -> str:
-        """JSON has no infinity, so the error of a tensor that holds NaN or infinity is written as null."""
-        errors = {name: error if math.isfinite(error) else None for name, error in self.errors.items()}
-        return json.dumps({"schema": SCHEMA, **dataclasses.asdict(self), "errors": errors}, allow_nan=False)
+        fields = {"schema": SCHEMA, **dataclasses.asdict(self)}
+        # JSON has no infinity, so the error of a tensor that holds NaN or infinity is written as null.
+        fields["errors"] = {name: error if math.isfinite(error) else None for name, error in self.errors.items()}
+        for name in _OPTIONAL_FIELDS:
+            if fields[name] is None:
+                del fields[name]
+        return json.dumps(fields, allow_nan=False)
 
     @classmethod
     def from_json(cls, line: str | bytes) -> "Record":
@@ -69,26 +110,37 @@ class Record:
             fields: dict[str, Any] = json.loads(line)
             if (schema := fields["schema"]) != SCHEMA:
                 raise ValueError(f"it has schema {schema!r}, and this release reads schema {SCHEMA}")
-            fields["passes"] = {name: _known_fields(Timing, timing) for name, timing in fields["passes"].items()}
+            fields["passes"] = {name: _from_fields(Timing, timing) for name, timing in fields["passes"].items()}
             fields["errors"] = {name: math.inf if e is None else float(e) for name, e in fields["errors"].items()}
             fields["environment"] = {name: str(value) for name, value in fields.get("environment", {}).items()}
-            record: Record = _known_fields(cls, fields)
+            record: Record = _from_fields(cls, fields)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError, RecursionError):
             raise ValueError("it is not a pymiopen result record") from None
-        if record.status not in STATUSES:
-            raise ValueError(f"it has the unknown status {record.status!r}")
-        figures = [record.count, *(value for timing in record.passes.values() for value in vars(timing).values())]
-        if not all(0 <= figure < 1e100 for figure in figures):
+        times = [value for timing in record.passes.values() for value in vars(timing).values()]
+        if not all(0 <= figure < 1e100 for figure in (record.count, *times)):
             raise ValueError("a count or a time in it is negative or not finite")
         return record
 
 
-def _known_fields(cls: Any, values: dict[str, Any]) -> Any:
-    """Later releases may add fields within a schema; those are passed over. The plain ones are checked for type."""
-    fields = [entry for entry in dataclasses.fields(cls) if entry.name in values]
-    for entry in fields:
-        if entry.type in (str, int, float) and not isinstance(
-            values[entry.name], int | float if entry.type is float else entry.type
-        ):
-            raise TypeError(entry.name)
-    return cls(**{entry.name: values[entry.name] for entry in fields})
+def _from_fields(cls: Any, values: dict[str, Any]) -> Any:
+    """A dataclass from JSON. Unknown fields are skipped, since later releases may add some within a schema."""
+    known = {}
+    for entry in dataclasses.fields(cls):
+        if entry.name in values:
+            known[entry.name] = value = values[entry.name]
+            if not isinstance(value, _PLAIN_TYPES.get(entry.type, object)):
+                raise TypeError(entry.name)
+    return cls(**known)
+
+
+def upgraded(record: Record) -> Record:
+    """A record with the fields that resuming needs. Format version 1 gave those facts only in its fixed messages."""
+    if any(getattr(record, name) is not None for name in _OPTIONAL_FIELDS):
+        return record
+    if match := re.match(r"no result within (\d+(?:\.\d+)?(?:e[-+]\d+)?) s", record.message):
+        return dataclasses.replace(record, timeout_s=float(match[1]))
+    if match := re.match(r"the process died of signal (\d+) ", record.message):
+        return dataclasses.replace(record, signal=int(match[1]))
+    if record.status == Status.UNVERIFIED and not record.message:
+        return dataclasses.replace(record, verify=False)
+    return record

@@ -1,4 +1,4 @@
-"""Results as text, for a terminal or a spreadsheet."""
+"""Results as text, for a terminal or a spreadsheet. `--help` imports this, so it must not import NumPy."""
 
 import csv
 import re
@@ -7,68 +7,107 @@ from typing import TextIO
 
 from pymiopen.results.record import Record
 
+# A list of numbers in a command: "4,3,3,1"
+_LIST = re.compile(r"(?<= )\d+(?:,\d+)+")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def number(value: float) -> str:
     """About four digits, never in exponent form."""
-    return f"{value:.{4 if value < 1 else 3 if value < 10 else 2 if value < 100 else 1}f}"
+    if value < 1:
+        return f"{value:.4f}"
+    if value < 10:
+        return f"{value:.3f}"
+    if value < 100:
+        return f"{value:.2f}"
+    return f"{value:.1f}"
 
 
 def printable(text: str) -> str:
     """With control characters spelt out, so that text from a log or a library cannot drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shortened(command: str, most: int = 8) -> str:
-    """With the middle of a long list left out."""
-    return re.sub(rf"(?<= )((?:\d+,){{{most - 1}}})(?:\d+,){{2,}}", r"\1...,", command)
+    """A long list keeps only `most` items, its first ones and its last: "9,8,...,1"."""
+
+    def shorten(numbers: re.Match[str]) -> str:
+        items = numbers[0].split(",")
+        if len(items) <= most + 1:  # dots in place of one item would save nothing
+            return numbers[0]
+        return ",".join([*items[: most - 1], "...", items[-1]])
+
+    return _LIST.sub(shorten, command)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """Columns as wide as their cells. `align` has a < or > for each."""
+    """Lines with columns as wide as their cells. `align` has a < (left) or a > (right) for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip() for row in rows]
+    lines = []
+    for row in rows:
+        cells = [f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return lines
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would take these first characters for a formula."""
+def _csv_cell(cell: object) -> object:
+    """Text becomes one printable line, which a spreadsheet will not take for a formula."""
     if not isinstance(cell, str):
         return cell
     cell = printable(cell.replace("\n", " | "))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def write_csv(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
-    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_csv_cell, row) for row in rows)
 
 
 def reproducer(record: Record, device: int, iterations: int | None) -> str:
+    """The command line that runs the record's command again. Options at their default are left out."""
     options = {"-i": iterations, "--backend": record.backend, "--device": device, "--seed": record.seed}
-    return " ".join(["pymiopen", record.command, *(f"{flag} {value}" for flag, value in options.items() if value)])
+    given = [f"{flag} {value}" for flag, value in options.items() if value]
+    return " ".join(["pymiopen", record.command, *given])
 
 
 def failure_lines(record: Record, reproducer: str) -> list[str]:
     cause, *stderr = record.message.split("\n")
-    lines = [f"{record.status}: {cause}", *(f"  | {line}" for line in stderr), f"  {reproducer}"]
-    return list(map(printable, lines))
+    lines = [f"{record.status}: {cause}"]
+    lines += [f"  | {line}" for line in stderr]
+    lines.append(f"  {reproducer}")
+    return [printable(line) for line in lines]
 
 
 def where_lines(record: Record) -> list[str]:
-    return [f"back end: {record.backend}{f' ({record.engine})' if record.engine else ''}", f"device:   {record.device}"]
+    backend = f"{record.backend} ({record.engine})" if record.engine else record.backend
+    return [f"back end: {backend}", f"device:   {record.device}"]
+
+
+def _timing_table(record: Record) -> list[str]:
+    rows = [["pass", "device ms", "min ms", "wall ms", "first ms", "GFLOP/s", "calls"]]
+    for name, timing in record.passes.items():
+        figures = (timing.median_ms, timing.min_ms, timing.wall_ms, timing.first_ms, timing.gflops)
+        rows.append([name, *map(number, figures), str(timing.calls)])
+    return table(rows, "<>>>>>>")
+
+
+def _error_table(record: Record) -> list[str]:
+    rows = [["tensor", "error", "tolerance", ""]]
+    for name, error in record.errors.items():
+        mark = "FAILED" if name in record.wrong else ""
+        rows.append([name, f"{error:.1e}", f"{record.tolerances[name]:.1e}", mark])
+    return table(rows, "<>><")
 
 
 def result_text(record: Record) -> str:
     """Everything but the canonical command, which is printed before the run starts."""
     lines = where_lines(record)
     if record.passes:
-        rows = [("pass", "device ms", "min ms", "wall ms", "first ms", "GFLOP/s", "calls")]
-        for name, t in record.passes.items():
-            times = number(t.median_ms), number(t.min_ms), number(t.wall_ms), number(t.first_ms)
-            rows.append((name, *times, number(t.gflops), str(t.calls)))
-        lines += ["", *table(rows, "<>>>>>>")]
+        lines += ["", *_timing_table(record)]
     if record.errors:
-        checks = [("tensor", "error", "tolerance", "")]
-        for name, error in record.errors.items():
-            mark = "FAILED" if name in record.wrong else ""
-            checks.append((name, f"{error:.1e}", f"{record.tolerances[name]:.1e}", mark))
-        lines += ["", *table(checks, "<>><")]
-    return "\n".join([*lines, "", f"status: {record.status}{f': {record.message}' if record.message else ''}"])
+        lines += ["", *_error_table(record)]
+    status = f"status: {record.status}"
+    if record.message:
+        status += f": {record.message}"
+    return "\n".join([*lines, "", status])

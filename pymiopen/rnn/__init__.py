@@ -1,103 +1,46 @@
-"""RNN and its tape: the objects that scripts use."""
+"""`RNN`: the network object that scripts use."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pymiopen import backends
-from pymiopen.backends import Backend, Call
-from pymiopen.devices.array import Array, DeviceArray, Shape, imported
-from pymiopen.devices.base import Device, StreamLike, stream_keeper, stream_pointer
-from pymiopen.ops import casefile
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.base import Device, StreamLike
+from pymiopen.ops.casefile import checked_inputs
 from pymiopen.ops.rnn import weights as layout
 from pymiopen.ops.rnn.command import canonical
-from pymiopen.ops.rnn.problem import Network, checked_dtype, checked_int
-from pymiopen.rnn.calls import Prepared, Tensor, as_lengths, problem_of, shape_of
+from pymiopen.ops.rnn.data import uniform_values
+from pymiopen.ops.rnn.problem import Network, Problem
+from pymiopen.rnn.calls import Tensor, as_lengths, imported, problem_of, shape_of
+from pymiopen.rnn.executor import Executor, Memory, Seeds
+from pymiopen.rnn.tape import Tape
 from pymiopen.rnn.weightfile import Weights, inferred_settings, read_weights, write_weights
+from pymiopen.support.checks import checked_dtype, converted
+from pymiopen.support.npz import save_npz
+from pymiopen.support.types import Array, FilePath
 
-_CACHED_PLANS = 8
-
-
-class Memory(NamedTuple):
-    """Bytes on the device, besides the weights, inputs and outputs."""
-
-    workspace: int  # scratch memory, held by the cached plan
-    reserve: int  # held by each tape
-
-
-class _Version:
-    """One value of the weights, which never changes, so the back end's copy of it cannot go stale."""
-
-    loans: tuple[object, ...] = ()
-
-    def __init__(self, backend: Backend, network: Network, make: Callable[[], Array]) -> None:
-        self._backend, self._network, self._make = backend, network, make
-
-    @cached_property
-    def flat(self) -> Array:
-        return self._make()
-
-    @cached_property
-    def loaded(self) -> Any:
-        return self._backend.load_weights(self._network, self.flat)
+__all__ = ["RNN", "Memory", "Tape"]
 
 
 def _read_only_copy(array: Array) -> Array:
-    """A flag alone would not do: PyTorch, for one, writes through it."""
+    """A read-only view would not be safe: PyTorch, for one, ignores the flag and writes through it."""
     array = array.copy()
     array.flags.writeable = False
     return array
 
 
 def _initial_weights(network: Network, seed: int) -> Array:
-    uniform = np.random.default_rng(seed).random(network.weight_count, np.float32)
-    uniform *= 2
-    uniform -= 1
-    uniform /= np.float32(np.sqrt(network.hidden_size))
-    return uniform.astype(network.numpy_dtype, copy=False)
-
-
-class Tape:
-    """What one training forward keeps for the backward passes: its inputs, weights, dropout seed and reserve.
-
-    Device arrays are kept, not copied: do not overwrite `x`, the initial states or `y` before `backward`.
-    """
-
-    def __init__(self, prepared: Prepared, call: Call, stream: StreamLike, loans: list[object]) -> None:
-        self._prepared, self._loans, self._reserve_is_fresh = prepared, loans, True
-        self._stream = stream_keeper(stream)
-        # Twins keep the memory even if the caller closes the arrays.
-        twins: dict[str, Any] = {n: a._twin() for n in ("x", "y", "hx", "cx") if (a := getattr(call, n)) is not None}
-        self._call = dataclasses.replace(call, **twins)
-
-    def backward(self, dy: Tensor, dhy: Tensor = None, dcy: Tensor = None) -> tuple[Tensor, ...]:
-        """Return `(dx, dhx, dcx, dw)`. `dw` is flat, like `RNN.weights`; `dcx` is None unless LSTM.
-
-        It may be called again. The libraries use their reserve up, so each repeat runs the forward pass again first.
-        """
-        if dy is None:
-            raise TypeError("dy must be an array, not None")
-        prepared, call, loans = self._prepared, copy.copy(self._call), self._loans.copy()
-        dy = imported("dy", dy, prepared.device, prepared.stream)
-        with prepared.lock:
-            given = {"dy": dy, "dhy": dhy, "dcy": dcy}
-            call.dy, call.dhy, call.dcy = (prepared.input(name, value, loans) for name, value in given.items())
-            call.dx, call.dhx, call.dcx, call.dw = outputs = prepared.empty("dx", "dhx", "dcx", "dw")
-            if not self._reserve_is_fresh:
-                call.y, call.hy, call.cy = prepared.empty("y", "hy", "cy")
-                prepared.plan.forward(call)
-            self._reserve_is_fresh = False
-            prepared.plan.backward_data(call)
-            prepared.plan.backward_weights(call)
-        return prepared.results(dy, self._stream, loans, *outputs)
+    values = uniform_values(np.random.default_rng(seed), network.weight_count)
+    values /= np.float32(np.sqrt(network.hidden_size))
+    return values.astype(network.numpy_dtype, copy=False)
 
 
 class RNN:
@@ -128,10 +71,10 @@ class RNN:
         self._network = network = Network(
             mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, checked_dtype(dtype)
         )
-        self._next_seed, self._lock = checked_int("seed", seed, 0, 2**64 - 1), threading.Lock()
-        self._backend = backends.open_backend(backend, device)
-        self._plans = lru_cache(_CACHED_PLANS)(partial(Prepared, self._backend, network))
-        self._version = _Version(self._backend, network, partial(_initial_weights, network, seed))
+        self._seeds = Seeds(seed)
+        self._executor = Executor(backends.open_backend(backend, device), network)
+        self._weights = self._executor.host_weights(partial(_initial_weights, network, seed))
+        self._changing_weights = threading.Lock()
 
     @classmethod
     def from_weights(cls, source: Weights, prefix: str | None = None, **settings: Any) -> RNN:
@@ -156,50 +99,33 @@ class RNN:
     @property
     def backend(self) -> str:
         """The name of the back end in use."""
-        return self._backend.name
+        return self._executor.backend.name
 
     @property
     def device(self) -> Device:
-        return self._backend.device
+        return self._executor.device
 
     def _flat(self, name: str, value: Tensor) -> Array:
-        flat = casefile.converted(name, imported(name, value), self._network.numpy_dtype)
+        flat = converted(name, imported(name, value), self._network.numpy_dtype)
         if flat.shape != (self._network.weight_count,):
             raise ValueError(f"{name} must have shape {(self._network.weight_count,)}, not {flat.shape}")
         return flat
 
-    def _adopt(self, flat: Array) -> _Version:
-        self._version = version = _Version(self._backend, self._network, lambda: flat)
-        return version
+    def _adopt(self, flat: Array) -> None:
+        self._weights = self._executor.host_weights(lambda: flat)
 
     @property
     def weights(self) -> Array:
         """A read-only copy of the flat weights, in MIOpen's layout. Assign to change them."""
-        return _read_only_copy(self._version.flat)
+        return _read_only_copy(self._weights.flat)
 
     @weights.setter
     def weights(self, value: Tensor) -> None:
         self._adopt(self._flat("weights", value).copy())
 
-    def _with_weights(self, flat: Array | DeviceArray, stream: int, seed: int) -> RNN:
-        """For callers that keep the weights themselves: a twin with these, which serves that stream only.
-
-        They never change `flat` afterwards. Host weights equal to the last are not packed again.
-        """
-        twin = object.__new__(RNN)
-        vars(twin).update(vars(self))
-        if isinstance(flat, DeviceArray):
-            twin._version = _Version(self._backend, self._network, flat.numpy)
-            twin._version.loaded = self._backend.load_device_weights(self._network, flat, stream)
-            twin._version.loans = (flat._open_claim(),) * flat._is_foreign
-        elif "flat" not in vars(twin._version) or not np.array_equal(flat.view("u2"), twin._version.flat.view("u2")):
-            twin._version = self._adopt(flat)
-        twin._next_seed = seed
-        return twin
-
     def state_dict(self, prefix: str = "") -> dict[str, Array]:
         """Copies of the weights, with PyTorch's names and gate order."""
-        return {prefix + name: value for name, value in layout.to_state_dict(self._network, self._version.flat).items()}
+        return {prefix + name: value for name, value in layout.to_state_dict(self._network, self._weights.flat).items()}
 
     def load_state_dict(self, state: Weights, prefix: str | None = None) -> None:
         """Take weights with PyTorch's names from a mapping, a module, or an .npz or safetensors file.
@@ -211,7 +137,7 @@ class RNN:
             raise ValueError(f"the module is a {mode} network, and this one is {self._network.mode}")
         self._adopt(layout.from_state_dict(self._network, arrays))
 
-    def save_weights(self, path: casefile.FilePath, prefix: str = "") -> None:
+    def save_weights(self, path: FilePath, prefix: str = "") -> None:
         """Write the state dict as .npz or .safetensors."""
         write_weights(path, self.state_dict(prefix))
 
@@ -220,18 +146,18 @@ class RNN:
 
         `direction` is 0, 1, "forward" or "reverse". `gate` is i, f, g or o for LSTM and r, z or n for GRU.
         """
-        return _read_only_copy(layout.gate_block(self._network, kind, layer, direction, gate).of(self._version.flat))
+        return _read_only_copy(layout.gate_block(self._network, kind, layer, direction, gate).of(self._weights.flat))
 
     def set_weight(
         self, kind: str, value: Tensor, layer: int = 0, direction: int | str = 0, gate: str | None = None
     ) -> None:
         """Change one gate's matrix or bias. A single number fills it."""
         block = layout.gate_block(self._network, kind, layer, direction, gate)
-        value = casefile.converted("value", imported("value", value), self._network.numpy_dtype)
+        value = converted("value", imported("value", value), self._network.numpy_dtype)
         if value.shape not in ((), block.shape):
             raise ValueError(f"value must have shape {block.shape}, not {value.shape}")
-        with self._lock:
-            flat = self._version.flat.copy()
+        with self._changing_weights:
+            flat = self._weights.flat.copy()
             block.of(flat)[...] = value
             self._adopt(flat)
 
@@ -252,21 +178,15 @@ class RNN:
         """Copies of the parts of `dw`, like `state_dict`."""
         return layout.to_state_dict(self._network, self._flat("dw", dw))
 
-    def _form(
-        self, shape: Shape, lengths: Iterable[int] | None, batch_first: bool | None
-    ) -> tuple[Shape, tuple[int, ...] | None, bool]:
-        if batch_first is None:
-            batch_first = self.batch_first and len(shape) == 3
-        return shape, None if lengths is None else as_lengths(lengths), bool(batch_first)
+    def _is_batch_first(self, asked: bool | None, x: Tensor) -> bool:
+        """Packed rows have no batch axis, so the network's own setting does not apply to them."""
+        if asked is not None:
+            return bool(asked)
+        return bool(self.batch_first) and len(shape_of(x)) == 3
 
-    def _prepared(
-        self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool | None, stream: StreamLike, training: bool
-    ) -> tuple[Prepared, Tensor]:
-        address = stream_pointer(stream)
-        if not isinstance(x, DeviceArray) and not (type(x) is np.ndarray and x.dtype == self._network.numpy_dtype):
-            x = imported("x", x, self._backend.device, address)
-            x = x if isinstance(x, DeviceArray) else casefile.converted("x", x, self._network.numpy_dtype)
-        return self._plans(address, *self._form(x.shape, lengths, batch_first), training), x
+    def _problem(self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool | None, training: bool) -> Problem:
+        batch_first = self._is_batch_first(batch_first, x)
+        return problem_of(self._network, shape_of(x), as_lengths(lengths), batch_first, training, self._seeds.next)
 
     def __call__(
         self,
@@ -282,15 +202,8 @@ class RNN:
         `x` is `[steps, batch, input]`, or `[batch, steps, input]` with `batch_first`, or packed `[rows, input]` with
         `lengths` that never rise. States are `[layers * directions, batch, H]`, and None means zeros.
         """
-        (prepared, x), version = self._prepared(x, lengths, batch_first, stream, False), self._version
-        infer, is_plain = prepared.plan.infer_on_host, prepared.is_plain
-        if infer and is_plain("x", x) and (hx is None or is_plain("hx", hx)) and (cx is None or is_plain("cx", cx)):
-            with prepared.lock:
-                return infer(version.loaded, x, hx, cx)
-        loans = [*version.loans]
-        with prepared.lock:
-            prepared.plan.forward(call := prepared.forward_call(version.loaded, x, hx, cx, self._next_seed, loans))
-        return prepared.results(x, stream, loans, call.y, call.hy, call.cy)
+        batch_first = self._is_batch_first(batch_first, x)
+        return self._executor.infer(self._weights, x, hx, cx, lengths, batch_first, stream, self._seeds.next)
 
     def forward_training(
         self,
@@ -302,15 +215,8 @@ class RNN:
         stream: StreamLike = None,
     ) -> tuple[tuple[Tensor, ...], Tape]:
         """Like a call, with dropout. Returns `(y, hy, cy), tape`."""
-        (prepared, x), version = self._prepared(x, lengths, batch_first, stream, True), self._version
-        loans = [*version.loans]
-        with prepared.lock:
-            call = prepared.forward_call(version.loaded, x, hx, cx, 0, loans)
-            call.reserve = prepared.plan.new_reserve()
-            with self._lock:
-                call.seed, self._next_seed = self._next_seed, (self._next_seed + 1) % 2**64
-            prepared.plan.forward(call)
-        return prepared.results(x, stream, loans, call.y, call.hy, call.cy), Tape(prepared, call, stream, loans)
+        batch_first = self._is_batch_first(batch_first, x)
+        return self._executor.train(self._weights, x, hx, cx, self._seeds.take, lengths, batch_first, stream)
 
     def memory(
         self,
@@ -320,19 +226,19 @@ class RNN:
         batch_first: bool | None = None,
     ) -> Memory:
         """What a call on an `x` of that shape needs. It prepares that call's plan."""
-        plan = self._plans(0, *self._form(tuple(shape), lengths, batch_first), bool(training)).plan
-        return Memory(plan.workspace_bytes, plan.reserve_bytes)
+        if batch_first is None:
+            batch_first = self.batch_first and len(shape) == 3
+        return self._executor.memory(tuple(shape), lengths, bool(batch_first), bool(training))
 
     def command(
         self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool | None = None
     ) -> str:
         """The canonical driver command for that call, with the dropout seed that the next training call will take."""
-        form = self._form(shape_of(x), lengths, batch_first)
-        return canonical(problem_of(self._network, *form, training, self._next_seed))
+        return canonical(self._problem(x, lengths, batch_first, training))
 
     def save_case(
         self,
-        path: casefile.FilePath,
+        path: FilePath,
         x: Tensor,
         hx: Tensor = None,
         cx: Tensor = None,
@@ -344,26 +250,31 @@ class RNN:
         dcy: Tensor = None,
     ) -> None:
         """Write the file with which `pymiopen <command> --load` repeats that call, and with `dy` its backward too."""
-        problem = problem_of(self._network, *self._form(shape_of(x), lengths, batch_first), True)
-        given = {"x": x, "hx": hx, "cx": cx, "dy": dy, "dhy": dhy, "dcy": dcy}
+        problem = self._problem(x, lengths, batch_first, training=True)
         # Absent states are written as zeros, or the driver would generate them.
         states = ("hx", "cx") if dy is None else ("hx", "cx", "dhy", "dcy")
         arrays = {name: np.zeros(problem.shapes[name]) for name in states if name in problem.shapes}
+        given = {"x": x, "hx": hx, "cx": cx, "dy": dy, "dhy": dhy, "dcy": dcy}
         arrays |= {name: np.asarray(imported(name, value)) for name, value in given.items() if value is not None}
-        if dy is not None and arrays["dy"].shape != (y_shape := (*arrays["x"].shape[:-1], self._network.output_size)):
-            raise ValueError(f"dy must have shape {y_shape}, not {arrays['dy'].shape}")
-        arrays |= {name: arrays[name].reshape(problem.shapes[name]) for name in ("x", "dy") if name in arrays}
-        arrays["w"] = self._version.flat
-        casefile.save_case(path, casefile.checked_inputs(problem, arrays))
+        y_shape = (*arrays["x"].shape[:-1], self._network.output_size)
+        # A full [steps, batch, width] array is packed rows to the command.
+        arrays["x"] = arrays["x"].reshape(problem.shapes["x"])
+        if dy is not None:
+            if arrays["dy"].shape != y_shape:
+                raise ValueError(f"dy must have shape {y_shape}, not {arrays['dy'].shape}")
+            arrays["dy"] = arrays["dy"].reshape(problem.shapes["dy"])
+        arrays["w"] = self._weights.flat
+        save_npz(path, checked_inputs(problem, arrays))
 
     def __getstate__(self) -> dict[str, Any]:
         settings = dataclasses.asdict(self._network)
-        settings |= {"backend": self.backend, "seed": self._next_seed, "device": self.device.index}
-        return {"settings": settings, "weights": self._version.flat, "batch_first": self.batch_first}
+        settings |= {"backend": self.backend, "seed": self._seeds.next, "device": self.device.index}
+        return {"settings": settings, "weights": self._weights.flat, "batch_first": self.batch_first}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         RNN.__init__(self, **state["settings"])
-        self.weights, self.batch_first = state["weights"], state["batch_first"]
+        self.weights = state["weights"]
+        self.batch_first = state["batch_first"]
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in dataclasses.asdict(self._network).items())

@@ -1,6 +1,7 @@
 """Weights under PyTorch's names: finding them in a mapping, a module or a file, and writing them to a file."""
 
 import os
+import pickle
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -10,12 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.devices.array import Array, imported
-from pymiopen.ops.casefile import FilePath, opened_npz, replacing, save_case
+from pymiopen.rnn.calls import imported
+from pymiopen.support.files import replacing
+from pymiopen.support.npz import opened_npz, save_npz
+from pymiopen.support.types import Array, FilePath
 
 Weights = Any  # a mapping of names to arrays, an object with `state_dict()`, or the path of an .npz or safetensors file
 _FIRST = "weight_hh_l0"  # every RNN has it
+# A parameter's name, such as weight_ih_l0 or bias_hh_l1_reverse.
 _NAME = re.compile(r"(?:weight|bias)_(?:ih|hh|hr)_l\d+(?:_reverse)?")
+_SHOWN_NAMES = 8
 _NO_PICKLES = (
     "it is a pickle, which could run any code, so it is never opened; if you trust it, load it with torch.load and "
     "pass the state dict"
@@ -35,7 +40,8 @@ class _SafetensorsFile(Mapping[str, Array]):
     """Reads only the tensors that are asked for, since the rest of a model may be large."""
 
     def __init__(self, file: Any) -> None:
-        self._file, self._names = file, dict.fromkeys(file.keys())
+        self._file = file
+        self._names = list(file.keys())
 
     def __getitem__(self, name: str) -> Array:
         tensor: Array = self._file.get_tensor(name)
@@ -52,14 +58,14 @@ class _SafetensorsFile(Mapping[str, Array]):
 def _opened(path: FilePath) -> Iterator[Mapping[str, Array]]:
     with open(path, "rb") as file:
         head = file.read(9)
-    if head[8:] == b"{":
+    if head[8:] == b"{":  # safetensors starts with a length of 8 bytes, and then JSON
         library = _safetensors()
         try:
             with library.safe_open(os.fspath(path), "np") as tensors:
                 yield _SafetensorsFile(tensors)
         except library.SafetensorError as error:
             raise ValueError(f"cannot load {path}: {error}") from None
-    elif head[:1] == b"\x80":
+    elif head[:1] == pickle.PROTO:
         raise ValueError(f"cannot load {path}: {_NO_PICKLES}")
     elif not zipfile.is_zipfile(path):
         raise ValueError(f"cannot load {path}: it is neither a whole .npz file nor a safetensors file")
@@ -80,7 +86,9 @@ def _chosen_prefix(names: list[str], prefix: str | None) -> str:
     if found:
         wanted = "several RNNs" if prefix is None else f"no RNN under the prefix {prefix!r}"
         raise ValueError(f"the weights have {wanted}; choose a prefix from {', '.join(map(repr, found))}")
-    shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+    shown = ", ".join(names[:_SHOWN_NAMES])
+    if len(names) > _SHOWN_NAMES:
+        shown += ", ..."
     raise ValueError(f"the weights lack {_FIRST}, which every PyTorch RNN has; their names are: {shown}")
 
 
@@ -90,7 +98,7 @@ def _selected(state: Mapping[str, Any], prefix: str | None) -> tuple[dict[str, A
     ours = {name[len(prefix) :]: name for name in names if name.startswith(prefix)}
     if any(name.startswith("weight_hr_") for name in ours):
         raise ValueError("these weights have projections (proj_size), which MIOpen cannot run")
-    # The rest of a model is passed over. Names like `weight_hh_l1_g`, of a weight norm, go on to be refused.
+    # Skip the rest of the model. A weight norm's `weight_hh_l1_g` matches too, so that it is refused later by name.
     ours = {short: name for short, name in ours.items() if _NAME.match(short)}
     return {short: np.asarray(imported(name, state[name])) for short, name in ours.items()}, prefix
 
@@ -114,7 +122,8 @@ def read_weights(source: Weights, prefix: str | None) -> tuple[dict[str, Array],
     if not hasattr(source, "state_dict"):
         raise TypeError(f"weights must be a mapping, a module or a file's path, not {type(source).__name__}")
     arrays, prefix = _selected(source.state_dict(), prefix)
-    return arrays, dict(getattr(source, "named_modules", list)()).get(prefix.removesuffix("."))
+    modules = dict(source.named_modules()) if hasattr(source, "named_modules") else {}
+    return arrays, modules.get(prefix.removesuffix("."))
 
 
 def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]:
@@ -122,9 +131,10 @@ def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]
     if state[_FIRST].ndim != 2 or not state[_FIRST].size:
         raise ValueError(f"{_FIRST} must be a matrix, not shape {state[_FIRST].shape}")
     rows, hidden = state[_FIRST].shape
+    gated_modes = {4 * hidden: "lstm", 3 * hidden: "gru"}  # by the rows of a matrix
     first_input = state.get("weight_ih_l0")
     return {
-        "mode": {4 * hidden: "lstm", 3 * hidden: "gru"}.get(rows, getattr(module, "nonlinearity", None)),
+        "mode": gated_modes.get(rows, getattr(module, "nonlinearity", None)),
         "input_size": hidden if first_input is None else np.atleast_1d(first_input).shape[-1],
         "hidden_size": hidden,
         "num_layers": sum(bool(re.fullmatch(r"weight_hh_l\d+", name)) for name in state),
@@ -137,7 +147,7 @@ def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]
 
 def write_weights(path: FilePath, state: dict[str, Array]) -> None:
     if (suffix := Path(path).suffix) == ".npz":
-        save_case(path, state)
+        save_npz(path, state)
     elif suffix == ".safetensors":
         data = _safetensors().numpy.save(state)
         with replacing(path) as file:

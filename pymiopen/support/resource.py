@@ -20,7 +20,7 @@ class Claim:
 
 
 def _release(release: Callable[[int], object], pointer: int, kept: object) -> None:
-    # `kept` is an argument so that parents outlive this call, even when a garbage cycle holds them all.
+    # `kept` is unused, but as an argument it keeps the parents alive until this object has been released.
     try:
         release(pointer)
     except Exception as error:
@@ -43,14 +43,15 @@ class Resource:
         parents: Iterable["Resource"] = (),
         owner: object = None,
     ) -> None:
-        kept = (owner, [parent._open_claim() for parent in parents])
+        kept = (owner, [parent.claim() for parent in parents])
         self._pointer = pointer
         self._claim = Claim(kept)
         if release is not None:
             # At interpreter exit the runtime may be gone already, so the OS cleans up.
             weakref.finalize(self._claim, _release, release, pointer, kept).atexit = False
 
-    def _open_claim(self) -> Claim:
+    def claim(self) -> Claim:
+        """Something to hold that keeps the native object alive, even after `close()`."""
         if self._claim is None:
             raise ClosedError(f"this {type(self).__name__} is closed")
         return self._claim
@@ -59,7 +60,7 @@ class Resource:
     def pointer(self) -> int:
         """The native address, for calls that the wrappers do not make."""
         if self._claim is None:
-            self._open_claim()
+            self.claim()  # raises ClosedError
         return self._pointer
 
     @property
@@ -71,7 +72,7 @@ class Resource:
         self._claim = None
 
     def __enter__(self: _R) -> _R:
-        self._open_claim()
+        self.claim()
         return self
 
     def __exit__(self, *exc_info: object) -> None:

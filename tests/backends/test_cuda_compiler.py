@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from helpers import MODES, WITHOUT_CUDA_RIG, cli, python
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.tiling import EXCHANGES, Chip, Sweep
-from pymiopen.ops.rnn.problem import DTYPES
+from pymiopen.support.types import DTYPES
 
 H100 = Chip(90, 132, 227 << 10, (132, 66, 39, 30, 22, 17, 15, 15, 9, *[7] * 7))
 A100 = Chip(80, 108, 163 << 10)

@@ -98,7 +98,7 @@ def test_a_gpu_array_must_fit_the_network():
 def test_borrowed_memory_is_held_past_the_call_and_let_go_once_the_work_has_ended():
     rnn = RNN("gru", 6, 8, backend="miopen")
     memory = DeviceArray.from_numpy(X, rnn.device)
-    alive = weakref.ref(memory._claim)
+    alive = weakref.ref(memory.claim())
     rnn(Foreign(memory))
     memory.close()
     assert alive() is not None

@@ -22,7 +22,7 @@ import pymiopen
 from helpers import LOGGING, cli, environment, miopen_driver, python, record
 from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.driver.replay import take_shard
-from pymiopen.ops.rnn.command import parse
+from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.faults import known_faults
 
 # The rig's faults pick a command by its -W.

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 import pymiopen
 from helpers import cli
-from pymiopen.ops.rnn.command import canonical, parse
-from pymiopen.ops.rnn.problem import Layout, Pass
-from pymiopen.ops.rnn.smaller import smallest
+from pymiopen.driver.shrink import smallest
+from pymiopen.ops.base import Pass
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.command import canonical
+from pymiopen.ops.rnn.problem import Layout
 
 LARGE = "rnn -m lstm -b 1 -r 1 -l 3 -W 200 -H 192 -n 256 -k 300 -q 1 -a 1 -U 1 -P 0.5"
 RAGGED = "rnn_seq -m lstm -b 1 -n 6 -k 12 -K 9,0,11,4,4,7 -I 3"

@@ -7,9 +7,11 @@ import pytest
 
 import pymiopen
 from pymiopen import backends
-from pymiopen.driver.run import Bench
-from pymiopen.driver.verify import TOLERANCES, Observation, evaluate, verify
-from pymiopen.ops.rnn.command import parse
+from pymiopen.driver.bench import Bench, Observation
+from pymiopen.driver.verify import verify
+from pymiopen.ops.base import TOLERANCES
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.check import evaluate
 from pymiopen.ops.rnn.data import generate_inputs
 from pymiopen.ops.rnn.weights import blocks
 
@@ -48,8 +50,8 @@ def test_a_faint_row_or_layer_of_a_deep_network(operation, name, index):
 @pytest.mark.parametrize("kept", [True, False])
 def test_a_mask_that_ignores_the_rate(kept):
     problem, inputs, seen = observe("rnn -m lstm -k 20 -l 2 -U 1 -P 0.3")
-    masks = np.full_like(seen.masks, kept)
-    verdict = verify(problem, inputs, Observation(evaluate(problem, inputs, masks), masks))
+    masks = np.full_like(seen.choices["masks"], kept)
+    verdict = verify(problem, inputs, Observation(evaluate(problem, inputs, {"masks": masks}), {"masks": masks}))
     assert (verdict.status, verdict.message) == (
         "mismatch",
         f"the dropout mask keeps {kept:.1%} of the values, not 70.0%",
@@ -105,7 +107,7 @@ def test_a_missing_bias_gradient_shows_where_dws_tolerance_is_widest():
 @pytest.mark.parametrize("name", ["y", "hy", "cy", "dx", "dhx", "dcx", "dw"])
 def test_one_nan_anywhere_even_without_the_dropout_mask(name, value):
     problem, inputs, seen = observe("rnn -m lstm -n 4 -k 5 -l 2 -U 1 -P 0.2")
-    blind = dataclasses.replace(seen, masks=None)
+    blind = dataclasses.replace(seen, choices={})
     assert verify(problem, inputs, blind).status == "unverified"
     seen.outputs[name].flat[7] = value
     for observation in seen, blind:
@@ -115,7 +117,8 @@ def test_one_nan_anywhere_even_without_the_dropout_mask(name, value):
 
 def test_stale_padding_and_a_wrong_dropout_mask():
     problem, inputs, seen = observe("rnn_seq -m lstm -n 40 -k 50 -K 50,3 -I 2 -l 2 -U 1 -P 0.2")
-    assert verify(problem, inputs, dataclasses.replace(seen, masks=np.roll(seen.masks, 1))).status == "mismatch"
+    shifted = {"masks": np.roll(seen.choices["masks"], 1)}
+    assert verify(problem, inputs, dataclasses.replace(seen, choices=shifted)).status == "mismatch"
     seen.outputs["y"][49, 39, 0] = 0.01
     assert list(verify(problem, inputs, seen).faults) == ["y"]
 
@@ -154,7 +157,7 @@ def test_relu_gates_are_believed_only_at_ties():
     problem, inputs, seen = observe("rnn -m relu -n 8 -k 1 -W 16 -H 16")
     blocked = inputs | {"dy": inputs["dy"] * 0, "dhy": inputs["dhy"] * 0}
     wrong = Bench(backends.open_backend("cpu"), problem, blocked).observed_round()
-    wrong.gates = np.zeros_like(seen.gates)
+    wrong.choices["gates"] = np.zeros_like(seen.choices["gates"])
     assert verify(problem, inputs, wrong).status == "mismatch"
 
 
@@ -162,7 +165,7 @@ def test_relu_gates_are_believed_only_at_ties():
 def test_unreadable_relu_gates_give_unverified_not_mismatch():
     problem = parse("rnnfp16 -m relu -n 16 -k 20 -W 128 -H 128 -l 3 -b 1").problem
     inputs = generate_inputs(problem, 0, {})
-    blind = dataclasses.replace(Bench(backends.open_backend("miopen"), problem, inputs).observed_round(), gates=None)
+    blind = dataclasses.replace(Bench(backends.open_backend("miopen"), problem, inputs).observed_round(), choices={})
     assert verify(problem, inputs, blind).status == "unverified"
     blind.outputs["dx"] *= 2
     assert verify(problem, inputs, blind).status == "mismatch"

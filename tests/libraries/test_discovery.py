@@ -9,7 +9,7 @@ import pytest
 import pymiopen
 from helpers import WITHOUT_CUDA_RIG, cli, execute, python
 from pymiopen.backends import NAMES
-from pymiopen.devices.hip import runtime
+from pymiopen.libraries.hip import runtime
 
 NO_ROCM = dict.fromkeys(["ROCM_PATH", "LD_LIBRARY_PATH", "PYMIOPEN_LIBRARY"])
 WHERE = "import pymiopen; library = pymiopen.load_library(); print(library.found_by, library.path, sep='|')"

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from helpers import LOGGING, ROOT, cli, miopen_driver
 from pymiopen import read_logs
 from pymiopen.logs import scan, source
-from pymiopen.ops.rnn.command import canonical, parse
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.command import canonical
 
 SAMPLES = [ROOT / "tests/logs/samples" / name for name in ("miopen-3.4.0.log", "prefixes.log", "pasted.md")]
 every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)

@@ -54,9 +54,11 @@ class Case:
         getattr(self.passes, function)(**{name: self.arrays[name] for name in names.split()}, **more)
 
     def call_unguarded(self, function, names):
-        getattr(self.passes, f"_prepare_{function}")(
-            *(self.arrays[n].pointer if n != "-" else 0 for n in names.split())
-        )()
+        """The library's own call, without the wrapper's checks and repairs. "-" is a null pointer."""
+        *arrays, reserve = (0 if name == "-" else self.arrays[name].pointer for name in names.split())
+        calls, workspace = self.passes._calls, self.passes._workspace  # noqa: SLF001 (no public way skips the repairs)
+        training = [bool(reserve)] if function == "forward" else []
+        getattr(calls, f"_bind_{function}")(*training, *arrays, workspace, reserve)()
 
     def __getitem__(self, name):
         return (
@@ -72,7 +74,10 @@ def test_set_does_not_transpose(handle, library, has_traps):
     with pytest.raises(ValueError, match=r"shape \(8, 6\)"):
         rnn.set_layer_param(handle, w, 0, 1, value.view((6, 8)))
     if has_traps:
-        rnn._transfer("miopenSetRNNLayerParam", handle, w, 0, 1, value, (8, 6))
+        x_desc, w_desc, desc = TensorDescriptor((1, 6)), rnn.params_descriptor(handle), TensorDescriptor((8, 6))
+        library.miopenSetRNNLayerParam(
+            handle.pointer, rnn.pointer, 0, x_desc.pointer, w_desc.pointer, w.pointer, 1, desc.pointer, value.pointer
+        )
         np.testing.assert_array_equal(rnn.get_layer_param(handle, w, 0, 1).numpy().ravel(), matrix.T.ravel())
 
 
@@ -160,7 +165,8 @@ def test_sequence_inference_gets_the_training_reserve(handle, library, has_traps
     case.call("forward", "x w y")
     assert_close(case["y"], oracle(case.rnn.network, case["w"], case["x"], case["dy"], lengths=[3, 5, 1, 3])[0][0])
     if has_traps:
-        arguments = handle.pointer, case.rnn.pointer, case.passes._x, _capi.miopenRNNInference, ctypes.c_size_t()
+        x_desc = SeqTensorDescriptor([3, 5, 1, 3], 6, Layout.PADDED)
+        arguments = handle.pointer, case.rnn.pointer, x_desc.pointer, _capi.miopenRNNInference, ctypes.c_size_t()
         assert library.size("miopenGetRNNTempSpaceSizes", *arguments) == 0 < case.passes.reserve_size
 
 

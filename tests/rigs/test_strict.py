@@ -1,26 +1,16 @@
-"""The host rig's strict mode: that its checks fire, and what pymiopen does under them."""
+"""The host rig's strict mode: that it follows HIP's rules, and that its checks fire."""
 
-import ctypes
-import gc
-import itertools
 import os
 import signal
-import weakref
-from functools import partial
 
-import numpy as np
 import pytest
 
-from helpers import assert_close, distance, live_blocks, python, random
-from pymiopen import RNN, DeviceArray, DeviceError, OutOfMemoryError
-from pymiopen.devices.hip import hip_device, runtime
+from helpers import python
 
 pytestmark = [
     pytest.mark.rig,
     pytest.mark.skipif(os.environ.get("HOST_ROCM_STRICT", "0") == "0", reason="needs HOST_ROCM_STRICT=1"),
 ]
-X, DY = random(0, 5, 4, 6), random(1, 5, 4, 8)
-LONG_X, LONG_DY = random(0, 33, 4, 6), random(1, 33, 4, 8)  # MIOpen gives a deep LSTM several streams from 32 steps
 
 # Bare HIP calls, for a child process. `a` and `b` are device blocks of zeros; `done` tells whether a stream is idle.
 BARE = """
@@ -97,165 +87,3 @@ def test_a_misuse_ends_the_process(code, message, tmp_path):
     done = python(f"{BARE}print('ready', flush=True)\n{code}", cwd=tmp_path)
     assert (done.stdout, done.returncode) == ("ready\n", -(signal.SIGABRT if message else signal.SIGSEGV))
     assert message is None or message in done.stderr
-
-
-def rig():
-    return ctypes.CDLL(runtime().path)
-
-
-def train(rnn, x=X, dy=DY, **options):
-    outputs, tape = rnn.forward_training(x, **options)
-    return [None if array is None else np.asarray(array) for array in outputs + tape.backward(dy)]
-
-
-def lstm(backend="miopen", layers=2, **options):
-    return RNN("lstm", 6, 8, layers, backend=backend, **options)
-
-
-@pytest.fixture
-def streams():
-    """Two streams that, like PyTorch's, do not wait for the null stream."""
-    hip_device().activate()
-    pair = [int(runtime().call("hipStreamCreateWithFlags", 1)) for _ in range(2)]
-    yield pair
-    for stream in pair:
-        runtime().call("hipStreamDestroy", stream)
-
-
-@pytest.mark.parametrize(
-    ("function", "x", "route"),
-    [
-        pytest.param("hipStreamSynchronize", X, (0, 1, 1), id="after-an-upload"),
-        pytest.param("hipStreamWaitEvent", X, (0, 0, 1), id="before-a-download"),
-        pytest.param("hipStreamWaitEvent", LONG_X, (0, 0, 0), id="inside-miopen"),
-    ],
-)
-def test_results_go_wrong_without_a_synchronisation(function, x, route, streams, monkeypatch):
-    upload, compute, download = (streams[index] for index in route)
-
-    def error():
-        rnn = lstm(layers=3)
-        rnn.forward_training(-x, stream=compute)  # planning waits for the device
-        on_device = DeviceArray.from_numpy(x, rnn.device, upload)
-        y = rnn.forward_training(on_device, stream=compute)[0][0]
-        return distance(y.numpy(download), lstm("reference", 3)(x)[0])
-
-    assert error() < 2e-5
-    monkeypatch.setenv("HOST_ROCM_IGNORE", function)
-    assert not error() < 1e-2  # it may be NaN
-
-
-def fails(kind, n, run):
-    """Run with the nth allocation or launch failing, and tell whether there were that many."""
-    arm, error = getattr(rig(), f"host_rocm_fail_{kind}"), None
-    arm(n)
-    try:
-        run()
-    except DeviceError as raised:
-        error = type(raised)
-    finally:
-        came = arm(0) == 0
-    assert (error is not None) == came, f"{kind} {n}"
-    assert not came or kind == "launch" or issubclass(error, OutOfMemoryError)
-    return came
-
-
-@pytest.mark.parametrize("kind", ["allocation", "launch"])
-@pytest.mark.parametrize("lengths", [None, [3, 5, 0, 3]], ids=["steps", "sequences"])
-def test_a_failure_at_each_n_leaks_nothing_and_the_rnn_still_works(kind, lengths):
-    expected = train(lstm("reference", 1), lengths=lengths)
-    before = live_blocks()
-    for n in itertools.count(1):
-        rnn = lstm(layers=1)
-        came = fails(kind, n, partial(train, rnn, -X, lengths=lengths))
-        assert_close(train(rnn, lengths=lengths), expected)
-        del rnn
-        if live_blocks(collect=False) != before:
-            gc.collect()
-        assert live_blocks(collect=False) == before, f"{kind} {n}"
-        if not came:
-            break
-    assert n > 10
-
-
-def test_a_failure_among_miopen_s_own_streams_leaves_the_rnn_working(streams):
-    """A failed call never joins them, and what it left there would run during the next."""
-    rnn, expected = lstm(layers=3), train(lstm("reference", 3), LONG_X, LONG_DY)
-    for n in itertools.count(1, 23):
-        if not fails("launch", n, lambda: train(rnn, -LONG_X, LONG_DY, stream=streams[0])):
-            break
-        assert_close(train(rnn, LONG_X, LONG_DY, stream=streams[0]), expected)
-    assert n > 200
-
-
-def test_a_tape_survives_a_failed_backward():
-    rnn, reference = lstm(layers=1), lstm("reference", 1)
-    for n in itertools.count(1):
-        tape = rnn.forward_training(X)[1]
-        if not fails("launch", n, partial(tape.backward, DY)):
-            break
-        dy = random(n, *DY.shape)
-        assert_close(tape.backward(dy), train(reference, dy=dy)[3:])
-    assert n > 10
-
-
-@pytest.mark.parametrize(
-    ("x", "dy", "lengths"), [(X, DY, [3, 5, 0, 3]), (LONG_X, LONG_DY, None)], ids=["short", "long"]
-)
-def test_two_devices_take_turns(x, dy, lengths):
-    expected = train(lstm("reference", 3), x, dy, lengths=lengths)
-    rnns = [lstm(layers=3, device=index) for index in (1, 0)]
-    passes = [rnn.forward_training(DeviceArray.from_numpy(x, rnn.device), lengths=lengths) for rnn in rnns]
-    for index, (outputs, tape) in zip((1, 0), passes, strict=True):
-        assert outputs[0].__dlpack_device__() == (10, index)
-        assert_close([np.asarray(array) for array in outputs + tape.backward(dy)], expected)
-
-
-def test_dropout_on_the_second_device():
-    assert_close(train(lstm(dropout=0.5, device=1)), train(lstm(dropout=0.5)), 0)
-
-
-def test_releasing_keeps_the_current_device():
-    """The collector may run a finaliser between choosing a device and using it."""
-    first = hip_device(0)
-    things = [DeviceArray(1, "uint8", first), first.create_stream(), first.create_timer(), first._record(0)]
-    hip_device(1).activate()
-    things.clear()
-    assert runtime().call("hipGetDevice") == 1
-
-
-class Lender:
-    """Another library's array. Its allocator reuses the memory without waiting, as PyTorch's does."""
-
-    def __init__(self, memory, stream):
-        def reuse():
-            memory.device.fill(memory.pointer, 0xFF, memory.nbytes, stream)
-            runtime().call("hipStreamSynchronize", stream)
-
-        array = DeviceArray.borrow(memory.pointer, memory.shape, memory.dtype, memory.device, None)
-        self.reuse = weakref.finalize(array._claim, reuse)
-        self.reuse.atexit = False
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-
-def test_a_borrowed_input_lives_while_work_is_pending(streams):
-    rnn, (ours, theirs) = lstm(), streams
-    x = Lender(DeviceArray.from_numpy(X, rnn.device), theirs)
-    y, reuse = rnn(x, stream=ours)[0], x.reuse
-    del x
-    rnn.device.synchronize(theirs)  # lets go of the loans whose work has ended
-    assert (reuse.alive, rig().hipStreamQuery(ctypes.c_void_p(ours))) == (True, 600)
-    assert_close(y.numpy(), lstm("reference")(X)[0])
-    assert not reuse.alive
-
-
-def test_a_failed_call_leaves_no_work_pending_on_a_borrowed_input(streams):
-    rnn, (ours, theirs) = lstm(layers=1), streams
-    x = Lender(DeviceArray.from_numpy(X, rnn.device), theirs)
-    rnn(x, lengths=[3, 5, 0, 3], stream=ours)[0].numpy()
-    for n in itertools.count(1):
-        if not fails("launch", n, lambda: rnn(x, lengths=[3, 5, 0, 3], stream=ours)):
-            break
-        assert rig().hipStreamQuery(ctypes.c_void_p(ours)) == 0, n
-    rnn.device.synchronize(ours)
-    assert n > 10

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 import pymiopen
 from helpers import cli, python
 from pymiopen.ops.casefile import load_case
-from pymiopen.ops.rnn.command import canonical, parse
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.command import canonical
 
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # each reserves address space
 

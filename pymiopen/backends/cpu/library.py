@@ -4,16 +4,16 @@ import ctypes
 import importlib.util
 import math
 import os
-import time
 from functools import cache
 from pathlib import Path
 
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.support.limits import system_file
+from pymiopen.support.system import system_file
 
 STRIP = 16
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")  # fastest first
 _MOST_THREADS = 256
+_HINT = "install pymiopen with pip, which needs a C compiler"
 _CPUS = Path("/sys/devices/system/cpu")
 
 
@@ -26,7 +26,7 @@ class CPlan(ctypes.Structure):
         *_fields("cell gates directions layers input hidden bias skip dtype training", ctypes.c_int64),
         *_fields("batch steps rows padding_rows chunk_steps chunk_rows threads cache_bytes", ctypes.c_int64),
         ("dropout", ctypes.c_double),
-        *_fields("step_start order row_index padding previous last scratch", ctypes.c_void_p),
+        *_fields("step_start order row_index padding previous last", ctypes.c_void_p),
     )
 
 
@@ -39,28 +39,30 @@ class CLayerWeights(ctypes.Structure):
 
 class CArguments(ctypes.Structure):
     _fields_ = (
-        *_fields("plan weights reserve", ctypes.c_void_p),
+        *_fields("plan weights scratch reserve", ctypes.c_void_p),
         ("seed", ctypes.c_uint64),
         *_fields("source h_in c_in target h_out c_out", ctypes.c_void_p),
     )
 
 
 @cache
-def kernels() -> ctypes.CDLL:
-    spec, hint = (
-        importlib.util.find_spec(f"{__package__}._kernels"),
-        "install pymiopen with pip, which needs a C compiler",
-    )
+def kernels_path() -> str:
+    spec = importlib.util.find_spec(f"{__package__}._kernels")
     if spec is None or spec.origin is None:
-        raise BackendUnavailableError("the CPU kernels were not built", hint=hint, broken=True)
+        raise BackendUnavailableError("the CPU kernels were not built", hint=_HINT, broken=True)
+    return spec.origin
+
+
+@cache
+def kernels() -> ctypes.CDLL:
     try:
-        library = ctypes.CDLL(spec.origin)
+        library = ctypes.CDLL(kernels_path())
     except OSError as error:
-        raise BackendUnavailableError(f"the CPU kernels cannot be loaded: {error}", hint=hint, broken=True) from None
+        raise BackendUnavailableError(f"the CPU kernels cannot be loaded: {error}", hint=_HINT, broken=True) from None
     library.rnn_engine.restype = ctypes.c_void_p
     for function in library.rnn_reserve_floats, library.rnn_scratch_floats:
         function.argtypes, function.restype = [ctypes.POINTER(CPlan)], ctypes.c_int64
-    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights, library.rnn_peak:
+    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights:
         function.argtypes = [ctypes.c_void_p, ctypes.POINTER(CArguments)]
     for function in library.rnn_layer_output, library.rnn_dropout_factors:
         function.argtypes, function.restype = [ctypes.POINTER(CArguments), ctypes.c_int64, ctypes.c_void_p], None
@@ -105,13 +107,3 @@ def l2_bytes() -> int:
     """It only steers how threads share a step, so a guess does where the system will not say."""
     kilobytes = system_file(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
     return 1024 * (int(kilobytes) if kilobytes.isdecimal() else 1024)
-
-
-def peak_gflops() -> float:
-    """What all threads reach on multiply-adds alone, over a few hundredths of a second."""
-    plan, flops = CPlan(threads=thread_count()), 2_000_000_000
-    factors = (ctypes.c_float * plan.threads)(*[0.5] * plan.threads)
-    arguments = CArguments(plan=ctypes.addressof(plan), reserve=ctypes.addressof(factors), seed=flops)
-    engine, started = instruction_set()[1], time.perf_counter()
-    kernels().rnn_peak(engine, arguments)
-    return float(plan.threads * flops / (time.perf_counter() - started) / 1e9)

@@ -6,8 +6,9 @@ import threading
 import numpy as np
 
 from pymiopen.backends.cpu.library import STRIP, CLayerWeights, kernels
-from pymiopen.devices.array import Array, DeviceArray
-from pymiopen.devices.base import host_device
+from pymiopen.support.types import Array
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.host import host_device
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import Block, blocks
 

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pymiopen.devices.cuda import HINT
+from pymiopen.libraries.cuda_driver import HINT
 from pymiopen.errors import BackendUnavailableError, DeviceError
-from pymiopen.ops.casefile import replacing
+from pymiopen.support.files import replacing
 
 _KERNELS = Path(__file__).with_name("kernels")
 _DIGEST_BYTES = 32

@@ -9,7 +9,8 @@ from typing import Any
 
 from pymiopen.backends.cuda import compiler
 from pymiopen.backends.cuda.tiling import NUMBERS, Chip, Tiling, ceil_div
-from pymiopen.devices.cuda import CudaDevice, driver
+from pymiopen.devices.cuda import CudaDevice
+from pymiopen.libraries.cuda_driver import driver
 from pymiopen.errors import DeviceError
 
 _Source = tuple[str, Mapping[str, object]]  # a file and its macros

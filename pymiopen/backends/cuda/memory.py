@@ -1,12 +1,15 @@
-"""The parts of a plan's workspace, of a reserve, and of the weights on the device."""
+"""The parts of a call's workspace, of its reserve, and of the weights on the device."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pymiopen.backends.base import aligned
 from pymiopen.backends.cuda.tiling import SAVED, biases, ceil_div, packet_values
 from pymiopen.ops.rnn.problem import Network, Problem
 
-_ALIGNMENT = 256
+_FRAGMENT_BYTES = 128  # four packets of each of two neighbouring rows
+_FLOAT_BYTES = 4
+_SEED_BYTES = 8
 
 
 class Area(NamedTuple):
@@ -23,39 +26,57 @@ class _Block:
     nbytes = 0
 
     def _add(self, nbytes: int, count: int = 1) -> Area:
-        area = Area(self.nbytes, ceil_div(nbytes, _ALIGNMENT) * _ALIGNMENT)
+        """An area with `count` parts. With none it takes no room."""
+        area = Area(self.nbytes, aligned(nbytes))
         self.nbytes += area.nbytes * count
         return area
 
 
 class WeightAreas(_Block):
+    """The flat weights, and each layer's recurrent matrices packed for each pass."""
+
     def __init__(self, net: Network) -> None:
         self.flat = self._add(net.weight_count * net.numpy_dtype.itemsize)
-        pairs, chunks = ceil_div(net.hidden_size, 2), ceil_div(net.hidden_size, 4 * packet_values(net.dtype))
-        packed = 128 * net.directions * net.gates * pairs * chunks
-        self.forward, self.backward = self._add(packed, net.num_layers), self._add(packed, net.num_layers)
+        row_pairs = net.directions * net.gates * ceil_div(net.hidden_size, 2)
+        fragments = row_pairs * ceil_div(net.hidden_size, 4 * packet_values(net.dtype))
+        self.forward = self._add(fragments * _FRAGMENT_BYTES, net.num_layers)
+        self.backward = self._add(fragments * _FRAGMENT_BYTES, net.num_layers)
+
+
+class Mailboxes(_Block):
+    """Through these, the blocks of a recurrence kernel pass each step's states to each other."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.areas = [self._add(nbytes) for nbytes in sizes]  # one for each recurrence
 
 
 class Reserve(_Block):
     def __init__(self, problem: Problem, has_padding: bool) -> None:
-        net, column = problem.network, problem.batch.rows * problem.network.numpy_dtype.itemsize
-        self.seed = self._add(8)
-        self.packed_x = self._add(column * net.input_size * has_padding)
-        self.outputs = self._add(column * net.output_size, net.num_layers - 1)  # after dropout
-        self.saved = self._add(column * net.output_size * SAVED[net.mode], net.num_layers)
+        net = problem.network
+        column_bytes = problem.batch.rows * net.numpy_dtype.itemsize
+        self.seed = self._add(_SEED_BYTES)
+        self.packed_x = self._add(column_bytes * net.input_size if has_padding else 0)
+        self.outputs = self._add(column_bytes * net.output_size, net.num_layers - 1)  # after dropout
+        self.saved = self._add(column_bytes * net.output_size * SAVED[net.mode], net.num_layers)
 
 
 class Workspace(_Block):
-    def __init__(self, problem: Problem, has_padding: bool, mailboxes: Sequence[int], bias_parts: int) -> None:
-        net, column = problem.network, problem.batch.rows * problem.network.numpy_dtype.itemsize
-        gates, kept_layers = column * net.gates * net.output_size, 0 if problem.inference else net.num_layers
-        self.mailboxes = [self._add(nbytes) for nbytes in mailboxes]
-        self.zeroed_bytes = self.nbytes
-        # cuBLAS needs its room to split a long sum among blocks, which small problems have no use for.
+    def __init__(self, problem: Problem, has_padding: bool, bias_parts: int) -> None:
+        net = problem.network
+        column_bytes = problem.batch.rows * net.numpy_dtype.itemsize
+        gate_bytes = column_bytes * net.gates * net.output_size
+        gradient_layers = 0 if problem.inference else net.num_layers
+
+        # cuBLAS uses its room to split a long sum among blocks. Small problems need little.
         self.blas = self._add(min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers))
-        self.packed_x = self._add(column * net.input_size * has_padding)  # in inference; and dx
-        self.rows = self._add(column * net.output_size * (has_padding or net.num_layers > 1))  # y or dy, of any layer
-        self.gates = self._add(gates, max(kept_layers, 1))  # the projected input, and then each layer's gradient of it
-        self.d_recurrent = self._add(gates, kept_layers) if net.mode == "gru" else self.gates
-        self.bias_part = 4 * bias_parts * biases(net.mode) * net.output_size  # the bytes of one layer, end to end
-        self.d_biases = self._add(self.bias_part * kept_layers)
+        # x without its padding in inference, and dx in training.
+        self.packed_x = self._add(column_bytes * net.input_size if has_padding else 0)
+        # A layer's y or dy, where the caller's array cannot hold it.
+        self.rows = self._add(column_bytes * net.output_size if has_padding or net.num_layers > 1 else 0)
+        # The input side of the gates in the forward pass, and then each layer's gradient of it.
+        self.gates = self._add(gate_bytes, max(gradient_layers, 1))
+        # Only in a GRU does the recurrent side have a different gradient.
+        self.d_recurrent = self._add(gate_bytes, gradient_layers) if net.mode == "gru" else self.gates
+        # The partial sums of the bias gradients. The layers follow each other with no alignment between them.
+        self.bias_layer_bytes = _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
+        self.d_biases = self._add(self.bias_layer_bytes * gradient_layers)

@@ -1,24 +1,27 @@
 """A problem on our own kernels. For each layer, cuBLAS does what all steps can do at once, and one kernel the rest."""
 
-import struct
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from pymiopen.backends.base import Call
-from pymiopen.backends.cuda.memory import Reserve, WeightAreas, Workspace
+from pymiopen.backends.cuda.blas import Matrix
+from pymiopen.backends.cuda.helpers import Helpers
+from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
-from pymiopen.backends.cuda.tiling import SAVED, Tiling, biases, ceil_div
+from pymiopen.backends.cuda.tiling import SAVED, Tiling
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.backends.graphs import GraphedPlan, Pointers, pointers_of
-from pymiopen.devices.array import Array, DeviceArray, Recycler
-from pymiopen.libraries.cublas import Matrix
-from pymiopen.ops.rnn.problem import Pass, Problem
+from pymiopen.backends.graphs import Addresses, GraphedPlan
+from pymiopen.devices.array import DeviceArray
+from pymiopen.ops.base import Pass
+from pymiopen.ops.rnn.problem import Problem
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support.types import Array
 
-_SMALL_WORK, _SMALL_DEPTH = 1 << 20, 256  # up to these multiply-adds, cuBLAS takes longer to start than to multiply
+_FORWARD = ("x", "y", "hx", "cx", "hy", "cy", "w")
+_BACKWARD_DATA = ("dy", "dx", "dhy", "dcy", "dhx", "dcx", "w")
+_BACKWARD_WEIGHTS = ("x", "dw")
 
 
 class CudaPlan(GraphedPlan):
@@ -29,176 +32,190 @@ class CudaPlan(GraphedPlan):
         super().__init__(problem, f"own kernels ({ways})", tools.device, tools.lock)
         self._net = net = problem.network
         self._rows = problem.batch.rows
-        self._blas, self._helper = tools.blas, partial(tools.kernels.run_helper, net.dtype)
+        self._drops = problem.drops
+        self._itemsize = net.numpy_dtype.itemsize
+        self._gate_width = net.gates * net.output_size
+        # In the flat weights, in bytes. The reverse direction's block follows the forward one's.
+        self._offsets = {(b.kind, b.layer): b.offset * self._itemsize for b in blocks(net) if b.direction == 0}
+
         tools.kernels.load_for(tilings)
+        self._blas = tools.blas
         self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
         self._schedule = Schedule(problem.batch, tools.device)
-        has_padding, mailboxes = self._schedule.has_padding, [each.mailbox_bytes for each in self._recurrences]
-        self._weights, self._reserve = WeightAreas(net), Reserve(problem, has_padding)
-        self._work = Workspace(problem, has_padding, mailboxes, self._recurrences[-1].bias_parts)
-        self._workspace = tools.device.allocate(self._work.nbytes)
-        if self._work.zeroed_bytes:
-            tools.device.fill(self._workspace.pointer, 0, self._work.zeroed_bytes)
-            tools.device.synchronize()
-        self.workspace_bytes, self.reserve_bytes = self._work.nbytes, 0 if problem.inference else self._reserve.nbytes
-        self._reserves = Recycler(partial(DeviceArray, self.reserve_bytes, np.uint8, tools.device))
-        self._itemsize, self._drops = net.numpy_dtype.itemsize, problem.drops
-        self._offsets = {(b.kind, b.layer): b.offset * self._itemsize for b in blocks(net) if not b.direction}
+        self._helpers = Helpers(tools, problem, self._schedule)
+        self._has_padding = self._schedule.has_padding
 
-    def new_reserve(self) -> DeviceArray:
-        return self._reserves.take()
+        self._weights = WeightAreas(net)
+        self._reserve = Reserve(problem, self._has_padding)
+        self._work = Workspace(problem, self._has_padding, self._recurrences[-1].bias_parts)
+        self.workspace_bytes = self._work.nbytes
+        self.reserve_bytes = 0 if problem.inference else self._reserve.nbytes
 
-    def _begin(self, stream: int) -> int:
-        """The workspace's address, with cuBLAS set for the stream."""
-        work = self._workspace.pointer
-        self._blas.use(stream, self._work.blas.at(work), self._work.blas.nbytes)
-        return work
+        # The mailboxes are zeroed once, and each launch goes on from what the last one left, so the plan holds them.
+        mailboxes = Mailboxes([recurrence.mailbox_bytes for recurrence in self._recurrences])
+        self.held_bytes = mailboxes.nbytes
+        self._mailboxes = [0] * len(tilings)
+        if mailboxes.nbytes:
+            self._mailbox_memory = DeviceArray.zeros(mailboxes.nbytes, np.uint8, tools.device)
+            self._mailboxes = [area.at(self._mailbox_memory.pointer) for area in mailboxes.areas]
 
-    def _multiply(
-        self, stream: int, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1
-    ) -> None:
-        rows, columns, depth = shape
-        if depth > _SMALL_DEPTH or rows * columns * max(depth, 8) * count > _SMALL_WORK:
-            self._blas.multiply(self._net.dtype, a, b, c, shape, count)
-        else:
-            operands = (field for m in (a, b, c) for field in (m.pointer, m.batch_stride, *m.strides))
-            self._helper("small_product", stream, (ceil_div(rows * columns * count, 4), 1), *operands, *shape, count)
+    def _set_up_blas(self, stream: int, workspace: int) -> None:
+        self._blas.use(stream, self._work.blas.at(workspace), self._work.blas.nbytes)
 
-    def _states(self, layer: int, *pointers: int) -> list[int]:
+    def _states_of(self, layer: int, *addresses: int) -> list[int]:
+        """One layer's part of each state array. An absent one stays 0."""
         offset = layer * self.problem.batch.size * self._net.output_size * self._itemsize
-        return [pointer and pointer + offset for pointer in pointers]
-
-    def _move_rows(self, stream: int, padded: int, packed: int, width: int, to_padded: bool) -> None:
-        schedule, batch = self._schedule, self.problem.batch
-        job = *schedule.fields, padded, packed, width, *schedule.strides, to_padded
-        self._helper("move_rows", stream, (batch.steps * batch.size, width), *job)
-
-    def _packed(self, stream: int, rows: int, room: int, width: int) -> int:
-        """The address of the caller's rows without padding."""
-        if not self._schedule.has_padding:
-            return rows
-        self._move_rows(stream, rows, room, width, False)
-        return room
-
-    def _drop(self, stream: int, values: int, layer: int, reserve: int, scale: float) -> None:
-        (scale_bits,) = struct.unpack("<I", struct.pack("<f", scale))
-        extent = self._rows, self._net.output_size
-        job = values, self._reserve.seed.at(reserve), *extent, layer
-        self._helper("dropout", stream, extent, *job, int(self._net.dropout * 2**24), scale_bits)
-
-    def _skip(self, kernel: str, stream: int, x: int, gates: int) -> None:
-        extent = self._rows, self._net.hidden_size
-        self._helper(kernel, stream, extent, x, gates, *extent, self._net.gates * self._net.directions)
+        return [address + offset if address else 0 for address in addresses]
 
     def forward(self, call: Call) -> None:
         if self._drops:
-            seed = self._reserve.seed.at(call.reserve.pointer)
-            self._device.call("cuMemsetD32Async", seed, call.seed % 2**32, 1, call.stream)
-            self._device.call("cuMemsetD32Async", seed + 4, call.seed >> 32, 1, call.stream)
-        arrays = call.x, call.y, call.hx, call.cx, call.hy, call.cy, call.weights.packed, call.reserve
-        self._run(Pass.FORWARD, self._forward, call, pointers_of(*arrays))
+            # The seed goes to memory outside the graph, so that one graph serves every seed.
+            assert call.reserve is not None
+            address = self._reserve.seed.at(call.reserve.pointer)
+            high, low = divmod(call.seed, 2**32)
+            self._device.call("cuMemsetD32Async", address, low, 1, call.stream)
+            self._device.call("cuMemsetD32Async", address + 4, high, 1, call.stream)
+        self._queue(Pass.FORWARD, self._forward, call, _FORWARD)
 
-    def _forward(self, call: Call, pointers: Pointers, stream: int) -> None:
-        (x, y, hx, cx, hy, cy, w, reserve), net, work = pointers, self._net, self._begin(stream)
-        gates, width, flat = self._work.gates.at(work), net.gates * net.output_size, self._weights.flat.at(w)
-        room = self._reserve.packed_x.at(reserve) if reserve else self._work.packed_x.at(work)
-        rows = self._packed(stream, x, room, net.input_size)
+    def backward_data(self, call: Call) -> None:
+        self._queue(Pass.BACKWARD_DATA, self._backward_data, call, _BACKWARD_DATA)
+
+    def backward_weights(self, call: Call) -> None:
+        self._queue(Pass.BACKWARD_WEIGHTS, self._backward_weights, call, _BACKWARD_WEIGHTS)
+
+    def _output_room(self, layer: int, y: int, workspace: int, reserve: int) -> int:
+        is_last = layer == self._net.num_layers - 1
+        if is_last and not self._has_padding:
+            return y
+        if reserve and not is_last:
+            return self._reserve.outputs.at(reserve, layer)
+        return self._work.rows.at(workspace)
+
+    def _forward(self, addresses: Addresses, stream: int) -> None:
+        x, y, hx, cx, hy, cy, w, workspace, reserve = addresses
+        net, helpers = self._net, self._helpers
+        self._set_up_blas(stream, workspace)
+        flat = self._weights.flat.at(w)
+        gates = self._work.gates.at(workspace)
+        room_for_x = self._reserve.packed_x.at(reserve) if reserve else self._work.packed_x.at(workspace)
+        rows = helpers.without_padding(stream, x, room_for_x, net.input_size)  # each layer's input, then its output
         for layer in range(net.num_layers):
             if columns := net.input_columns(layer):
                 matrix = Matrix(flat + self._offsets["weight_ih", layer], columns, transposed=True)
-                shape = self._rows, width, columns
-                self._multiply(stream, Matrix(rows, columns), matrix, Matrix(gates, width), shape)
+                shape = self._rows, self._gate_width, columns
+                helpers.multiply(stream, Matrix(rows, columns), matrix, Matrix(gates, self._gate_width), shape)
             else:
-                self._skip("spread_input", stream, rows, gates)
-            is_last, rows = layer == net.num_layers - 1, self._work.rows.at(work)
-            if is_last and not self._schedule.has_padding:
-                rows = y
-            elif reserve and not is_last:
-                rows = self._reserve.outputs.at(reserve, layer)
-            self._recurrences[0](
-                stream, self._schedule, self._work.mailboxes[0].at(work), self._weights.forward.at(w, layer), gates,
-                flat + self._offsets["bias_ih", layer] if net.bias else 0, *self._states(layer, hx, cx),
-                rows, *self._states(layer, hy, cy), reserve and self._reserve.saved.at(reserve, layer),
-            )  # fmt: skip
-            if self._drops and not is_last:
-                self._drop(stream, rows, layer, reserve, net.dropout_scale)
-        if self._schedule.has_padding:
-            self._move_rows(stream, y, rows, net.output_size, True)
+                helpers.spread_input(stream, rows, gates)
+            rows = self._output_room(layer, y, workspace, reserve)
+            self._recurrences[0](  # the fields of ForwardJob
+                stream,
+                self._schedule,
+                self._mailboxes[0],
+                self._weights.forward.at(w, layer),
+                gates,
+                flat + self._offsets["bias_ih", layer] if net.bias else 0,
+                *self._states_of(layer, hx, cx),
+                rows,
+                *self._states_of(layer, hy, cy),
+                self._reserve.saved.at(reserve, layer) if reserve else 0,
+            )
+            if self._drops and layer < net.num_layers - 1:
+                helpers.drop(stream, rows, layer, self._reserve.seed.at(reserve), net.dropout_scale)
+        if self._has_padding:
+            helpers.add_padding(stream, rows, y, net.output_size)
 
-    def backward_data(self, call: Call) -> None:
-        arrays = call.dy, call.dx, call.dhy, call.dcy, call.dhx, call.dcx, call.weights.packed, call.reserve
-        self._run(Pass.BACKWARD_DATA, self._backward_data, call, pointers_of(*arrays))
-
-    def _backward_data(self, call: Call, pointers: Pointers, stream: int) -> None:
-        (dy, dx, *states, w, reserve), net, work = pointers, self._net, self._begin(stream)
-        width = net.gates * net.output_size
-        packed_dx = self._work.packed_x.at(work) if self._schedule.has_padding else dx
-        rows = self._packed(stream, dy, self._work.rows.at(work), net.output_size)
+    def _backward_data(self, addresses: Addresses, stream: int) -> None:
+        dy, dx, dhy, dcy, dhx, dcx, w, workspace, reserve = addresses
+        net, helpers = self._net, self._helpers
+        self._set_up_blas(stream, workspace)
+        flat = self._weights.flat.at(w)
+        packed_dx = self._work.packed_x.at(workspace) if self._has_padding else dx
+        # The gradient of each layer's output, then of its input.
+        rows = helpers.without_padding(stream, dy, self._work.rows.at(workspace), net.output_size)
         for layer in reversed(range(net.num_layers)):
-            gates = self._work.gates.at(work, layer)
-            self._recurrences[1](
-                stream, self._schedule, self._work.mailboxes[1].at(work), self._weights.backward.at(w, layer),
-                self._reserve.saved.at(reserve, layer), rows, *self._states(layer, *states), gates,
-                self._work.d_recurrent.at(work, layer), self._work.d_biases.at(work) + layer * self._work.bias_part,
-            )  # fmt: skip
-            rows = self._work.rows.at(work) if layer else packed_dx
+            d_gates = self._work.gates.at(workspace, layer)
+            self._recurrences[1](  # the fields of BackwardJob
+                stream,
+                self._schedule,
+                self._mailboxes[1],
+                self._weights.backward.at(w, layer),
+                self._reserve.saved.at(reserve, layer),
+                rows,
+                *self._states_of(layer, dhy, dcy, dhx, dcx),
+                d_gates,
+                self._work.d_recurrent.at(workspace, layer),
+                self._work.d_biases.at(workspace) + layer * self._work.bias_layer_bytes,
+            )
+            rows = self._work.rows.at(workspace) if layer > 0 else packed_dx
             if columns := net.input_columns(layer):
-                matrix = Matrix(self._weights.flat.at(w) + self._offsets["weight_ih", layer], columns)
-                shape = self._rows, columns, width
-                self._multiply(stream, Matrix(gates, width), matrix, Matrix(rows, columns), shape)
+                matrix = Matrix(flat + self._offsets["weight_ih", layer], columns)
+                shape = self._rows, columns, self._gate_width
+                helpers.multiply(stream, Matrix(d_gates, self._gate_width), matrix, Matrix(rows, columns), shape)
             else:
-                self._skip("sum_gates", stream, rows, gates)
-            if self._drops and layer:
-                self._drop(stream, rows, layer - 1, reserve, net.dropout_scale)
-        if self._schedule.has_padding:
-            self._move_rows(stream, dx, rows, net.input_size, True)
+                helpers.sum_gates(stream, rows, d_gates)
+            if self._drops and layer > 0:
+                helpers.drop(stream, rows, layer - 1, self._reserve.seed.at(reserve), net.dropout_scale)
+        if self._has_padding:
+            helpers.add_padding(stream, rows, dx, net.input_size)
 
-    def backward_weights(self, call: Call) -> None:
-        self._run(Pass.BACKWARD_WEIGHTS, self._backward_weights, call, pointers_of(call.x, call.dw, call.reserve))
-
-    def _backward_weights(self, call: Call, pointers: Pointers, stream: int) -> None:
-        (x, dw, reserve), net, work = pointers, self._net, self._begin(stream)
-        hidden, height, width = net.hidden_size, net.gates * net.hidden_size, net.gates * net.output_size
-        rows = self._reserve.packed_x.at(reserve) if self._schedule.has_padding else x
+    def _backward_weights(self, addresses: Addresses, stream: int) -> None:
+        x, dw, workspace, reserve = addresses
+        net = self._net
+        self._set_up_blas(stream, workspace)
+        layer_input = self._reserve.packed_x.at(reserve) if self._has_padding else x
         for layer in range(net.num_layers):
             if columns := net.input_columns(layer):
-                self._multiply(
-                    stream, Matrix(self._work.gates.at(work, layer), width, transposed=True), Matrix(rows, columns),
-                    Matrix(dw + self._offsets["weight_ih", layer], columns), (width, columns, self._rows),
-                )  # fmt: skip
-            saved = SAVED[net.mode] * hidden
-            previous_h = self._reserve.saved.at(reserve, layer) + (saved - hidden) * self._itemsize
-            self._multiply(
-                stream, Matrix(self._work.d_recurrent.at(work, layer), width, height, transposed=True),
-                Matrix(previous_h, net.directions * saved, saved),
-                Matrix(dw + self._offsets["weight_hh", layer], hidden, height * hidden),
-                (height, hidden, self._rows), net.directions,
-            )  # fmt: skip
-            rows = self._reserve.outputs.at(reserve, layer)
+                d_gates = Matrix(self._work.gates.at(workspace, layer), self._gate_width, transposed=True)
+                gradient = Matrix(dw + self._offsets["weight_ih", layer], columns)
+                shape = self._gate_width, columns, self._rows
+                self._helpers.multiply(stream, d_gates, Matrix(layer_input, columns), gradient, shape)
+            self._recurrent_gradient(stream, layer, dw, workspace, reserve)
+            layer_input = self._reserve.outputs.at(reserve, layer)
         if net.bias:
-            self._helper(
-                "sum_biases", stream, (ceil_div(net.num_layers * biases(net.mode) * net.output_size, 4), 1),
-                self._work.d_biases.at(work), dw + self._offsets["bias_ih", 0], net.num_layers,
-                self._recurrences[1].bias_parts, net.directions, net.gates, biases(net.mode), hidden,
-            )  # fmt: skip
+            parts = self._work.d_biases.at(workspace)
+            self._helpers.sum_biases(stream, parts, self._recurrences[1].bias_parts, dw + self._offsets["bias_ih", 0])
+
+    def _recurrent_gradient(self, stream: int, layer: int, dw: int, workspace: int, reserve: int) -> None:
+        """One batched product gives the gradient of both directions' recurrent matrices."""
+        net = self._net
+        hidden = net.hidden_size
+        height = net.gates * hidden
+        saved_width = SAVED[net.mode] * hidden  # of one direction. Its last vector is the previous h.
+        previous_h = self._reserve.saved.at(reserve, layer) + (saved_width - hidden) * self._itemsize
+        self._helpers.multiply(
+            stream,
+            Matrix(self._work.d_recurrent.at(workspace, layer), self._gate_width, height, transposed=True),
+            Matrix(previous_h, net.directions * saved_width, saved_width),
+            Matrix(dw + self._offsets["weight_hh", layer], hidden, height * hidden),
+            (height, hidden, self._rows),
+            net.directions,
+        )
 
     def _in_packed_order(self, layers: list[Array]) -> Array:
-        batch, stacked = self.problem.batch, np.stack(layers).reshape(len(layers), self._rows, -1)
+        """The kernels work on a full batch as it lies, and on any other in packed order."""
+        batch = self.problem.batch
+        stacked = np.stack(layers).reshape(len(layers), self._rows, -1)
         return stacked[:, batch.row_index] if batch.is_full else stacked
 
-    def dropout_masks(self, call: Call) -> Array | None:
-        ones, masks = np.ones((self._rows, self._net.output_size), self._net.numpy_dtype), []
+    def dropout_masks(self, call: Call) -> Array:
+        """The masks are never stored, so they are drawn again on an array of ones."""
+        assert call.reserve is not None
+        ones = np.ones((self._rows, self._net.output_size), self._net.numpy_dtype)
+        masks = []
         for layer in range(self._net.num_layers - 1):
             values = DeviceArray.from_numpy(ones, self._device)
             with self._lock:
-                self._drop(call.stream, values.pointer, layer, call.reserve.pointer, 1)
+                self._helpers.drop(call.stream, values.pointer, layer, self._reserve.seed.at(call.reserve.pointer), 1)
             masks.append(values.numpy(call.stream) != 0)
         return self._in_packed_order(masks)
 
-    def relu_gates(self, call: Call) -> Array | None:
+    def relu_gates(self, call: Call) -> Array:
+        assert call.reserve is not None
         net = self._net
         shape = self._rows, net.directions, SAVED[net.mode], net.hidden_size
-        saved = (
-            call.reserve.view(shape, net.dtype, self._reserve.saved.at(0, layer)) for layer in range(net.num_layers)
-        )
-        return self._in_packed_order([layer.numpy(call.stream)[:, :, 0].astype(np.float32) > 0 for layer in saved])
+        gates = []
+        for layer in range(net.num_layers):
+            saved = call.reserve.view(shape, net.dtype, self._reserve.saved.at(0, layer)).numpy(call.stream)
+            slopes = saved[:, :, 0]
+            gates.append(slopes.astype(np.float32) > 0)
+        return self._in_packed_order(gates)

@@ -3,21 +3,29 @@
 import threading
 
 from pymiopen.backends import open_backend
-from pymiopen.backends.base import Backend
 from pymiopen.backends.cuda import compiler
+from pymiopen.backends.cuda.blas import Blas
 from pymiopen.backends.cuda.launch import Kernels
+from pymiopen.backends.rnn import RnnImplementation, rnn_implementation
 from pymiopen.devices.cuda import cuda_device
-from pymiopen.libraries.cublas import Blas
+
+_OLDEST_ARCHITECTURE = 80
 
 
 class Tools:
     """Hold `lock` while using `kernels` or `blas`."""
 
     def __init__(self, index: int) -> None:
-        self.device, self.lock = cuda_device(index), threading.RLock()
+        self.device = cuda_device(index)
+        self.lock = threading.RLock()
         self.nvrtc_version = compiler.version()
-        self.kernels, self.blas = Kernels(self.device), Blas(self.device)
+        self.kernels = Kernels(self.device)
+        self.blas = Blas(self.device)
+        architecture = self.kernels.architecture
+        self.why_no_kernels: str | None = None
+        if architecture < _OLDEST_ARCHITECTURE or not compiler.knows(architecture):
+            self.why_no_kernels = f"the kernels cannot be built for sm_{architecture}"
 
-    def cudnn(self) -> Backend:
+    def cudnn(self) -> RnnImplementation:
         """Loaded only when a plan is handed to it."""
-        return open_backend("cudnn", self.device.index)
+        return rnn_implementation(open_backend("cudnn", self.device.index))

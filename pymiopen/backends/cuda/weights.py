@@ -1,6 +1,6 @@
-"""Weights in the forms that our kernels and cuDNN read. Each is made when a plan first needs it."""
+"""Weights in the forms that our kernels and cuDNN read. Each form is made when a plan first needs it."""
 
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,66 +8,105 @@ import numpy as np
 from pymiopen.backends.cuda.memory import WeightAreas
 from pymiopen.backends.cuda.tiling import ceil_div
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.devices.array import Array, DeviceArray, Recycler
+from pymiopen.backends.rnn import DeviceLoader
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.pool import Allocator
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support.types import Array
 
 
 def _pack(tools: Tools, net: Network, areas: WeightAreas, base: int, stream: int) -> None:
     """Queue the packed copies of the recurrent matrices, from the flat weights beside them."""
-    pairs = ceil_div(net.hidden_size, 2)
+    row_pairs = ceil_div(net.hidden_size, 2)
+    extent = net.directions * net.gates * row_pairs, row_pairs
     for block in blocks(net):
-        if block.kind == "weight_hh" and not block.direction:
-            tools.kernels.run_helper(
-                net.dtype, "pack_weights", stream, (net.directions * net.gates * pairs, pairs),
-                areas.flat.at(base) + block.offset * net.numpy_dtype.itemsize, areas.forward.at(base, block.layer),
-                areas.backward.at(base, block.layer), net.directions, net.gates, net.hidden_size,
-            )  # fmt: skip
+        if block.kind == "weight_hh" and block.direction == 0:  # one launch packs both directions
+            matrices = areas.flat.at(base) + block.offset * net.numpy_dtype.itemsize
+            forward = areas.forward.at(base, block.layer)
+            backward = areas.backward.at(base, block.layer)
+            job = matrices, forward, backward, net.directions, net.gates, net.hidden_size
+            with tools.lock:
+                tools.kernels.run_helper(net.dtype, "pack_weights", stream, extent, *job)
 
 
 class HostWeights:
     """From the host, for any stream."""
 
     def __init__(self, tools: Tools, net: Network, flat: Array) -> None:
-        self._tools, self._net, self._flat = tools, net, flat
+        self._tools = tools
+        self._net = net
+        self._flat = flat
+        self._packed: DeviceArray | None = None
 
-    @cached_property
-    def packed(self) -> DeviceArray:
-        areas, device = WeightAreas(self._net), self._tools.device
+    def _upload(self) -> DeviceArray:
+        device = self._tools.device
+        areas = WeightAreas(self._net)
         array = DeviceArray(areas.nbytes, np.uint8, device)
         device.upload(areas.flat.at(array.pointer), np.ascontiguousarray(self._flat))
-        with self._tools.lock:
-            _pack(self._tools, self._net, areas, array.pointer, 0)
+        _pack(self._tools, self._net, areas, array.pointer, 0)
         device.synchronize()
         return array
+
+    @property
+    def pointer(self) -> int:
+        """The address of the `WeightAreas`."""
+        if self._packed is None:
+            array = self._upload()
+            with self._tools.lock:  # another thread's copy may be in use by now, and must not be replaced
+                self._packed = self._packed or array
+        return self._packed.pointer
 
     @cached_property
     def for_cudnn(self) -> Any:
         return self._tools.cudnn().load_weights(self._net, self._flat)
 
 
-@lru_cache(8)
-def _spaces(tools: Tools, net: Network, stream: int) -> Recycler[DeviceArray]:
-    """An optimiser changes the weights at every step, and a graph is replayed only at the same addresses."""
-    return Recycler(partial(DeviceArray, WeightAreas(net).nbytes, np.uint8, tools.device), stream)
+class WeightLoader:
+    """Makes the DeviceWeights of one network and stream."""
+
+    def __init__(self, tools: Tools, net: Network, stream: int, allocator: Allocator) -> None:
+        self._tools = tools
+        self._net = net
+        self._stream = stream
+        self._allocator = allocator
+        self.areas = WeightAreas(net)
+        # An optimiser changes the weights at every step, and a graph is replayed only at the same addresses.
+        self._spaces = allocator.supply((self.areas.nbytes,), np.dtype(np.uint8), stream)
+
+    def load(self, flat: DeviceArray) -> "DeviceWeights":
+        return DeviceWeights(self, flat)
+
+    def pack(self, flat: DeviceArray) -> DeviceArray:
+        array = self._spaces.take()
+        self._tools.device.copy(self.areas.flat.at(array.pointer), flat.pointer, flat.nbytes, self._stream)
+        _pack(self._tools, self._net, self.areas, array.pointer, self._stream)
+        return array
+
+    @cached_property
+    def for_cudnn(self) -> DeviceLoader:
+        return self._tools.cudnn().device_loader(self._net, self._stream, self._allocator)
 
 
 class DeviceWeights:
     """From the device, for one stream."""
 
-    def __init__(self, tools: Tools, net: Network, flat: DeviceArray, stream: int) -> None:
-        self._tools, self._net, self._flat, self._stream = tools, net, flat, stream
+    def __init__(self, loader: WeightLoader, flat: DeviceArray) -> None:
+        self._loader = loader
+        self._flat = flat
 
     @cached_property
-    def packed(self) -> DeviceArray:
-        tools, areas = self._tools, WeightAreas(self._net)
-        with tools.lock:
-            array: DeviceArray = _spaces(tools, self._net, self._stream).take()
-            tools.device.copy(areas.flat.at(array.pointer), self._flat.pointer, self._flat.nbytes, self._stream)
-            _pack(tools, self._net, areas, array.pointer, self._stream)
-        self._flat = array.view(self._flat.shape, self._flat.dtype, areas.flat.offset)  # or a tape would keep both
+    def _packed(self) -> DeviceArray:
+        array = self._loader.pack(self._flat)
+        # Use the copy from now on, so that a tape does not keep the caller's array as well.
+        self._flat = array.view(self._flat.shape, self._flat.dtype, self._loader.areas.flat.offset)
         return array
+
+    @property
+    def pointer(self) -> int:
+        """The address of the `WeightAreas`."""
+        return self._packed.pointer
 
     @cached_property
     def for_cudnn(self) -> Any:
-        return self._tools.cudnn().load_device_weights(self._net, self._flat, self._stream)
+        return self._loader.for_cudnn(self._flat)

@@ -5,8 +5,9 @@ import math
 from functools import lru_cache
 
 from pymiopen.errors import UnsupportedError
-from pymiopen.libraries.cudnn import Handle
-from pymiopen.ops.rnn.problem import GATES, INT_MAX, Batch, Layout, Network
+from pymiopen.backends.cudnn.handle import Handle
+from pymiopen.ops.rnn.problem import GATES, Batch, Layout, Network
+from pymiopen.support.checks import INT_MAX
 from pymiopen.support.resource import Resource
 
 ALGORITHMS = {"standard": 0, "static": 1, "dynamic": 2, "small": 3}

@@ -1,14 +1,24 @@
 """A packed batch with empty sequences or steps, which cuDNN takes only in its padded layouts."""
 
-import copy
 import dataclasses
-from typing import Any
+import math
 
-from pymiopen.backends.base import Call, Plan
-from pymiopen.devices.array import Array, DeviceArray
+from pymiopen.backends.base import Call, ForwardingPlan, Plan, aligned
+from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
+from pymiopen.native.empty_sequences import EmptySequences
+from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Layout, Problem
-from pymiopen.ops.rnn.states import empty_state_spans, pass_through
+
+_STATES = ("hx", "cx", "hy", "cy", "dhy", "dcy", "dhx", "dcx")
+# The states to copy before each pass. The weight gradient finds hx where the pass before it left it.
+_READS = {Pass.FORWARD: ("hx", "cx"), Pass.BACKWARD_DATA: ("hx", "cx", "dhy", "dcy"), Pass.BACKWARD_WEIGHTS: ()}
+# The states that each pass writes, and for each the one that an empty sequence passes through to it.
+_WRITES = {
+    Pass.FORWARD: {"hy": "hx", "cy": "cx"},
+    Pass.BACKWARD_DATA: {"dhx": "dhy", "dcx": "dcy"},
+    Pass.BACKWARD_WEIGHTS: {},
+}
 
 
 def trimmed(problem: Problem) -> Problem:
@@ -16,57 +26,47 @@ def trimmed(problem: Problem) -> Problem:
     batch = problem.batch
     if batch.layout is not Layout.PACKED:
         return problem
-    runs = tuple(run for run in batch.runs if run[0])
-    return dataclasses.replace(problem, batch=dataclasses.replace(batch, runs=runs, steps=runs[0][0]))
+    runs = tuple((length, count) for length, count in batch.runs if length)
+    return dataclasses.replace(problem, batch=dataclasses.replace(batch, runs=runs, steps=batch.longest))
 
 
-class TrimmedPlan(Plan):
-    """Runs the plan of `trimmed(problem)` on compact copies of the states."""
+class TrimmedPlan(ForwardingPlan[Problem]):
+    """Runs the plan of `trimmed(problem)` on compact copies of the states, which follow its part of the workspace."""
 
-    def __init__(self, problem: Problem, inner: Plan, device: Device) -> None:
-        super().__init__(problem, inner.engine)
-        self._inner, self._device, self._empty_spans = inner, device, empty_state_spans(problem)
-        self.workspace_bytes, self.reserve_bytes = inner.workspace_bytes, inner.reserve_bytes
-        states = (name for name in problem.shapes if name.removeprefix("d")[0] in "hc")
-        self._compact = {
-            name: DeviceArray(inner.problem.shapes[name], problem.network.dtype, device) for name in states
-        }
+    def __init__(self, problem: Problem, inner: Plan[Problem], device: Device) -> None:
+        super().__init__(inner)
+        self.problem = problem
+        self._device = device
+        self._empty = EmptySequences(problem, device)
+        self._compact_shape = inner.problem.shapes["hx"]
+        self._dtype = problem.network.numpy_dtype
+        self._offsets = {}
+        for name in _STATES:
+            if name in problem.shapes:
+                self._offsets[name] = aligned(self.workspace_bytes)
+                self.workspace_bytes = self._offsets[name] + math.prod(self._compact_shape) * self._dtype.itemsize
 
     def _copy(self, source: DeviceArray, target: DeviceArray, stream: int) -> None:
-        layers = self.problem.shapes["hx"][0]
-        source_step, target_step = source.nbytes // layers, target.nbytes // layers
+        """Between a full state and a compact one. The empty sequences come last in each layer."""
+        layers = self._compact_shape[0]
+        source_step = source.nbytes // layers
+        target_step = target.nbytes // layers
+        size = min(source_step, target_step)
         for layer in range(layers):
-            pointers = target.pointer + layer * target_step, source.pointer + layer * source_step
-            self._device.copy(*pointers, min(source_step, target_step), stream)
+            self._device.copy(target.pointer + layer * target_step, source.pointer + layer * source_step, size, stream)
 
-    def _compacted(self, call: Call, inputs: tuple[str, ...]) -> Call:
-        inner = copy.copy(call)
-        for name, array in self._compact.items():
-            if getattr(call, name) is not None:
-                setattr(inner, name, array)
-                if name in inputs:
-                    self._copy(getattr(call, name), array, call.stream)
-        return inner
-
-    def _expand(self, call: Call, source_of: dict[str, str]) -> None:
-        for name in source_of.keys() & self._compact.keys():
-            self._copy(self._compact[name], getattr(call, name), call.stream)
-            pass_through(self._empty_spans, getattr(call, source_of[name]), getattr(call, name), call.stream)
-        self.engine = self._inner.engine
-
-    def new_reserve(self) -> Any:
-        return self._inner.new_reserve()
-
-    def forward(self, call: Call) -> None:
-        self._inner.forward(self._compacted(call, ("hx", "cx")))
-        self._expand(call, {"hy": "hx", "cy": "cx"})
-
-    def backward_data(self, call: Call) -> None:
-        self._inner.backward_data(self._compacted(call, ("hx", "cx", "dhy", "dcy")))
-        self._expand(call, {"dhx": "dhy", "dcx": "dcy"})
-
-    def backward_weights(self, call: Call) -> None:
-        self._inner.backward_weights(self._compacted(call, ()))  # backward_data left hx in place
-
-    def relu_gates(self, call: Call) -> Array | None:
-        return self._inner.relu_gates(call)
+    def run(self, step: Pass, call: Call) -> None:
+        compact = {
+            name: call.workspace.view(self._compact_shape, self._dtype, offset)
+            for name, offset in self._offsets.items()
+            if name in call.tensors
+        }
+        for name in _READS[step]:
+            if name in compact:
+                self._copy(call.tensors[name], compact[name], call.stream)
+        self.inner.run(step, call.with_tensors(compact))
+        for name, source_name in _WRITES[step].items():
+            if name in compact:
+                self._copy(compact[name], call.tensors[name], call.stream)
+                source, target, *_ = call.addresses((source_name, name))
+                self._empty.pass_through(source, target, call.stream)

@@ -1,22 +1,26 @@
 """Choosing cuDNN's algorithm, and whether graphs pay, by timing them. No rule wins on every shape."""
 
+import math
 import time
 from typing import NamedTuple
 
 import numpy as np
 
 from pymiopen.backends.base import Call
+from pymiopen.backends.cudnn.handle import Handle
 from pymiopen.backends.cudnn.plan import CudnnPlan
 from pymiopen.backends.cudnn.weights import from_host
 from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import DeviceError, UnsupportedError
-from pymiopen.libraries.cudnn import Handle
-from pymiopen.ops.rnn.problem import PASS_NAMES, Pass, Problem
+from pymiopen.ops.base import Pass
+from pymiopen.ops.rnn.problem import Problem
 
 _CANDIDATES = ("standard", "static", "small", "dynamic")
 # The dynamic algorithm takes seconds to build, and is far slower unless the recurrent weights fit in registers.
-_DYNAMIC_FROM_MS, _DYNAMIC_UP_TO_BYTES = 20, 16 << 20
+_DYNAMIC_FROM_MS = 20  # a pass
+_DYNAMIC_UP_TO_BYTES = 16 << 20
 _TRIAL_SECONDS = 0.02
+_LEAST_ROUNDS = 3  # the first loads the kernels, or captures them
 
 
 class Choice(NamedTuple):
@@ -24,51 +28,75 @@ class Choice(NamedTuple):
     graphed: Pass
 
 
+class _Trial(NamedTuple):
+    milliseconds: float
+    choice: Choice
+
+
 def _best_times(plan: CudnnPlan, call: Call, graphed: Pass) -> dict[Pass, float]:
-    device, plan.graphed = call.x.device, graphed
-    timer, best = device.create_timer(), dict.fromkeys(plan.problem.needed_passes, float("inf"))
-    rounds, deadline = 0, time.perf_counter() + _TRIAL_SECONDS
-    while rounds < 3 or time.perf_counter() < deadline:  # the first round loads the kernels, or captures them
+    plan.graphed = graphed
+    timer = call.workspace.device.create_timer()
+    best = dict.fromkeys(plan.problem.needed_passes, math.inf)
+    rounds = 0
+    deadline = time.perf_counter() + _TRIAL_SECONDS
+    while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
         for step in best:
             timer.start(call.stream)
-            getattr(plan, PASS_NAMES[step])(call)
+            plan.run(step, call)
             best[step] = min(best[step], timer.stop(call.stream))
         rounds += 1
     return best
 
 
+def _try(handle: Handle, problem: Problem, algorithm: str, tensors: dict[str, DeviceArray], stream: int) -> _Trial:
+    plan = CudnnPlan(handle, problem, algorithm)
+    workspace = DeviceArray(plan.workspace_bytes, np.uint8, handle.device)
+    reserve = None if problem.inference else DeviceArray(plan.reserve_bytes, np.uint8, handle.device)
+    call = Call(tensors, workspace, reserve, stream=stream)
+    direct = _best_times(plan, call, Pass(0))
+    replayed = _best_times(plan, call, Pass.ALL)
+    faster_as_graphs = Pass(sum(step for step in direct if replayed[step] < direct[step]))
+    milliseconds = sum(min(direct[step], replayed[step]) for step in direct)
+    # `plan.graphed` has lost the passes that could not be captured.
+    return _Trial(milliseconds, Choice(algorithm, faster_as_graphs & plan.graphed))
+
+
 def _is_faulty(algorithm: str, problem: Problem) -> bool:
     """cuDNN 9.19's small algorithm gives wrong gradients for two-way fp16 ReLU and tanh networks with biases."""
     net = problem.network
-    struck = net.gates == 1 and net.dtype == "float16" and net.bidirectional and net.bias
-    return algorithm == "small" and struck and not problem.inference
+    is_affected = net.gates == 1 and net.dtype == "float16" and net.bidirectional and net.bias
+    return algorithm == "small" and is_affected and not problem.inference
+
+
+def _dynamic_may_pay(problem: Problem, best_ms: float) -> bool:
+    net = problem.network
+    fits = net.gates * net.hidden_size**2 * net.numpy_dtype.itemsize <= _DYNAMIC_UP_TO_BYTES
+    return fits and best_ms > _DYNAMIC_FROM_MS * len(problem.needed_passes)
+
+
+def _zero_tensors(handle: Handle, problem: Problem) -> dict[str, DeviceArray]:
+    net = problem.network
+    names = ["x"] if problem.inference else ["x", "dy"]
+    for step in problem.needed_passes:
+        names += problem.outputs(step)
+    tensors = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, handle.device) for name in names}
+    tensors["w"] = from_host(handle, net, np.zeros(net.weight_count, net.numpy_dtype))
+    return tensors
 
 
 def tune(handle: Handle, problem: Problem) -> Choice:
-    net, device = problem.network, handle.device
-    names = [
-        "x",
-        *(["dy"] * (not problem.inference)),
-        *(n for step in problem.needed_passes for n in problem.outputs(step)),
-    ]
-    arrays = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, device) for name in names}
-    weights, stream = from_host(handle, net, np.zeros(net.weight_count, net.numpy_dtype)), device.create_stream()
-    results: list[tuple[float, Choice]] = []
-    fits = net.gates * net.hidden_size**2 * net.numpy_dtype.itemsize <= _DYNAMIC_UP_TO_BYTES
+    tensors = _zero_tensors(handle, problem)
+    stream = handle.device.create_stream()
+    trials: list[_Trial] = []
     for algorithm in _CANDIDATES:
-        if algorithm == "dynamic" and not (fits and min(results)[0] > _DYNAMIC_FROM_MS * len(problem.needed_passes)):
+        if algorithm == "dynamic" and not _dynamic_may_pay(problem, min(trials).milliseconds):
             continue
         if _is_faulty(algorithm, problem):
             continue
         try:
-            plan = CudnnPlan(handle, problem, algorithm)
-            reserve = None if problem.inference else plan.new_reserve()
-            call = Call(weights, reserve=reserve, seed=0, stream=stream.pointer, **arrays)
-            direct, replayed = _best_times(plan, call, Pass(0)), _best_times(plan, call, Pass.ALL)
+            trials.append(_try(handle, problem, algorithm, tensors, stream.pointer))
         except (UnsupportedError, DeviceError):
+            # The persistent algorithms refuse many shapes, some of them only when called.
             if algorithm == "standard":
                 raise
-            continue  # the persistent algorithms refuse many shapes, some of them only when called
-        graphed = Pass(sum(step for step in direct if replayed[step] < direct[step])) & plan.graphed
-        results.append((sum(min(direct[step], replayed[step]) for step in direct), Choice(algorithm, graphed)))
-    return min(results)[1]
+    return min(trials).choice

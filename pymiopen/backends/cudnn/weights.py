@@ -3,18 +3,23 @@
 import ctypes
 import itertools
 import math
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from pymiopen.backends.cudnn.descriptors import Dropout, rnn_descriptor
-from pymiopen.devices.array import Array, DeviceArray, Recycler
+from pymiopen.backends.cudnn.handle import Handle
+from pymiopen.backends.rnn import DeviceLoader
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.pool import Allocator
 from pymiopen.errors import UnsupportedError
-from pymiopen.libraries.cudnn import Handle
 from pymiopen.ops.rnn.problem import Network
-from pymiopen.ops.rnn.weights import TORCH_GATES, blocks
+from pymiopen.ops.rnn.weights import TORCH_GATES, Block, blocks
 from pymiopen.support.resource import Resource
+from pymiopen.support.types import Array
+
+Weights = DeviceArray  # the bytes of cuDNN's weight space
 
 
 class Span(NamedTuple):
@@ -25,59 +30,82 @@ class Span(NamedTuple):
     size: int
 
 
-class Weights(NamedTuple):
-    """The weights on the device, and where each of MIOpen's bytes lies in them."""
+class WeightLayout(NamedTuple):
+    """The size of cuDNN's weight space, and where each of MIOpen's bytes lies in it."""
 
-    array: DeviceArray
     size: int
     spans: list[Span]
 
+    @property
+    def is_like_ours(self) -> bool:
+        return self.spans == [Span(0, 0, self.size)]
 
-def _find_spans(handle: Handle, net: Network, rnn: Resource, space: DeviceArray) -> list[Span]:
-    unused, spans, itemsize = handle.cudnn.create("TensorDescriptor"), list[Span](), net.numpy_dtype.itemsize
-    for block, (gate, their_gate) in itertools.product(blocks(net), enumerate(TORCH_GATES[net.mode])):
-        matrix, bias = ctypes.c_void_p(), ctypes.c_void_p()
-        layer = block.layer * net.directions + block.direction
+    @property
+    def gaps(self) -> list[tuple[int, int]]:
+        """The (offset, size) of each part of the weight space that no weight of ours fills."""
+        gaps = []
+        end = 0
+        for start, size in [*sorted((span.theirs, span.size) for span in self.spans), (self.size, 0)]:
+            if start > end:
+                gaps.append((end, start - end))
+            end = start + size
+        return gaps
+
+
+def _their_offset(handle: Handle, net: Network, rnn: Resource, space: DeviceArray, block: Block, gate: int) -> int:
+    """Where cuDNN keeps one gate of a block, by its own numbering of the gates."""
+    layer = block.layer * net.directions + block.direction
+    if block.kind.endswith("hh"):
+        gate += net.gates
+    matrix, bias = ctypes.c_void_p(), ctypes.c_void_p()
+    with handle.cudnn.create("TensorDescriptor") as unused:
         handle.cudnn.GetRNNWeightParams(
-            handle.on(0), rnn.pointer, layer, space.nbytes, space.pointer,
-            their_gate + net.gates * block.kind.endswith("hh"),
-            unused.pointer, ctypes.byref(matrix), unused.pointer, ctypes.byref(bias),
+            handle.on(0), rnn.pointer, layer, space.nbytes, space.pointer, gate,
+            unused.pointer, ctypes.byref(matrix),
+            unused.pointer, ctypes.byref(bias),
         )  # fmt: skip
-        address = (matrix if block.kind.startswith("weight") else bias).value
-        if address is None:
-            raise UnsupportedError(f"cuDNN has no place for {block.name}")
-        size = math.prod(block.shape) // net.gates * itemsize
-        span = Span(block.offset * itemsize + gate * size, address - space.pointer, size)
-        if spans and spans[-1].theirs + spans[-1].size == span.theirs:
-            spans[-1] = spans[-1]._replace(size=spans[-1].size + size)
-        else:
-            spans.append(span)
-    return spans
+    address = bias.value if block.is_bias else matrix.value
+    if address is None:
+        raise UnsupportedError(f"cuDNN has no place for {block.name}")
+    return address - space.pointer
 
 
 @lru_cache(64)
-def _layout(handle: Handle, net: Network) -> tuple[int, list[Span]]:
+def weight_layout(handle: Handle, net: Network) -> WeightLayout:
     rnn = rnn_descriptor(handle, net, "standard", Dropout(handle, 0), padded=False)
-    size = handle.cudnn.size("GetRNNWeightSpaceSize", handle.on(0), rnn.pointer)
-    return size, _find_spans(handle, net, rnn, DeviceArray(size, np.uint8, handle.device))
+    space = DeviceArray(handle.cudnn.size("GetRNNWeightSpaceSize", handle.on(0), rnn.pointer), np.uint8, handle.device)
+    itemsize = net.numpy_dtype.itemsize
+    spans: list[Span] = []
+    for block, (gate, their_gate) in itertools.product(blocks(net), enumerate(TORCH_GATES[net.mode])):
+        size = math.prod(block.shape) // net.gates * itemsize
+        theirs = _their_offset(handle, net, rnn, space, block, their_gate)
+        if spans and spans[-1].theirs + spans[-1].size == theirs:
+            spans[-1] = spans[-1]._replace(size=spans[-1].size + size)
+        else:
+            spans.append(Span(block.offset * itemsize + gate * size, theirs, size))
+    return WeightLayout(space.nbytes, spans)
 
 
 def from_host(handle: Handle, net: Network, flat: Array) -> Weights:
-    size, spans = _layout(handle, net)
-    space = np.zeros(size, np.uint8)
-    for ours, theirs, count in spans:
-        space[theirs : theirs + count] = flat.view(np.uint8)[ours : ours + count]
-    return Weights(DeviceArray.from_numpy(space, handle.device), size, spans)
+    layout = weight_layout(handle, net)
+    space = np.zeros(layout.size, np.uint8)
+    for ours, theirs, size in layout.spans:
+        space[theirs : theirs + size] = flat.view(np.uint8)[ours : ours + size]
+    return DeviceArray.from_numpy(space, handle.device)
 
 
-@lru_cache(8)
-def _spaces(handle: Handle, net: Network, stream: int) -> Recycler[DeviceArray]:
-    """An optimiser changes the weights at every step, and a graph is replayed only at the same addresses."""
-    return Recycler(partial(DeviceArray.zeros, _layout(handle, net)[0], np.uint8, handle.device), stream)
+def device_loader(handle: Handle, net: Network, stream: int, allocator: Allocator) -> DeviceLoader:
+    device = handle.device
+    layout = weight_layout(handle, net)
+    gaps = layout.gaps
+    spaces = allocator.supply((layout.size,), np.dtype(np.uint8), stream)
 
+    def load(flat: DeviceArray) -> Weights:
+        space = spaces.take()
+        for offset, size in gaps:
+            device.fill(space.pointer + offset, 0, size, stream)
+        for ours, theirs, size in layout.spans:
+            device.copy(space.pointer + theirs, flat.pointer + ours, size, stream)
+        return space
 
-def from_device(handle: Handle, net: Network, flat: DeviceArray, stream: int) -> Weights:
-    (size, spans), space = _layout(handle, net), _spaces(handle, net, stream).take()
-    for ours, theirs, count in spans:
-        handle.device.copy(space.pointer + theirs, flat.pointer + ours, count, stream)
-    return Weights(space, size, spans)
+    return load

@@ -1,38 +1,59 @@
-"""The driver's generated inputs, and MIOpenDriver's dump files."""
+"""An RNN command's data: generated inputs, the host memory that it needs, and MIOpenDriver's dump files."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
-from pymiopen.devices.array import Array
-from pymiopen.ops.rnn.problem import INPUTS, Network, Pass, Problem
+from pymiopen.ops.base import HostBytes, Pass
+from pymiopen.ops.rnn import check
+from pymiopen.ops.rnn.flags import INPUTS
+from pymiopen.ops.rnn.problem import Network, Problem
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support.types import Array, Arrays, Shape
 
-_DUMPS = {"x": "in", "w": "wei", "y": "fwd_out_cpu", "dx": "bwd_din_cpu", "dw": "bwd_dwei_cpu"}
+_OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")
+_DUMP_FILES = {
+    "x": "dump_in.bin",
+    "w": "dump_wei.bin",
+    "y": "dump_fwd_out_cpu.bin",
+    "dx": "dump_bwd_din_cpu.bin",
+    "dw": "dump_bwd_dwei_cpu.bin",
+}
+_TABLE_BYTES_A_STEP = 24  # a back end's tables of where each step starts
+_REFERENCE_BYTES_A_STEP = 500  # the Python objects that the reference keeps for its backward pass
+
+
+def uniform_values(random: np.random.Generator, shape: int | Shape) -> Array:
+    """float32 values from -1 to 1, made in place."""
+    values: Array = random.random(shape, np.float32)
+    values *= 2
+    values -= 1
+    return values
 
 
 def _scale_weights(network: Network, w: Array) -> None:
-    """Input matrices keep the signal's size, so that every gate bends; recurrent ones shrink it, so that rounding
-    errors fade instead of growing over a long sequence."""
     for block in blocks(network):
-        gain = {"weight_ih": math.sqrt(3), "weight_hh": 0.7}.get(block.kind)
-        block.of(w)[...] *= gain / math.sqrt(block.shape[1]) if gain else 0.5
+        if block.kind == "weight_ih":
+            # Keep the signal's size, so that every gate reaches the curved part of its activation.
+            scale = math.sqrt(3) / math.sqrt(block.shape[1])
+        elif block.kind == "weight_hh":
+            # Shrink the state, so that rounding errors fade over a long sequence instead of growing.
+            scale = 0.7 / math.sqrt(block.shape[1])
+        else:
+            scale = 0.5
+        block.of(w)[...] *= scale
 
 
-def generate_inputs(problem: Problem, seed: int, given: Mapping[str, Array]) -> dict[str, Array]:
-    """The inputs that the problem's passes need: those given, and the rest from the seed. Padding is filled too."""
+def generate_inputs(problem: Problem, seed: int, given: Arrays) -> dict[str, Array]:
+    """Padding is filled too, since a back end must ignore it."""
     inputs = {}
     for index, name in enumerate(INPUTS):
-        if name not in problem.shapes or (name.startswith("d") and problem.passes is Pass.FORWARD):
+        if name not in problem.shapes or (name in _OUTPUT_GRADIENTS and problem.passes is Pass.FORWARD):
             continue
         if name in given:
             inputs[name] = given[name]
             continue
-        values = np.random.default_rng([seed, index]).random(problem.shapes[name], np.float32)
-        values *= 2
-        values -= 1
+        values = uniform_values(np.random.default_rng([seed, index]), problem.shapes[name])
         if name == "w":
             _scale_weights(problem.network, values)
         elif name in ("x", "dy"):
@@ -41,10 +62,36 @@ def generate_inputs(problem: Problem, seed: int, given: Mapping[str, Array]) -> 
     return inputs
 
 
-def dump(problem: Problem, arrays: Mapping[str, Array]) -> None:
-    """Write `dump_*.bin` as MIOpenDriver does: raw values, with the rows of `rnn_seq` packed."""
-    for name, stem in _DUMPS.items():
-        if (array := arrays.get(name)) is not None:
-            if problem.sequence_api and array.ndim == 3:
-                array = problem.batch.pack(array)
-            Path(f"dump_{stem}.bin").write_bytes(array.tobytes())
+def host_bytes(problem: Problem, runs_on_host: bool) -> HostBytes:
+    net, batch = problem.network, problem.batch
+    outputs = [name for step in problem.needed_passes for name in problem.outputs(step)]
+    elements = sum(math.prod(problem.shapes[name]) for name in ("x", "w", "hx", *outputs))
+    arrays = elements * net.numpy_dtype.itemsize
+    layer_output = batch.rows * net.output_size  # elements
+
+    # A run holds a second copy of the arrays: the device's, or the last round's outputs beside the first's.
+    running = arrays + _TABLE_BYTES_A_STEP * batch.steps
+    if runs_on_host and not problem.inference:
+        running += 4 * layer_output * net.num_layers * (net.gates + 1)  # the float32 reserve
+
+    reference = 8 * 2 * elements  # float64 outputs, and their differences from the back end's
+    if problem.inference:
+        reference += 8 * layer_output * net.gates
+    else:
+        reference += 8 * layer_output * net.num_layers * (2 * net.gates + 2)
+        reference += _REFERENCE_BYTES_A_STEP * batch.longest * net.num_layers * net.directions
+    return HostBytes(arrays, running, reference)
+
+
+def dump_files(problem: Problem, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
+    """The inputs and the reference's outputs. As in MIOpenDriver, the rows of `rnn_seq` are packed."""
+    arrays = dict(inputs)
+    if not check.missing_choice(problem, choices):
+        masks_alone = {name: value for name, value in choices.items() if name == "masks"}
+        arrays |= check.evaluate(problem, inputs, masks_alone)
+    files = {}
+    for name, file_name in _DUMP_FILES.items():
+        if name in arrays:
+            is_padded = problem.sequence_api and arrays[name].ndim == 3
+            files[file_name] = problem.batch.pack(arrays[name]) if is_padded else arrays[name]
+    return files

@@ -4,51 +4,23 @@ from __future__ import annotations
 
 import enum
 import itertools
-import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from pymiopen.devices.array import Array, Shape, numpy_dtype
+from pymiopen.ops.base import PASS_NAMES, BaseProblem, Pass, TensorSpec
+from pymiopen.ops.rnn.flags import INPUTS
+from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, checked_seed
+from pymiopen.support.types import Array, Shape, numpy_dtype
 
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
-DTYPES = ("float32", "float16", "bfloat16")
-INT_MAX = 2**31 - 1  # MIOpen takes every size as a C int
-LARGEST_SIZE, MOST_LAYERS = 2**24, 4096  # the first holds for widths, batches and steps
-
-
-def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int:
-    """`value` as a plain int, or an error that names it."""
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    value = int(value)
-    if not low <= value <= high:
-        bound = f"at least {low}" if value < low and high >= MOST_LAYERS else f"between {low} and {high}"
-        raise ValueError(f"{name} must be {bound}, not {value}")
-    return value  # type: ignore[no-any-return]
-
-
-def checked_dtype(dtype: Any) -> str:
-    """The name of a floating-point type that RNNs run in."""
-    try:
-        name = dtype if isinstance(dtype, str) and dtype in DTYPES else np.dtype(dtype).name
-    except TypeError:
-        name = repr(dtype)
-    if name not in DTYPES:
-        raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, not {name}")
-    return name
-
-
-def checked_rate(rate: Any) -> float:
-    """A dropout rate, at the six decimals that a command can carry."""
-    if not isinstance(rate, numbers.Real):
-        raise TypeError(f"dropout must be a number, not {rate!r}")
-    if not 0 <= float(rate) <= 1:
-        raise ValueError(f"dropout must be between 0 and 1, not {rate}")
-    return round(float(rate), 6)
+LARGEST_SIZE = 2**24  # of a width, a batch or a number of steps
+MOST_LAYERS = 4096
+# What each pass writes. Only an LSTM has the cell states.
+OUTPUTS = {Pass.FORWARD: ("y", "hy", "cy"), Pass.BACKWARD_DATA: ("dx", "dhx", "dcx"), Pass.BACKWARD_WEIGHTS: ("dw",)}
 
 
 class Layout(enum.IntEnum):
@@ -57,18 +29,6 @@ class Layout(enum.IntEnum):
     PACKED = 1  # [rows, width]: step after step, without padding
     PADDED = 2  # [steps, batch, width]
     BATCH_FIRST = 3  # [batch, steps, width]
-
-
-class Pass(enum.IntFlag):
-    """The values are the bits of the `-F` flag."""
-
-    FORWARD = 1
-    BACKWARD_DATA = 2
-    BACKWARD_WEIGHTS = 4
-    ALL = 7
-
-
-PASS_NAMES = {Pass.FORWARD: "forward", Pass.BACKWARD_DATA: "backward_data", Pass.BACKWARD_WEIGHTS: "backward_weights"}
 
 
 @dataclass(frozen=True)
@@ -124,16 +84,20 @@ class Network:
 
     def input_columns(self, layer: int) -> int:
         """The width of a layer's input matrices; 0 where skip input drops them."""
-        return self.output_size if layer else 0 if self.skip_input else self.input_size
+        if layer > 0:
+            return self.output_size
+        return 0 if self.skip_input else self.input_size
 
     @property
     def matrix_weights(self) -> int:
-        columns = self.input_columns(0) + (self.num_layers - 1) * self.output_size + self.num_layers * self.hidden_size
-        return self.gates * self.output_size * columns
+        input_columns = self.input_columns(0) + (self.num_layers - 1) * self.output_size
+        recurrent_columns = self.num_layers * self.hidden_size
+        return self.gates * self.output_size * (input_columns + recurrent_columns)
 
     @property
     def weight_count(self) -> int:
-        return self.matrix_weights + self.bias * 2 * self.num_layers * self.gates * self.output_size
+        biases = 2 * self.num_layers * self.gates * self.output_size if self.bias else 0
+        return self.matrix_weights + biases
 
 
 @dataclass(frozen=True)
@@ -190,8 +154,13 @@ class Batch:
         return sum(length * count for length, count in self.runs)
 
     @property
+    def longest(self) -> int:
+        return max(length for length, _ in self.runs)
+
+    @property
     def is_sorted(self) -> bool:
-        return all(a[0] >= b[0] for a, b in itertools.pairwise(self.runs))
+        """Whether the lengths never rise."""
+        return all(before >= after for (before, _), (after, _) in itertools.pairwise(self.runs))
 
     @property
     def is_full(self) -> bool:
@@ -206,7 +175,7 @@ class Batch:
     @property
     def batch_sizes(self) -> Array:
         """How many sequences reach each of the `steps` steps."""
-        ending = np.zeros(self.steps + 1, np.int64)
+        ending = np.zeros(self.steps + 1, np.int64)  # how many sequences have each length
         for length, count in self.runs:
             ending[length] += count
         return self.size - np.cumsum(ending)[:-1]
@@ -223,7 +192,8 @@ class Batch:
             return np.arange(self.rows)
         step, rank = np.nonzero(np.arange(self.size) < self.batch_sizes[:, None])
         sequence = self.order[rank]
-        index: Array = step * self.size + sequence if self.layout is Layout.PADDED else sequence * self.steps + step
+        step_stride, sequence_stride = (self.size, 1) if self.layout is Layout.PADDED else (1, self.steps)
+        index: Array = step * step_stride + sequence * sequence_stride
         return index
 
     def pack(self, array: Array) -> Array:
@@ -234,17 +204,23 @@ class Batch:
     def shape(self, width: int) -> Shape:
         if self.layout is Layout.PACKED:
             return (self.rows, width)
-        return (self.steps, self.size, width) if self.layout is Layout.PADDED else (self.size, self.steps, width)
+        if self.layout is Layout.PADDED:
+            return (self.steps, self.size, width)
+        return (self.size, self.steps, width)
 
 
-# The arrays that each pass reads and writes. The cell states exist for LSTM only.
-INPUTS = ("x", "w", "hx", "cx", "dy", "dhy", "dcy")
-OUTPUTS = {Pass.FORWARD: ("y", "hy", "cy"), Pass.BACKWARD_DATA: ("dx", "dhx", "dcx"), Pass.BACKWARD_WEIGHTS: ("dw",)}
+def _suits_per_step_calls(batch: Batch) -> bool:
+    if batch.layout is Layout.BATCH_FIRST or not batch.is_sorted:
+        return False
+    (longest, _), (shortest, _) = batch.runs[0], batch.runs[-1]
+    return longest == batch.steps and shortest > 0
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(BaseProblem):
     """A network, a batch and the passes to run: what one driver command says."""
+
+    operation: ClassVar[str] = "rnn"
 
     network: Network
     batch: Batch
@@ -260,19 +236,21 @@ class Problem:
             raise ValueError(f"inference (-c 1) has no backward pass, so it cannot go with -F {int(passes)}")
         object.__setattr__(self, "passes", Pass.FORWARD if self.inference else passes)
         checked_int("algorithm", self.algorithm, 0, 2)
-        seed = checked_int("the dropout seed", self.dropout_seed, 0, 2**64 - 1)
+        seed = checked_seed(self.dropout_seed, "the dropout seed")
         object.__setattr__(self, "dropout_seed", seed if self.network.dropout else 0)
-        batch = self.batch
-        per_step = batch.is_sorted and batch.runs[0][0] == batch.steps and batch.runs[-1][0] > 0
-        if not self.sequence_api and (batch.layout is Layout.BATCH_FIRST or not per_step):
+        if not self.sequence_api and not _suits_per_step_calls(self.batch):
             raise ValueError("only the sequence API takes batch-first data, unsorted lengths or empty steps")
 
     def with_dropout_seed(self, seed: int) -> Problem:
         return self if seed == self.dropout_seed else replace(self, dropout_seed=seed)
 
     @property
+    def dtype(self) -> str:
+        return self.network.dtype
+
+    @property
     def needed_passes(self) -> tuple[Pass, ...]:
-        """The passes asked for, and those they depend on, in order."""
+        """Each pass needs all those before it."""
         return tuple(step for step in PASS_NAMES if step <= self.passes)
 
     @property
@@ -284,6 +262,9 @@ class Problem:
     def flops(self) -> int:
         """The work of one pass."""
         return 2 * self.batch.rows * self.network.matrix_weights
+
+    def flops_of(self, step: Pass) -> int:
+        return self.flops
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
@@ -298,5 +279,10 @@ class Problem:
         shapes |= dict.fromkeys(("hx", "hy", "cx", "cy") if net.mode == "lstm" else ("hx", "hy"), state)
         return shapes | {f"d{name}": shape for name, shape in shapes.items()}
 
-    def outputs(self, step: Pass) -> tuple[str, ...]:
-        return tuple(name for name in OUTPUTS[step] if name in self.shapes)
+    @cached_property
+    def tensors(self) -> dict[str, TensorSpec]:
+        writers: dict[str, Pass | None] = dict.fromkeys(INPUTS)
+        for step, names in OUTPUTS.items():
+            writers |= dict.fromkeys(names, step)
+        dtype = self.network.numpy_dtype
+        return {name: TensorSpec(self.shapes[name], dtype, writers[name]) for name in writers if name in self.shapes}

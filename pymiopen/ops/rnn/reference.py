@@ -1,4 +1,4 @@
-"""The passes in float64 NumPy, written to be read. Verification compares every back end with `Evaluation`."""
+"""The RNN passes in float64 NumPy, written to be read. Verification compares every back end with them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.devices.array import Array
 from pymiopen.ops.rnn.problem import Problem
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support.types import Array
 
 # A cell takes the input side and recurrent side of its gates, and the states h and c.
 # It returns the new states and its backward function: (dh, dc) -> (d input side, d recurrent side, dh, dc).
@@ -57,7 +57,8 @@ def _lstm_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
 
 def _gru_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
     (az, ar, an), (bz, br, bn) = np.split(a, 3, axis=1), np.split(b, 3, axis=1)
-    z, r, bn = _sigmoid(az + bz, tanh), _sigmoid(ar + br, tanh), bn.copy()  # the copy lets the rest of b go
+    z, r = _sigmoid(az + bz, tanh), _sigmoid(ar + br, tanh)
+    bn = bn.copy()  # a view would keep all of b alive until the backward pass
     n = tanh(an + r * bn)
 
     def backward(dh: Array, dc: Array) -> tuple[Array, Array, Array, Array]:
@@ -90,7 +91,7 @@ class Evaluation:
     """One forward pass and its backward passes. Arrays go in and out in the problem's layout, as float64.
 
     Inside, sequences are sorted longest first and packed, so the sequences that reach a step are the first few.
-    `masks` is as `Plan.dropout_masks` gives it.
+    `masks` is true where dropout kept a value: `[layers - 1, rows, directions * H]`, with rows in packed order.
     """
 
     def __init__(
@@ -117,9 +118,9 @@ class Evaluation:
     def _sorted_state(self, state: Array | None) -> Array:
         return np.zeros(self._problem.shapes["hx"]) if state is None else state[:, self._order].astype(np.float64)
 
-    def _results(self, names: str, rows: Array, h: Array, c: Array) -> dict[str, Array]:
+    def _results(self, names: tuple[str, ...], rows: Array, h: Array, c: Array) -> dict[str, Array]:
         restore = np.argsort(self._order)
-        values = zip(names.split(), (self._unpack(rows), h[:, restore], c[:, restore]), strict=True)
+        values = zip(names, (self._unpack(rows), h[:, restore], c[:, restore]), strict=True)
         return {name: value for name, value in values if name in self._problem.shapes}
 
     def _step_rows(self, direction: int) -> list[slice]:
@@ -135,15 +136,19 @@ class Evaluation:
 
     def _dropout(self, layer: int, rows: Array) -> Array:
         """Dropout at a layer's input. It is linear, so this is also its gradient."""
-        return rows * self._masks[layer - 1] * self._net.dropout_scale if layer and self._masks is not None else rows
+        if layer == 0 or self._masks is None:
+            return rows
+        kept: Array = rows * self._masks[layer - 1] * self._net.dropout_scale
+        return kept
 
     def forward(self, x: Array, hx: Array | None = None, cx: Array | None = None) -> dict[str, Array]:
         rows, h, c = self._pack(x), self._sorted_state(hx), self._sorted_state(cx)
         for layer in range(self._net.num_layers):
-            x, rows = self._dropout(layer, rows), np.empty((len(rows), self._net.output_size))
+            x = self._dropout(layer, rows)
+            rows = np.empty((len(x), self._net.output_size))
             for direction, state, columns in self._directions(layer):
                 self._sweep_forward(layer, direction, x, h[state], c[state], rows, columns)
-        return self._results("y hy cy", rows, h, c)
+        return self._results(("y", "hy", "cy"), rows, h, c)
 
     def _sweep_forward(
         self, layer: int, direction: int, x: Array, h: Array, c: Array, y: Array, columns: slice
@@ -180,7 +185,7 @@ class Evaluation:
                 for direction, state, columns in self._directions(layer)
             ]
             d_rows = self._dropout(layer, np.sum(from_each_direction, axis=0))
-        return self._results("dx dhx dcx", d_rows, dh, dc)
+        return self._results(("dx", "dhx", "dcx"), d_rows, dh, dc)
 
     def _sweep_backward(self, layer: int, direction: int, dy: Array, dh: Array, dc: Array) -> Array:
         """Return the gradient of the sweep's input, and carry `dh` and `dc` back to the start in place."""
@@ -199,6 +204,9 @@ class Evaluation:
         dw = np.empty(self._net.weight_count)
         for (kind, layer, direction), block in self._by_block(dw).items():
             sweep = self._sweeps[layer, direction]
-            dz, x = (sweep.d_input_side, sweep.x) if kind.endswith("ih") else (sweep.d_recurrent_side, sweep.previous_h)
+            if kind.endswith("ih"):
+                dz, x = sweep.d_input_side, sweep.x
+            else:
+                dz, x = sweep.d_recurrent_side, sweep.previous_h
             block[...] = dz.T @ x if kind.startswith("weight") else dz.sum(axis=0)
         return {"dw": dw}

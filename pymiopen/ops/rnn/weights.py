@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymiopen.devices.array import Array, Shape
-from pymiopen.ops.casefile import converted
-from pymiopen.ops.rnn.problem import Network, checked_int
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.support.checks import checked_index, converted
+from pymiopen.support.types import Array, Shape
 
 # Gate i of MIOpen is gate TORCH_GATES[mode][i] of PyTorch and cuDNN. Each permutation is its own inverse.
 TORCH_GATES = {"relu": (0,), "tanh": (0,), "lstm": (0, 1, 3, 2), "gru": (1, 0, 2)}
@@ -38,7 +38,12 @@ class Block(NamedTuple):
     @property
     def name(self) -> str:
         """PyTorch's name for it."""
-        return f"{self.kind}_l{self.layer}{'_reverse' * self.direction}"
+        suffix = "_reverse" if self.direction else ""
+        return f"{self.kind}_l{self.layer}{suffix}"
+
+    @property
+    def is_bias(self) -> bool:
+        return len(self.shape) == 1
 
     def of(self, flat: Array) -> Array:
         """This block of a flat array, as a view."""
@@ -59,39 +64,51 @@ def blocks(network: Network) -> Iterator[Block]:
             offset += size
 
 
+def _gate_index(mode: str, gate: str | None) -> int:
+    names = _GATE_NAMES.get(mode, ((None,),))  # the one gate of a plain cell has no name
+    for index, spellings in enumerate(names):
+        if gate in spellings:
+            return index
+    choices = ", ".join(" or ".join(map(str, spellings)) for spellings in names)
+    raise ValueError(f"gate must be {choices} for {mode}, not {gate!r}")
+
+
 def gate_block(network: Network, kind: str, layer: int, direction: int | str, gate: str | None) -> Block:
     """One gate's part of a block, or an error that says why the network has none."""
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}")
     if direction not in _DIRECTIONS:
         raise ValueError(f"direction must be 0, 1, 'forward' or 'reverse', not {direction!r}")
-    if not 0 <= checked_int("layer", layer, -(2**63), 2**63) < network.num_layers:
-        raise IndexError(f"layer {layer} is out of range: this RNN has 0 to {network.num_layers - 1}")
+    checked_index("layer", layer, network.num_layers, "this RNN")
     if _DIRECTIONS[direction] >= network.directions:
         raise IndexError("this RNN has no reverse direction")
-    names = _GATE_NAMES.get(network.mode, ((None,),))
-    index = next((index for index, spellings in enumerate(names) if gate in spellings), None)
-    if index is None:
-        choices = ", ".join(" or ".join(map(str, spellings)) for spellings in names)
-        raise ValueError(f"gate must be {choices} for {network.mode}, not {gate!r}")
+    index = _gate_index(network.mode, gate)
     for block in blocks(network):
-        if block[:3] == (kind, layer, _DIRECTIONS[direction]):
+        if (block.kind, block.layer, block.direction) == (kind, layer, _DIRECTIONS[direction]):
             shape = (network.hidden_size, *block.shape[1:])
             return block._replace(offset=block.offset + index * math.prod(shape), shape=shape)
-    raise ValueError(f"this RNN has no {kind}: {'it has no biases' if 'bias' in kind else 'skip input drops it'}")
+    reason = "it has no biases" if kind.startswith("bias") else "skip input drops it"
+    raise ValueError(f"this RNN has no {kind}: {reason}")
 
 
 def _in_torch_order(network: Network) -> list[Block]:
     return sorted(blocks(network), key=lambda block: (block.layer, block.direction))
 
 
-def linear_spans(network: Network) -> list[tuple[int, int, int]]:
-    """For each gate of each block: its offset here and in PyTorch's parameters laid end to end, and its size."""
+class GateSpan(NamedTuple):
+    """Where one gate of one block lies, in elements."""
+
+    flat: int  # its offset in MIOpen's layout
+    linear: int  # its offset in PyTorch's parameters, laid end to end
+    size: int
+
+
+def linear_spans(network: Network) -> list[GateSpan]:
     spans, linear = [], 0
     for block in _in_torch_order(network):
         size = math.prod(block.shape) // network.gates
         for gate in TORCH_GATES[network.mode]:
-            spans.append((block.offset + gate * size, linear, size))
+            spans.append(GateSpan(block.offset + gate * size, linear, size))
             linear += size
     return spans
 
@@ -108,13 +125,12 @@ def to_state_dict(network: Network, flat: Array) -> dict[str, Array]:
 def from_state_dict(network: Network, state: Mapping[str, Any]) -> Array:
     """The flat weights, in the network's type, from arrays with PyTorch's names and gate order."""
     wanted = {block.name: block for block in blocks(network)}
-    missing, unknown = wanted.keys() - state.keys(), state.keys() - wanted.keys()
-    if missing or unknown:
-        faults = [
-            f"{word} {', '.join(sorted(keys))}"
-            for word, keys in (("lacks", missing), ("has no use for", unknown))
-            if keys
-        ]
+    faults = []
+    if missing := wanted.keys() - state.keys():
+        faults.append(f"lacks {', '.join(sorted(missing))}")
+    if unknown := state.keys() - wanted.keys():
+        faults.append(f"has no use for {', '.join(sorted(unknown))}")
+    if faults:
         raise ValueError(f"the state dict {' and '.join(faults)}")
     flat = np.empty(network.weight_count, network.numpy_dtype)
     for name, block in wanted.items():

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import MODES
-from pymiopen.ops.rnn.command import canonical, parse
-from pymiopen.ops.rnn.flags import OPERATIONS
+from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.command import canonical
+from pymiopen.ops.rnn.flags import SUBCOMMANDS
 
 TAIL = "-W 32 -H 32 -l 1 -b 0 -m tanh -p 0 -r 0"
 
@@ -32,7 +33,11 @@ def test_canonical_form(typed, expected):
 
 @st.composite
 def commands(draw):
-    operation, steps, hidden = draw(st.sampled_from(list(OPERATIONS))), draw(st.integers(1, 6)), draw(st.integers(1, 9))
+    operation, steps, hidden = (
+        draw(st.sampled_from(list(SUBCOMMANDS))),
+        draw(st.integers(1, 6)),
+        draw(st.integers(1, 9)),
+    )
     flags = {"k": steps, "H": hidden, "W": hidden, "m": draw(st.sampled_from(MODES)), "P": draw(st.floats(0, 1))}
     flags |= {
         letter: draw(st.integers(0, top)) for letter, top in zip("brpUaFLM", [1, 1, 1, 1, 2, 7, 9, 9], strict=True)

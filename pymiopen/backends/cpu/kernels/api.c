@@ -34,8 +34,6 @@ EXPORT int rnn_backward_weights(const Engine *engine, const Arguments *a) {
     return pool_run(engine->backward_weights, a, a->plan->threads);
 }
 
-EXPORT int rnn_peak(const Engine *engine, const Arguments *a) { return pool_run(engine->peak, a, a->plan->threads); }
-
 /* For verification; both fill [rows][output_width]. */
 EXPORT void rnn_layer_output(const Arguments *a, Index layer, float *rows) {
     Index width = output_width(a->plan);

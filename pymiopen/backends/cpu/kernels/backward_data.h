@@ -101,7 +101,7 @@ static void swap_candidates(const Plan *p, Worker *worker, const Layer *layer) {
 static void backward_data(const Arguments *a, Worker *worker) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
-    const Scratch scratch = scratch_of(p);
+    const Scratch scratch = scratch_of(a);
     load_rows(p, worker, a->in, (Range){0, p->rows}, p->directions, p->hidden, scratch.gradient);
     for (Index index = p->layers - 1; index >= 0; index--) {
         const Layer layer = layer_of(p, a->reserve, index);

@@ -83,7 +83,8 @@ static void pack_strips(const Plan *p, Worker *worker, Matrix from, const Index 
                        row_of(from, source_rows ? source_rows[row] : row) + strip * STRIP, STRIP * sizeof *to);
 }
 
-static void run_targets(const Plan *p, Worker *worker, const Target *targets, Index count, void *dw) {
+static void run_targets(const Arguments *a, Worker *worker, const Target *targets, Index count) {
+    const Plan *p = a->plan;
     const Index gate_rows = p->gates * padded_hidden(p);
     Index height = GRADIENT_ROWS, across[4], across_all = 0;
     for (Index i = 0; i < count; i++)
@@ -98,7 +99,7 @@ static void run_targets(const Plan *p, Worker *worker, const Target *targets, In
         Range part = part_of(divide_up(strips, MOST_STRIPS), column, across[i]);
         gradient_task(p, targets + i, (Range){begin, min(begin + height, gate_rows)},
                       (Range){part.begin * MOST_STRIPS, min(part.end * MOST_STRIPS, strips)},
-                      row_of(scratch_of(p).per_thread, worker->id), dw);
+                      row_of(scratch_of(a).per_thread, worker->id), a->out);
     }
 }
 
@@ -109,7 +110,7 @@ static void backward_weights(const Arguments *a, Worker *worker) {
     Index matrix_at = 0, bias_at = p->directions * gate_count * columns;
     for (Index index = 0; index < p->layers; index++) {
         const Layer layer = layer_of(p, a->reserve, index);
-        float *strips = scratch_of(p).strips;
+        float *strips = scratch_of(a).strips;
         Target targets[4]; /* in the order of the flat weights */
         for (Index i = 0; i < 2 * p->directions; i++) {
             const Index direction = i % p->directions, recurrent = i >= p->directions;
@@ -131,7 +132,7 @@ static void backward_weights(const Arguments *a, Worker *worker) {
             strips += target_strips(t) * p->rows * STRIP;
         }
         everyone_waits(worker);
-        run_targets(p, worker, targets, 2 * p->directions, a->out);
+        run_targets(a, worker, targets, 2 * p->directions);
         everyone_waits(worker);
     }
 }

@@ -105,4 +105,4 @@ static inline Scratch take_scratch(const Plan *p, Arena *arena) {
     return scratch;
 }
 
-static inline Scratch scratch_of(const Plan *p) { return take_scratch(p, &(Arena){p->scratch, 0}); }
+static inline Scratch scratch_of(const Arguments *a) { return take_scratch(a->plan, &(Arena){a->scratch, 0}); }

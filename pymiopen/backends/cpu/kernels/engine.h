@@ -2,6 +2,5 @@
 #include "backward_data.h"
 #include "backward_weights.h"
 #include "forward.h"
-#include "peak.h"
 
-const Engine ENGINE = {forward, backward_data, backward_weights, peak};
+const Engine ENGINE = {forward, backward_data, backward_weights};

@@ -140,7 +140,7 @@ static void forward(const Arguments *a, Worker *worker) {
         const ForwardStep step = {.plan = p,
                                   .layer = &layer,
                                   .weights = a->weights + index,
-                                  .tile = row_of(scratch_of(p).per_thread, worker->id),
+                                  .tile = row_of(scratch_of(a).per_thread, worker->id),
                                   .starts_at_zero = !a->h_in && a->weights[index].finite};
         load_states(p, worker, a->h_in, index, layer.h, -p->batch);
         if (p->cell == LSTM) load_states(p, worker, a->c_in, index, layer.kept, -p->batch);

@@ -26,7 +26,6 @@ typedef struct {
     /* Sequence i's initial state is row i - batch of the state buffers, so these two may be negative. */
     const Index *previous; /* [directions][rows] the row that holds each row's previous state */
     const Index *last;     /* [directions][batch] the row that holds each sequence's final state */
-    float *scratch;        /* rnn_scratch_floats() of them */
 } Plan;
 
 typedef struct {
@@ -40,7 +39,8 @@ typedef struct {
 typedef struct {
     const Plan *plan;
     const LayerWeights *weights;
-    float *reserve;
+    float *scratch; /* rnn_scratch_floats() of them */
+    float *reserve; /* rnn_reserve_floats() of them */
     uint64_t seed;
     const void *in, *h_in, *c_in; /* a null state means zeros */
     void *out, *h_out, *c_out;
@@ -72,7 +72,7 @@ typedef struct {
 
 typedef void Job(const Arguments *, Worker *);
 typedef struct {
-    Job *forward, *backward_data, *backward_weights, *peak;
+    Job *forward, *backward_data, *backward_weights;
 } Engine;
 
 extern const Engine engine_portable, engine_avx2, engine_avx512;

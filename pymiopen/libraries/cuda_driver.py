@@ -1,0 +1,34 @@
+"""NVIDIA's driver API, through cuda-bindings."""
+
+import importlib
+from functools import cache
+from typing import Any
+
+from pymiopen.errors import BackendUnavailableError, failed_call
+
+HINT = "with an NVIDIA GPU and its driver, install pymiopen's `cuda` extra: pip install '.[cuda]'"
+_OUT_OF_MEMORY = 2
+
+
+@cache
+def driver() -> Any:
+    """cuda-bindings' module of the driver API, initialised."""
+    try:
+        module = importlib.import_module("cuda.bindings.driver")
+    except ImportError:
+        raise BackendUnavailableError("cuda-bindings is not installed", hint=HINT) from None
+    try:
+        (status,) = module.cuInit(0)
+    except (RuntimeError, OSError):
+        raise BackendUnavailableError("NVIDIA's driver (libcuda.so.1) was not found", hint=HINT) from None
+    if status:
+        raise BackendUnavailableError(f"NVIDIA's driver finds no usable GPU: {status.name}", hint=HINT)
+    return module
+
+
+def call(function: str, *arguments: object) -> Any:
+    """Call a driver function, check its status, and return its first result if it has one."""
+    status, *results = getattr(driver(), function)(*arguments)
+    if status:
+        raise failed_call(function, status.name, out_of_memory=status == _OUT_OF_MEMORY)
+    return results[0] if results else None
