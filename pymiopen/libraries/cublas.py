@@ -1,37 +1,81 @@
-"""cuBLAS, for the products that take all steps at once."""
+"""cuBLAS: finding it, and the few functions that matrix products need."""
 
-import ctypes
+from ctypes import c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from functools import cache
 
-from pymiopen.errors import DeviceError, OutOfMemoryError
-from pymiopen.libraries.nvidia import Library
+from pymiopen.errors import failed_call
+from pymiopen.libraries.nvidia import Library, Prototype
 
-_PROTOTYPES = {
-    "Create_v2": "p",
-    "Destroy_v2": "p",
-    "GetVersion_v2": "pp",
-    "SetMathMode": "pi",
-    "SetStream_v2": "pp",
-    "SetWorkspace_v2": "ppz",
-    "GemmEx": "p ii iii p pii pii p pii ii",
-    "GemmStridedBatchedEx": "p ii iii p piil piil p piil i ii",
+_PROTOTYPES: dict[str, Prototype] = {
+    "Create_v2": {"handle": c_void_p},
+    "Destroy_v2": {"handle": c_void_p},
+    "GetVersion_v2": {"handle": c_void_p, "version": c_void_p},
+    "SetMathMode": {"handle": c_void_p, "mode": c_int},
+    "SetStream_v2": {"handle": c_void_p, "streamId": c_void_p},
+    "SetWorkspace_v2": {"handle": c_void_p, "workspace": c_void_p, "workspaceSizeInBytes": c_size_t},
+    "GemmEx": {
+        "handle": c_void_p,
+        "transa": c_int,
+        "transb": c_int,
+        "m": c_int,
+        "n": c_int,
+        "k": c_int,
+        "alpha": c_void_p,
+        "A": c_void_p,
+        "Atype": c_int,
+        "lda": c_int,
+        "B": c_void_p,
+        "Btype": c_int,
+        "ldb": c_int,
+        "beta": c_void_p,
+        "C": c_void_p,
+        "Ctype": c_int,
+        "ldc": c_int,
+        "computeType": c_int,
+        "algo": c_int,
+    },
+    "GemmStridedBatchedEx": {
+        "handle": c_void_p,
+        "transa": c_int,
+        "transb": c_int,
+        "m": c_int,
+        "n": c_int,
+        "k": c_int,
+        "alpha": c_void_p,
+        "A": c_void_p,
+        "Atype": c_int,
+        "lda": c_int,
+        "strideA": c_longlong,
+        "B": c_void_p,
+        "Btype": c_int,
+        "ldb": c_int,
+        "strideB": c_longlong,
+        "beta": c_void_p,
+        "C": c_void_p,
+        "Ctype": c_int,
+        "ldc": c_int,
+        "strideC": c_longlong,
+        "batchCount": c_int,
+        "computeType": c_int,
+        "algo": c_int,
+    },
 }
-_DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
-_COMPUTE_32F = 68  # never TF32
-_DEFAULT_ALGORITHM = -1
-_NO_REDUCED_PRECISION_REDUCTION = 16
-_ALLOCATION_FAILED = 3
-_ZERO, _ONE = (ctypes.pointer(ctypes.c_float(value)) for value in (0, 1))
+
+_ALLOCATION_FAILED = 3  # CUBLAS_STATUS_ALLOC_FAILED
 
 
-class _Cublas(Library):
-    prefix, title, soname, prototypes = "cublas", "cuBLAS", "libcublas.so.13", _PROTOTYPES
+class Cublas(Library):
+    """Get it from `load_cublas`."""
 
-    def _check(self, name: str, status: int) -> None:
-        if status:
-            self._dll.cublasGetStatusString.restype = ctypes.c_char_p
-            message = f"cublas{name} failed with {self._dll.cublasGetStatusString(status).decode()}"
-            raise (OutOfMemoryError if status == _ALLOCATION_FAILED else DeviceError)(message)
+    prefix = "cublas"
+    title = "cuBLAS"
+    soname = "libcublas.so.13"
+    prototypes = _PROTOTYPES
+
+    def _error(self, function: str, status: int) -> Exception:
+        self._dll.cublasGetStatusString.restype = c_char_p
+        text = self._dll.cublasGetStatusString(status).decode()
+        return failed_call(function, text, out_of_memory=status == _ALLOCATION_FAILED)
 
 
-_load = cache(_Cublas)
+load_cublas = cache(Cublas)

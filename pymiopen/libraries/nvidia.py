@@ -10,56 +10,59 @@ from pymiopen.errors import BackendUnavailableError
 from pymiopen.libraries.cuda_driver import HINT
 from pymiopen.libraries.integers import without_truncation
 
-# Parameters: pointer, int, long long, size_t, float, 64-bit seed.
-_TYPES: dict[str, Any] = {
-    "p": ctypes.c_void_p,
-    "i": ctypes.c_int,
-    "l": ctypes.c_longlong,
-    "z": ctypes.c_size_t,
-    "f": ctypes.c_float,
-    "s": ctypes.c_uint64,
-}
+# A function's parameters in order: the name in NVIDIA's header, and the ctypes type.
+# Handles, descriptors and all other pointers are c_void_p, and enums are c_int.
+Prototype = Mapping[str, Any]
 
 
 def version_text(number: int) -> str:
-    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+    """NVIDIA's version number as text: 91201 is "9.12.1"."""
+    major, rest = divmod(number, 10000)
+    minor, patch = divmod(rest, 100)
+    return f"{major}.{minor}.{patch}"
 
 
 class Library(ABC):
-    """Each function of `prototypes` is an attribute, without the prefix, and raises on a bad status."""
+    """Each function of `prototypes` is an attribute, named without the prefix. It raises on a bad status."""
 
-    prefix: ClassVar[str]
-    title: ClassVar[str]
+    prefix: ClassVar[str]  # starts each function's name, and is the library's name in cuda-pathfinder
+    title: ClassVar[str]  # for messages
     soname: ClassVar[str]
-    prototypes: ClassVar[Mapping[str, str]]
+    prototypes: ClassVar[Mapping[str, Prototype]]
 
-    def __init__(self, *needs: str) -> None:
+    def __init__(self, *dependencies: str) -> None:
+        """`dependencies` names the libraries to load before this one."""
         try:
             load = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib
-            for name in needs:
+            for name in dependencies:
                 load(name)
             self.path: str = load(self.prefix).abs_path or self.soname
             self._dll = ctypes.CDLL(self.path)
         except (ImportError, RuntimeError, OSError) as error:
-            reason, *tried = [line.strip() for line in str(error).splitlines()] or [repr(error)]
+            # cuda-pathfinder gives its reason on the first line, and then the places where it looked.
+            lines = [line.strip() for line in str(error).splitlines()]
+            reason = lines[0] if lines else repr(error)
             raise BackendUnavailableError(
-                f"{self.title} cannot be loaded: {reason}", tried=tried, hint=HINT, broken=True
+                f"{self.title} cannot be loaded: {reason}", tried=lines[1:], hint=HINT, broken=True
             ) from None
 
     def __getattr__(self, name: str) -> Any:
+        """Bind a function at its first use. Later uses find it as an ordinary attribute."""
         if name not in self.prototypes:
             raise AttributeError(name)
         function = self._dll[self.prefix + name]
-        kinds = without_truncation(_TYPES[letter] for letter in self.prototypes[name].replace(" ", ""))
-        converters = [kind.from_param for kind in kinds]
+        converters = [kind.from_param for kind in without_truncation(self.prototypes[name].values())]
 
         def call(*arguments: object) -> None:
-            # Not through argtypes: ctypes would turn a Ctrl-C during a conversion into an ArgumentError.
+            # If `argtypes` did the conversion, ctypes would turn a Ctrl-C during it into an ArgumentError.
             converted = [convert(value) for convert, value in zip(converters, arguments, strict=True)]
-            self._check(name, function(*converted))
+            status = function(*converted)
+            if status:
+                raise self._error(self.prefix + name, status)
 
         setattr(self, name, call)
         return call
 
     @abstractmethod
-    def _check(self, name: str, status: int) -> None: ...
+    def _error(self, function: str, status: int) -> Exception:
+        """The exception for a function that returned this bad status."""

@@ -3,13 +3,16 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import MODES, WITHOUT_CUDA_RIG, cli, python
+from pymiopen.backends.cuda import compiler
 from pymiopen.backends.cuda.choice import choose
+from pymiopen.backends.cuda.launch import helper_source, recurrence_source
 from pymiopen.backends.cuda.tiling import EXCHANGES, Chip, Sweep
 from pymiopen.support.types import DTYPES
 
@@ -17,6 +20,10 @@ H100 = Chip(90, 132, 227 << 10, (132, 66, 39, 30, 22, 17, 15, 15, 9, *[7] * 7))
 A100 = Chip(80, 108, 163 << 10)
 RTX_3060 = Chip(86, 28, 99 << 10)
 
+# As in "    24 bytes stack frame, 0 bytes spill stores". Registers that spill go to the stack.
+STACK_BYTES = re.compile(r"(\d+) bytes stack frame")
+
+# It runs in a process of its own, where the real NVRTC can take the place of the rig's.
 COMPILE = """
 import json, sys
 from pymiopen.backends.cuda import compiler
@@ -40,33 +47,63 @@ def test_a_chosen_tiling_fits_its_chip(sweep, sequences, chip):
         assert weight_bytes > chip.multiprocessors * 64_000
         return
     assert tiling.shared_bytes <= chip.shared_bytes
-    assert 4 * (tiling.fragments - tiling.shared_fragments) < min(255, 65536 // tiling.threads)
+    weight_registers = 4 * (tiling.fragments - tiling.shared_fragments)
+    thread_registers = min(255, 65536 // tiling.threads)
+    assert weight_registers < thread_registers
     assert tiling.blocks * sweep.directions <= chip.multiprocessors
     assert tiling.exchange != "cluster" or tiling.blocks <= len(chip.clusters)
     assert not (chip is RTX_3060 and sweep.dtype == "float32" and tiling.tensor_cores)
 
 
+def varied_sources(chip):
+    """Every exchange in every type and both passes, with cells and batch sizes taken in rotation."""
+    sources = [("probe.cu", {}), *map(helper_source, DTYPES)]
+    hidden_sizes = {"block": 67, "cluster": 200, "grid": 650, "stream": 1024}
+    batch_sizes = (3, 20, 100)
+    for index, (exchange, hidden) in enumerate(hidden_sizes.items()):
+        for turn, dtype in enumerate(DTYPES):
+            mode = MODES[(index + turn) % len(MODES)]
+            sequences = batch_sizes[(index + 2 * turn) % len(batch_sizes)]
+            if exchange == "stream":
+                sequences = max(sequences, 20)  # it is not meant for tiny batches
+            for backward in False, True:
+                tiling = choose(Sweep(mode, dtype, hidden, 1, backward), sequences, chip, (exchange,))
+                assert (tiling is None) == (exchange == "cluster" and chip is A100)
+                if tiling:
+                    sources.append(recurrence_source(tiling))
+    return sources
+
+
 @pytest.mark.parametrize("chip", [A100, H100], ids=["sm_80", "sm_90"])
 def test_the_real_nvrtc_compiles_every_kernel_and_keeps_the_weights_in_registers(chip):
     pytest.importorskip("cuda.bindings")
-    from pymiopen.backends.cuda.launch import helper_source, recurrence_source
-
-    sources = [("probe.cu", {}), *map(helper_source, DTYPES)]
-    sizes = {"block": 67, "cluster": 200, "grid": 650, "stream": 1024}
-    for index, (exchange, hidden) in enumerate(sizes.items()):
-        for turn, dtype in enumerate(DTYPES):
-            for backward in False, True:
-                sweep = Sweep(MODES[(index + turn) % 4], dtype, hidden, 1, backward)
-                tiling = choose(sweep, (3, 20, 100)[(index + 2 * turn) % 3 or exchange == "stream"], chip, (exchange,))
-                assert (tiling is None) == (exchange == "cluster" and chip is A100)
-                sources += [recurrence_source(tiling)] if tiling else []
+    sources = varied_sources(chip)
     done = python(COMPILE, input=json.dumps([chip.architecture, sources]), env=WITHOUT_CUDA_RIG)
     assert done.returncode == 0, done.stderr
     for source, (magic, log) in zip(sources, json.loads(done.stdout), strict=True):
         assert bytes.fromhex(magic) == b"\x7fELF"
         assert f"sm_{chip.architecture}" in log
         assert "warning" not in log
-        assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) <= 64, source
+        assert max(map(int, STACK_BYTES.findall(log))) <= 64, source
+
+
+@pytest.mark.parametrize(
+    ("variables", "folder"),
+    [
+        ({}, "/home/user/.cache/pymiopen"),
+        ({"XDG_CACHE_HOME": "", "PYMIOPEN_CACHE": ""}, "/home/user/.cache/pymiopen"),
+        ({"XDG_CACHE_HOME": "/caches"}, "/caches/pymiopen"),
+        ({"XDG_CACHE_HOME": "caches"}, "caches/pymiopen"),
+        ({"XDG_CACHE_HOME": "/caches", "PYMIOPEN_CACHE": "/kernels"}, "/kernels"),
+    ],
+)
+def test_the_cache_folder(monkeypatch, variables, folder):
+    monkeypatch.setenv("HOME", "/home/user")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.delenv("PYMIOPEN_CACHE", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert compiler.cache_folder() == Path(folder)
 
 
 @pytest.mark.cuda
@@ -100,7 +137,11 @@ class TestTheCache:
         damaged = {}
         for index, path in enumerate(sorted(tmp_path.iterdir())):
             whole = path.read_bytes()
-            damaged[path] = (b"", whole[:-100], whole[:200] + bytes(200) + whole[400:])[index % 3]
+            empty = b""
+            cut_short = whole[:-100]
+            partly_zeroed = whole[:200] + bytes(200) + whole[400:]
+            damages = [empty, cut_short, partly_zeroed]
+            damaged[path] = damages[index % len(damages)]
             path.write_bytes(damaged[path])
         self.run(tmp_path)
         assert all(path.read_bytes() != data for path, data in damaged.items())

@@ -1,51 +1,59 @@
-"""Products on cuBLAS."""
+"""Matrix products through cuBLAS, for the work that takes all steps at once."""
 
 import ctypes
 from typing import NamedTuple
 
 from pymiopen.devices.cuda import CudaDevice
-from pymiopen.libraries.cublas import (
-    _COMPUTE_32F,
-    _DATA_TYPES,
-    _DEFAULT_ALGORITHM,
-    _NO_REDUCED_PRECISION_REDUCTION,
-    _ONE,
-    _ZERO,
-    _load,
-)
+from pymiopen.libraries.cublas import load_cublas
 from pymiopen.libraries.nvidia import version_text
 from pymiopen.support.resource import Resource
 
+# Values of cuBLAS's enums.
+_DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType
+_COMPUTE_32F = 68  # true fp32 arithmetic, never TF32
+_DEFAULT_ALGORITHM = -1
+_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
+
+# cuBLAS computes C = alpha A B + beta C, and takes both factors by address.
+_ALPHA = ctypes.pointer(ctypes.c_float(1))
+_BETA = ctypes.pointer(ctypes.c_float(0))
+
 
 class Matrix(NamedTuple):
-    """Row-major. `transposed` says that it enters a product so."""
+    """A row-major matrix on the device. Strides count elements."""
 
     pointer: int
     row_stride: int
-    batch_stride: int = 0
-    transposed: bool = False
+    batch_stride: int = 0  # to the next matrix, when one call does several products
+    transposed: bool = False  # whether the product uses its transpose
 
     @property
     def strides(self) -> tuple[int, int]:
-        """From row to row and from column to column, as a product sees it."""
+        """From row to row and from column to column, after any transposition."""
         return (1, self.row_stride) if self.transposed else (self.row_stride, 1)
 
 
 class Blas:
-    """A handle on one device, for one thread at a time."""
+    """A cuBLAS handle on one device, for one thread at a time."""
 
     def __init__(self, device: CudaDevice) -> None:
-        self._device, self._cublas = device, _load()
-        pointer, number = ctypes.c_void_p(), ctypes.c_int()
+        self._device = device
+        self._cublas = load_cublas()
         device.activate()
+        pointer = ctypes.c_void_p()
         self._cublas.Create_v2(ctypes.byref(pointer))
         self._handle = Resource(pointer.value or 0, self._cublas.Destroy_v2)
-        self._cublas.SetMathMode(pointer, _NO_REDUCED_PRECISION_REDUCTION)
+        self._cublas.SetMathMode(pointer, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        number = ctypes.c_int()
         self._cublas.GetVersion_v2(pointer, ctypes.byref(number))
         self.version = version_text(number.value)
 
     def use(self, stream: int, workspace: int, nbytes: int) -> None:
-        """With a workspace of its own for each stream, cuBLAS repeats its results and allocates nothing in a graph."""
+        """Queue the next products on this stream, with this workspace.
+
+        Given a separate workspace for each stream, cuBLAS repeats its results exactly, and allocates nothing while a
+        graph is captured.
+        """
         self._device.activate()
         self._cublas.SetStream_v2(self._handle.pointer, stream)
         self._cublas.SetWorkspace_v2(self._handle.pointer, workspace, nbytes)
@@ -53,12 +61,27 @@ class Blas:
     def multiply(
         self, dtype: str, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1
     ) -> None:
-        """Queue c = a b, `count` times over. `shape` is c's rows and columns, and the depth."""
-        (rows, columns, depth), kind = shape, _DATA_TYPES[dtype]
-        # cuBLAS reads by columns, and so sees the transpose of the whole equation.
-        head = self._handle.pointer, b.transposed, a.transposed, columns, rows, depth, _ONE
-        b_, a_, c_ = ((m.pointer, kind, m.row_stride, m.batch_stride)[: 3 + (count > 1)] for m in (b, a, c))
+        """Queue c = a b, for `count` sets of matrices. `shape` is c's rows, c's columns, and the length of each sum."""
+        rows, columns, depth = shape
+        data_type = _DATA_TYPES[dtype]
+        # cuBLAS is column-major, so it sees each matrix transposed. It is asked for c^T = b^T a^T, with b first.
         if count > 1:
-            self._cublas.GemmStridedBatchedEx(*head, *b_, *a_, _ZERO, *c_, count, _COMPUTE_32F, _DEFAULT_ALGORITHM)
+            self._cublas.GemmStridedBatchedEx(
+                self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
+                _ALPHA,
+                b.pointer, data_type, b.row_stride, b.batch_stride,
+                a.pointer, data_type, a.row_stride, a.batch_stride,
+                _BETA,
+                c.pointer, data_type, c.row_stride, c.batch_stride,
+                count, _COMPUTE_32F, _DEFAULT_ALGORITHM,
+            )  # fmt: skip
         else:
-            self._cublas.GemmEx(*head, *b_, *a_, _ZERO, *c_, _COMPUTE_32F, _DEFAULT_ALGORITHM)
+            self._cublas.GemmEx(
+                self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
+                _ALPHA,
+                b.pointer, data_type, b.row_stride,
+                a.pointer, data_type, a.row_stride,
+                _BETA,
+                c.pointer, data_type, c.row_stride,
+                _COMPUTE_32F, _DEFAULT_ALGORITHM,
+            )  # fmt: skip

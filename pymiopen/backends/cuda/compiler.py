@@ -1,105 +1,80 @@
-"""NVRTC, with a cache on disk. It needs no GPU."""
+"""Compiling the files of kernels/, with a cache on disk. It needs no GPU."""
 
 import hashlib
-import importlib
 import os
 import warnings
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pymiopen.libraries.cuda_driver import HINT
-from pymiopen.errors import BackendUnavailableError, DeviceError
+import platformdirs
+
+from pymiopen.libraries import nvrtc
 from pymiopen.support.files import replacing
 
 _KERNELS = Path(__file__).with_name("kernels")
-_DIGEST_BYTES = 32
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_KEY_DIGITS = 32  # of the hash in a cached file's name
 
-
-@cache
-def _nvrtc() -> Any:
-    try:
-        nvrtc = importlib.import_module("cuda.bindings.nvrtc")
-        nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise BackendUnavailableError(f"NVRTC cannot be loaded: {reason}", hint=HINT, broken=True) from None
-    return nvrtc
-
-
-def _call(function: str, *arguments: object) -> Any:
-    status, *results = getattr(_nvrtc(), function)(*arguments)
-    if status:
-        raise DeviceError(f"{function} failed with {status.name}")
-    return results[0] if len(results) == 1 else results
-
-
-def version() -> str:
-    return "{}.{}".format(*_call("nvrtcVersion"))
-
-
-def knows(architecture: int) -> bool:
-    return architecture in _call("nvrtcGetSupportedArchs")
+version = nvrtc.version
+knows = nvrtc.knows
 
 
 @cache
 def _sources() -> dict[str, bytes]:
+    """Every .cu and .cuh file, by name."""
     return {path.name: path.read_bytes() for path in sorted(_KERNELS.glob("*.cu*"))}
 
 
 def _options(macros: Mapping[str, object], architecture: int) -> list[str]:
-    return [f"-arch=sm_{architecture}", "-std=c++17", *(f"-D{name}={value}" for name, value in macros.items())]
-
-
-def _output(program: object, what: str) -> bytes:
-    text = bytes(_call(f"nvrtcGet{what}Size", program))
-    _call(f"nvrtcGet{what}", program, text)
-    return text
+    definitions = [f"-D{name}={value}" for name, value in macros.items()]
+    return [f"-arch=sm_{architecture}", "-std=c++17", *definitions]
 
 
 def compile_file(name: str, macros: Mapping[str, object], architecture: int) -> tuple[bytes, str]:
     """The machine code of a file in kernels/, and the compiler's report of its registers and memory."""
-    sources = _sources()
-    options = [option.encode() for option in (*_options(macros, architecture), "--ptxas-options=-v")]
-    names = [name.encode() for name in sources]
-    program = _call("nvrtcCreateProgram", sources[name], b"program.cu", len(names), list(sources.values()), names)
-    try:
-        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
-        log = _output(program, "ProgramLog").decode(errors="replace").strip("\0\n")
-        if status:
-            raise DeviceError(f"NVRTC cannot compile {name} with {' '.join(_options(macros, architecture))}: {log}")
-        return _output(program, "CUBIN"), log
-    finally:
-        _call("nvrtcDestroyProgram", program)
+    return nvrtc.compile_program(name, _sources(), _options(macros, architecture))
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("PYMIOPEN_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pymiopen")
+    # platformdirs reads this variable too, but its newer releases ignore a relative path.
+    if cache_home := os.environ.get("XDG_CACHE_HOME"):
+        return Path(cache_home, "pymiopen")
+    try:
+        return platformdirs.user_cache_path("pymiopen")
+    except RuntimeError:  # there is no home folder, as for an unnamed user in a container
+        return Path(".cache", "pymiopen")
 
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def machine_code(name: str, macros: Mapping[str, object], architecture: int) -> bytes:
-    """From the cache, or compiled and put there.
+def _cache_path(name: str, macros: Mapping[str, object], architecture: int) -> Path:
+    """The file's name has a hash of everything that the machine code depends on."""
+    inputs = name, _options(macros, architecture), version(), _sources()
+    key = _digest(repr(inputs).encode()).hex()[:_KEY_DIGITS]
+    return cache_folder() / f"{Path(name).stem}-sm{architecture}-{key}.bin"
 
-    A file appears whole or not at all, so processes need no lock. It starts with a digest of the rest, and one that
-    has been damaged is made again: the driver would take it on trust.
+
+def _read_cached(path: Path) -> bytes | None:
+    """The machine code in a cached file, or None if the file is missing or damaged.
+
+    The file starts with a digest of the rest, because the driver would load damaged code without checking it.
     """
-    key = _digest(repr((name, _options(macros, architecture), version(), _sources())).encode())
-    path = cache_folder() / f"{Path(name).stem}-sm{architecture}-{key.hex()[:32]}.bin"
     try:
         stored = path.read_bytes()
     except OSError:
-        stored = b""
+        return None
+    digest = stored[:_DIGEST_BYTES]
     code = stored[_DIGEST_BYTES:]
-    if stored[:_DIGEST_BYTES] == _digest(code):
-        return code
-    code = compile_file(name, macros, architecture)[0]
+    return code if digest == _digest(code) else None
+
+
+def _write_cached(path: Path, code: bytes) -> None:
+    """The file appears whole or not at all, so processes can share the cache without a lock."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
@@ -107,4 +82,13 @@ def machine_code(name: str, macros: Mapping[str, object], architecture: int) -> 
     except OSError as error:
         message = f"compiled kernels cannot be kept in {path.parent}: {error.strerror}; set PYMIOPEN_CACHE to a folder"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def machine_code(name: str, macros: Mapping[str, object], architecture: int) -> bytes:
+    """The machine code of a file in kernels/: from the cache, or compiled and put there."""
+    path = _cache_path(name, macros, architecture)
+    code = _read_cached(path)
+    if code is None:
+        code, _ = compile_file(name, macros, architecture)
+        _write_cached(path, code)
     return code

@@ -1,4 +1,4 @@
-"""cudnnHandle_t."""
+"""cuDNN's handle."""
 
 import threading
 
@@ -7,15 +7,17 @@ from pymiopen.libraries.cudnn import load_cudnn
 
 
 class Handle:
-    """A cuDNN handle on one device. Hold `lock` from `on` to the end of the call."""
+    """A cuDNN handle on one device. Hold `lock` from `on` until the cuDNN call that uses its result has returned."""
 
     def __init__(self, index: int) -> None:
-        self.device, self.cudnn, self.lock = cuda_device(index), load_cudnn(), threading.RLock()
+        self.device = cuda_device(index)
+        self.cudnn = load_cudnn()
+        self.lock = threading.RLock()
         self.device.activate()
-        self._handle = self.cudnn.create("")
+        self._handle = self.cudnn.create("")  # the handle's functions are plain cudnnCreate and cudnnDestroy
 
     def on(self, stream: int) -> int:
-        """The handle's pointer, set to queue on that stream."""
+        """The handle's pointer, set to queue its work on that stream."""
         self.device.activate()
         self.cudnn.SetStream(self._handle.pointer, stream)
         return self._handle.pointer
