@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pymiopen import _capi
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
@@ -17,14 +17,23 @@ from pymiopen.libraries.miopen_status import check
 from pymiopen.support.resource import Resource
 
 _SONAME = "libMIOpen.so.1"
+_UNVERSIONED_NAME = "libMIOpen.so"  # as in PyTorch's wheels
+_OVERRIDE = "PYMIOPEN_LIBRARY"
 _HINT = (
     "install ROCm's MIOpen (miopen-hip, Debian's libmiopen1, or a ROCm build of PyTorch), "
-    f"or set PYMIOPEN_LIBRARY to the path of {_SONAME}"
+    f"or set {_OVERRIDE} to the path of {_SONAME}"
 )
 
 
 class _DlInfo(ctypes.Structure):
-    _fields_ = (("file", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "symbol", "address")))
+    """The Dl_info that dladdr fills."""
+
+    _fields_ = (
+        ("dli_fname", ctypes.c_char_p),
+        ("dli_fbase", ctypes.c_void_p),
+        ("dli_sname", ctypes.c_void_p),
+        ("dli_saddr", ctypes.c_void_p),
+    )
 
 
 class Library:
@@ -36,7 +45,7 @@ class Library:
         self.path = self.file_of("miopenCreate")
 
     def _find(self, name: str) -> tuple[Any, tuple[Any, ...]]:
-        """A function that does not know its parameters' types yet, and those types."""
+        """A new ctypes function with no `argtypes` set, and the types of its parameters."""
         prototype = getattr(_capi, name, None)
         if not isinstance(prototype, _capi.Function):
             raise AttributeError(f"miopen.h has no function {name}")
@@ -44,8 +53,11 @@ class Library:
             function = self._dll[name]
         except AttributeError:
             raise UnsupportedError(f"this MIOpen ({self.path}) has no {name}; a newer release is needed") from None
-        # ctypes passes an int result through a callable restype, which is the cheapest way to check it.
-        function.restype = partial(check, name) if prototype.restype is _capi.miopenStatus_t else prototype.restype
+        if prototype.restype is _capi.miopenStatus_t:
+            # ctypes passes an int result through a callable restype, which is the cheapest way to check it.
+            function.restype = partial(check, name)
+        else:
+            function.restype = prototype.restype
         return function, without_truncation(prototype.argtypes)
 
     def __getattr__(self, name: str) -> Any:
@@ -57,16 +69,18 @@ class Library:
     def prepare(self, name: str, *arguments: object) -> Callable[[], object]:
         """A call whose arguments are converted now, so that repeating it costs little."""
         function, types = self._find(name)
-        return partial(function, *[kind.from_param(value) for kind, value in zip(types, arguments, strict=True)])
+        converted = [kind.from_param(value) for kind, value in zip(types, arguments, strict=True)]
+        return partial(function, *converted)
 
     def file_of(self, symbol: str) -> str:
         """The real path of the file that gives MIOpen this symbol. Raises AttributeError if none does."""
         info = _DlInfo()
         ctypes.CDLL(None).dladdr(self._dll[symbol], ctypes.byref(info))
-        return os.path.realpath(os.fsdecode(info.file))
+        return os.path.realpath(os.fsdecode(info.dli_fname))
 
     @property
     def version(self) -> tuple[int, ...]:
+        """Major, minor and patch."""
         parts = [ctypes.c_size_t() for _ in range(3)]
         self.miopenGetVersion(*parts)
         return tuple(part.value for part in parts)
@@ -79,27 +93,33 @@ class Library:
 
     def create(self, kind: str, parents: Iterable[Resource] = ()) -> Resource:
         """A new descriptor, from miopenCreate<kind>, that miopenDestroy<kind> will release before its parents go."""
-        pointer, destroy = ctypes.c_void_p(), getattr(self, f"miopenDestroy{kind}")
+        destroy = getattr(self, f"miopenDestroy{kind}")
+        pointer = ctypes.c_void_p()
         getattr(self, f"miopenCreate{kind}")(pointer)
         return Resource(pointer.value or 0, destroy, parents)
 
 
 def loaded_files(stem: str) -> list[str]:
-    """The shared libraries of that name in this process."""
+    """The paths of the shared libraries of that name in this process."""
     maps = Path("/proc/self/maps")
-    text = maps.read_text(errors="replace") if maps.exists() else ""
-    return sorted(set(re.findall(rf" (/.*/{stem}(?:-\w+)?\.so[.\w-]*)$", text, re.M)))
+    if not maps.exists():
+        return []
+    # The path that ends a line, such as /opt/rocm/lib/libMIOpen.so.1.0, or a wheel's /x/libMIOpen-1a2b3c.so
+    library_path = re.compile(rf" (/.*/{stem}(?:-\w+)?\.so[.\w-]*)$", re.MULTILINE)
+    return sorted(set(library_path.findall(maps.read_text(errors="replace"))))
 
 
 def _in_folder(folder: Path) -> list[str]:
-    # PyTorch's wheels drop the version from the name.
-    return [
-        str(next((path for path in (folder / _SONAME, folder / "libMIOpen.so") if path.exists()), folder / _SONAME))
-    ]
+    """The folder's libMIOpen. If it has none, the usual name is given anyway, so that the error lists it as tried."""
+    for name in _SONAME, _UNVERSIONED_NAME:
+        if (folder / name).exists():
+            return [str(folder / name)]
+    return [str(folder / _SONAME)]
 
 
 def _from_rocm_path() -> list[str]:
-    return _in_folder(Path(root, "lib")) if (root := os.environ.get("ROCM_PATH")) else []
+    root = os.environ.get("ROCM_PATH")
+    return _in_folder(Path(root, "lib")) if root else []
 
 
 def _from_rocm_sdk() -> list[str]:
@@ -112,46 +132,64 @@ def _from_rocm_sdk() -> list[str]:
 
 
 def _from_torch() -> list[str]:
-    spec = importlib.util.find_spec("torch")
-    return _in_folder(Path(spec.origin).parent / "lib") if spec and spec.origin else []
+    spec = importlib.util.find_spec("torch")  # finds PyTorch without the cost of importing it
+    if spec is None or not spec.origin:
+        return []
+    return _in_folder(Path(spec.origin).parent / "lib")
 
 
-# (the place, the files it offers, what it means when it offers none)
-_SEARCH: tuple[tuple[str, Callable[[], list[str]], str], ...] = (
-    ("already loaded", partial(loaded_files, "libMIOpen"), "none in this process"),
-    ("ROCM_PATH", _from_rocm_path, "not set"),
-    ("/opt/rocm", partial(_in_folder, Path("/opt/rocm/lib")), ""),
-    ("the system's library path", lambda: [_SONAME], ""),
-    ("PyTorch's wheel", _from_torch, "not installed"),
-    ("ROCm's wheels", _from_rocm_sdk, "rocm_sdk with MIOpen is not installed"),
+class _Place(NamedTuple):
+    """Somewhere to look for libMIOpen."""
+
+    name: str
+    files: Callable[[], list[str]]  # those to try there
+    why_no_files: str = ""  # for the error, if `files` gives none
+
+
+_SEARCH_ORDER = (
+    _Place("already loaded", partial(loaded_files, "libMIOpen"), "none in this process"),
+    _Place("ROCM_PATH", _from_rocm_path, "not set"),
+    _Place("/opt/rocm", partial(_in_folder, Path("/opt/rocm/lib"))),
+    _Place("the system's library path", lambda: [_SONAME]),
+    _Place("PyTorch's wheel", _from_torch, "not installed"),
+    _Place("ROCm's wheels", _from_rocm_sdk, "rocm_sdk with MIOpen is not installed"),
 )
 
 
 def _candidates(tried: list[str]) -> Iterator[tuple[str, str]]:
-    if override := os.environ.get("PYMIOPEN_LIBRARY"):
-        yield "PYMIOPEN_LIBRARY", override
+    """Each file to try, as (place, path). A place that has no files gets a line in `tried`."""
+    if override := os.environ.get(_OVERRIDE):
+        yield _OVERRIDE, override
         return
-    tried.append("PYMIOPEN_LIBRARY: not set")
-    for place, files, why_none in _SEARCH:
-        if not (paths := files()):
-            tried.append(f"{place}: {why_none}")
-        yield from ((place, path) for path in paths)
+    tried.append(f"{_OVERRIDE}: not set")
+    for place in _SEARCH_ORDER:
+        paths = place.files()
+        if not paths:
+            tried.append(f"{place.name}: {place.why_no_files}")
+        for path in paths:
+            yield place.name, path
+
+
+def _is_absent(path: str, error: Exception) -> bool:
+    """Whether the loader failed to find this file itself, rather than a library or symbol that it needs."""
+    return str(error).startswith(f"{path}: cannot open") and not os.path.exists(path)
 
 
 @cache
 def load_library() -> Library:
     """The process's libMIOpen. If there is none, BackendUnavailableError lists every place tried."""
     tried: list[str] = []
-    broken: list[str] = []
+    broken: list[str] = []  # the failures that the user should hear of: a file is there, or was asked for by name
     for place, path in _candidates(tried):
         try:
             library = Library(ctypes.CDLL(path), place)
         except (OSError, AttributeError) as error:
-            absent = str(error).startswith(f"{path}: cannot open") and not os.path.exists(path)
+            absent = _is_absent(path, error)
             reason = "not found" if absent else str(error).removeprefix(f"{path}: ")
-            tried.append(f"{place}: {path}: {reason}")
-            if not absent or place == "PYMIOPEN_LIBRARY":
-                broken.append(tried[-1])
+            failure = f"{place}: {path}: {reason}"
+            tried.append(failure)
+            if not absent or place == _OVERRIDE:
+                broken.append(failure)
         else:
             if broken:
                 warnings.warn(f"using {library.path}, having failed with {broken[0]}", RuntimeWarning, stacklevel=2)

@@ -11,7 +11,7 @@ from helpers import WITHOUT_CUDA_RIG, cli, execute, python
 from pymiopen.backends import NAMES
 from pymiopen.libraries.hip import runtime
 
-NO_ROCM = dict.fromkeys(["ROCM_PATH", "LD_LIBRARY_PATH", "PYMIOPEN_LIBRARY"])
+NO_ROCM = {"ROCM_PATH": None, "LD_LIBRARY_PATH": None, "PYMIOPEN_LIBRARY": None}  # None unsets a variable
 WHERE = "import pymiopen; library = pymiopen.load_library(); print(library.found_by, library.path, sep='|')"
 
 
@@ -40,23 +40,28 @@ def test_importing_loads_nothing_native_or_optional():
 def test_help_does_not_wait_for_numpy():
     for words in "--help", "rnn --help", "replay --help":
         done = cli(words, env={"PYTHONPROFILEIMPORTTIME": "1"})
-        assert ("click" in done.stderr, "numpy" in done.stderr) == (True, False)
+        assert "click" in done.stderr
+        assert "numpy" not in done.stderr
     assert all(name in done.stdout for name in NAMES)
 
 
 @pytest.mark.rig
 def test_the_self_test_passes_and_shows_a_planted_crash():
     done = cli("info --check")
-    assert (done.returncode, done.stdout.count("self-test: 5 of 5")) == (0, done.stdout.count("self-test"))
+    assert done.returncode == 0
+    assert done.stdout.count("self-test: 5 of 5") == done.stdout.count("self-test")
     done = cli("info --check --json", env={"HOST_ROCM_FAULT": "abort 6"})
     found = json.loads(done.stdout)["backends"]
-    assert (done.returncode, found["miopen"]["passed"], found["cpu"]["passed"]) == (1, 0, 5)
+    assert done.returncode == 1
+    assert found["miopen"]["passed"] == 0
+    assert found["cpu"]["passed"] == 5
     assert found["miopen"]["failures"][0][-1].endswith("--backend miopen")
 
 
 def test_a_bad_setting_costs_info_one_back_end():
     found = json.loads(cli("info --json", env={"PYMIOPEN_THREADS": "x"}).stdout)["backends"]
-    assert ("PYMIOPEN_THREADS" in found["cpu"]["reason"], found["reference"]["available"]) == (True, True)
+    assert "PYMIOPEN_THREADS" in found["cpu"]["reason"]
+    assert found["reference"]["available"] is True
 
 
 def test_with_no_gpu_the_main_job_runs_on_the_cpu(no_rocm):
@@ -76,7 +81,8 @@ def test_a_back_end_asked_for_by_name_never_falls_back(no_rocm, name):
 
 def test_info_lists_every_place_tried(no_rocm, tmp_path):
     env = no_rocm | {"ROCM_PATH": str(tmp_path)}
-    text, report = cli("info", env=env).stdout, json.loads(cli("info --json", env=env).stdout)
+    text = cli("info", env=env).stdout
+    report = json.loads(cli("info --json", env=env).stdout)
     for place in (
         "PYMIOPEN_LIBRARY",
         f"{tmp_path}/lib/libMIOpen.so.1",
@@ -87,7 +93,8 @@ def test_info_lists_every_place_tried(no_rocm, tmp_path):
     ):
         assert place in text
     assert "libmiopen1" in report["backends"]["miopen"]["install"]
-    assert (report["default"], report["backends"]["cpu"]["available"]) == ("cpu", True)
+    assert report["default"] == "cpu"
+    assert report["backends"]["cpu"]["available"] is True
 
 
 @pytest.mark.miopen
@@ -95,11 +102,13 @@ def test_info_shows_the_libraries_in_use():
     report = json.loads(cli("info --json").stdout)
     found = report["backends"]["miopen"]["environment"]
     assert report["default"] == "miopen"
-    assert (found["miopen_library"], found["hip_library"]) == (pymiopen.load_library().path, runtime().path)
+    assert found["miopen_library"] == pymiopen.load_library().path
+    assert found["hip_library"] == runtime().path
     assert found["miopen"] == ".".join(map(str, pymiopen.load_library().version))
 
 
 def test_the_search_order(no_rocm, tmp_path):
+    """Each step adds a copy in an earlier place, which must then win."""
     wheel = stand_in(tmp_path / "wheel/libMIOpen.so.1")
     (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): return [{wheel!r}]")
     env = no_rocm | {"PYTHONPATH": str(tmp_path)}
@@ -107,9 +116,11 @@ def test_the_search_order(no_rocm, tmp_path):
     torch = stand_in(tmp_path / "torch/lib/libMIOpen.so")
     (tmp_path / "torch/__init__.py").write_text("raise SystemExit('PyTorch must not be imported')")
     assert python(WHERE, env=env).stdout == f"PyTorch's wheel|{torch}\n"
-    system, env["LD_LIBRARY_PATH"] = stand_in(tmp_path / "system/libMIOpen.so.1"), str(tmp_path / "system")
+    system = stand_in(tmp_path / "system/libMIOpen.so.1")
+    env["LD_LIBRARY_PATH"] = str(tmp_path / "system")
     assert python(WHERE, env=env).stdout == f"the system's library path|{system}\n"
-    rocm, env["ROCM_PATH"] = stand_in(tmp_path / "rocm/lib/libMIOpen.so.1"), str(tmp_path / "rocm")
+    rocm = stand_in(tmp_path / "rocm/lib/libMIOpen.so.1")
+    env["ROCM_PATH"] = str(tmp_path / "rocm")
     assert python(WHERE, env=env).stdout == f"ROCM_PATH|{rocm}\n"
     assert python(f"import ctypes; ctypes.CDLL({torch!r}); {WHERE}", env=env).stdout == f"already loaded|{torch}\n"
     assert python(WHERE, env=env | {"PYMIOPEN_LIBRARY": wheel}).stdout == f"PYMIOPEN_LIBRARY|{wheel}\n"
@@ -171,6 +182,7 @@ def test_two_hip_runtimes_are_refused_with_both_paths(second_hip):
 @pytest.mark.miopen
 def test_a_missing_device_or_hip_python_is_named():
     done = cli("rnn --backend miopen --device 99")
-    assert (done.returncode, "no HIP device 99" in done.stderr) == (3, True)
+    assert done.returncode == 3
+    assert "no HIP device 99" in done.stderr
     done = python("import sys, pymiopen; sys.modules['hip'] = None; pymiopen.Handle()")
     assert "BackendUnavailableError: hip-python cannot be imported" in done.stderr
