@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
-"""Time many tilings of the cuda back end for each shape of some files, and price the terms of its cost rule.
+"""Fit the prices in the cuda back end's cost.py to measured times.
 
-The timings are added to TIMINGS, and the fit takes all that are there. With no SHAPES it needs no GPU. It prints the
-prices for cost.py, and how much slower than the best timed tiling the rule's choice is. New prices favour tilings that
-have not been timed, so repeat until that figure settles.
+For each command in the SHAPES files it times many tilings, and appends the results to TIMINGS. It then fits the prices
+to everything in TIMINGS, so with no SHAPES it needs no GPU. It prints the new prices, and how much slower the rule's
+choice is than the fastest tiling timed. New prices may favour tilings that have not been timed, so repeat until that
+figure settles.
 """
 
-import itertools
 import json
 import math
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -26,84 +27,191 @@ from pymiopen.backends.cuda.tools import Tools
 from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.problem import Batch
 
+# Which tilings are timed.
+CHEAPEST_TILINGS = 8
+MOST_TILINGS = 20
+HOPELESS = 1.4  # times the lowest predicted cost
+VARIED_FIELDS = ("cell_warps", "blocks", "product_threads")
+
+# How they are timed.
 STEPS = 64
-LAUNCH_NANOSECONDS = 4000  # that every tiling pays
-FLOORS = {"multiply-add": 2.3}  # the hardware's rate, which batches too large to be timed this way run into
-Case = tuple[Sweep, int]  # and the number of sequences
-Timings = dict[tuple[Case, Chip], dict[Tiling, float]]
+REPEATS = 3
+LAUNCH_NANOSECONDS = 4000  # every tiling pays this, so it is subtracted
+
+# The fit.
+LOWEST_PRICE = 0.1
+# The hardware's rate. Batches that are too large to be timed here run into it, so the fit may not go below it.
+LOWEST_PRICES = {"multiply-add": 2.3}
+ITERATIONS = 1500
+LEARNING_RATE = 0.01
+SHARPNESS = 25  # how strongly the smoothed choice prefers the tiling with the lowest predicted time
+ACCURACY_WEIGHT = 2  # of predicting times well, against choosing well
+
+
+class Case(NamedTuple):
+    sweep: Sweep
+    sequences: int
+
+
+Timings = dict[tuple[Case, Chip], dict[Tiling, float]]  # nanoseconds a step
+
+
+class Sample(NamedTuple):
+    """The timed tilings of one case on one chip."""
+
+    counts: np.ndarray  # [tilings, terms], with the terms in the order of cost.NANOSECONDS
+    nanoseconds: np.ndarray  # [tilings]
 
 
 def worth_timing(case: Case, chip: Chip) -> list[Tiling]:
-    """The rule's favourites, and the best of each other kind that is not hopeless."""
-    prices = {tiling: cost.step_nanoseconds(tiling, case[1], chip) for tiling in candidates(*case, chip, EXCHANGES)}
-    ranked, chosen = sorted(prices, key=prices.__getitem__), {}
+    """The tilings that the rule finds cheapest, and then the cheapest of each other kind that is not hopeless."""
+    costs = {
+        tiling: cost.step_nanoseconds(tiling, case.sequences, chip)
+        for tiling in candidates(case.sweep, case.sequences, chip, EXCHANGES)
+    }
+    ranked = sorted(costs, key=lambda tiling: costs[tiling])
+    cheapest_of_kind: dict[object, Tiling] = {}
     for tiling in ranked:
-        for kind in ("cell_warps", "blocks", "product_threads") * (prices[tiling] < 1.4 * prices[ranked[0]]):
-            chosen.setdefault((tiling.exchange, kind, getattr(tiling, kind)), tiling)
-    return list(dict.fromkeys([*ranked[:8], *chosen.values()]))[:20]
+        if costs[tiling] >= HOPELESS * costs[ranked[0]]:
+            break
+        for field in VARIED_FIELDS:
+            kind = tiling.exchange, field, getattr(tiling, field)
+            cheapest_of_kind.setdefault(kind, tiling)
+    distinct = dict.fromkeys([*ranked[:CHEAPEST_TILINGS], *cheapest_of_kind.values()])
+    return list(distinct)[:MOST_TILINGS]
+
+
+def job_fields(sweep: Sweep, inputs: int, outputs: list[int]) -> tuple[int, ...]:
+    """The fields of the kernel's job that follow `mailboxes`. Only time matters, so arrays share their memory."""
+    first, second, states = outputs
+    if sweep.backward:
+        fields = {"weights": inputs, "saved": inputs, "dy": inputs, "dhy": 0, "dcy": 0}
+        fields |= {"dhx": states, "dcx": states, "d_input": first, "d_recurrent": second, "d_biases": states}
+    else:
+        fields = {"weights": inputs, "projected": inputs, "biases": inputs, "hx": 0, "cx": 0}
+        fields |= {"y": first, "hy": states, "cy": states, "saved": second}
+    return tuple(fields.values())
 
 
 def measure(tools: Tools, case: Case, tilings: list[Tiling]) -> list[float]:
     """Each tiling's nanoseconds a step, with its share of loading the weights."""
-    (sweep, sequences), device = case, tools.device
-    states = sequences * sweep.directions * sweep.hidden
-    size = max(STEPS * states * SAVED[sweep.mode], 8 * sweep.directions * (sweep.hidden + 32) ** 2)
+    sweep, sequences = case
+    device = tools.device
+    saved_size = STEPS * sequences * sweep.directions * sweep.hidden * SAVED[sweep.mode]
+    weights_size = 8 * sweep.directions * (sweep.hidden + 32) ** 2  # ample for any cell's, padded to whole chunks
+    size = max(saved_size, weights_size)
     values = np.random.default_rng(0).uniform(-0.02, 0.02, 1 << 16).astype(sweep.dtype)
-    arrays = [DeviceArray.from_numpy(np.resize(values, size), device)]
-    arrays += [DeviceArray(size, sweep.dtype, device) for _ in range(3)]
-    given, first, second, small = (array.pointer for array in arrays)
-    job = (given, given, given, 0, 0, small, small, first, second, small)
-    job = job if sweep.backward else (given, given, given, 0, 0, first, small, small, second)
-    schedule, timer, results = Schedule(Batch.uniform(sequences, STEPS), device), device.create_timer(), []
+    inputs = DeviceArray.from_numpy(np.resize(values, size), device)
+    outputs = [DeviceArray(size, sweep.dtype, device) for _ in range(3)]
+    job = job_fields(sweep, inputs.pointer, [array.pointer for array in outputs])
+    schedule = Schedule(Batch.uniform(sequences, STEPS), device)
+    timer = device.create_timer()
+    stream = 0
+
     tools.kernels.load(map(recurrence_source, tilings))
+    results = []
     for tiling in tilings:
-        recurrence, times = Recurrence(tools.kernels, tiling, sequences), []
+        recurrence = Recurrence(tools.kernels, tiling, sequences)
         mailboxes = DeviceArray.zeros(recurrence.mailbox_bytes, np.uint8, device)
-        for _ in range(3):
-            recurrence(0, schedule, mailboxes.pointer, *job)  # keeps the GPU busy while the next is queued
-            timer.start(0)
-            recurrence(0, schedule, mailboxes.pointer, *job)
-            times.append(timer.stop(0))
-        results.append((min(times) * 1e6 - LAUNCH_NANOSECONDS) / STEPS)
+        milliseconds = []
+        for _ in range(REPEATS):
+            recurrence(stream, schedule, mailboxes.pointer, *job)  # keeps the GPU busy while the timed one is queued
+            timer.start(stream)
+            recurrence(stream, schedule, mailboxes.pointer, *job)
+            milliseconds.append(timer.stop(stream))
+        results.append((min(milliseconds) * 1e6 - LAUNCH_NANOSECONDS) / STEPS)
     return results
 
 
-def fit(counts: list[np.ndarray], times: list[np.ndarray]) -> np.ndarray:
-    """Prices that make the fastest tiling look cheapest, and that predict the times of those near it."""
-    floors = np.log([FLOORS.get(name, 0.1) for name in cost.NANOSECONDS])
-    logs = np.log(np.maximum(list(cost.NANOSECONDS.values()), 0.1))
-    speed, spread = np.zeros_like(logs), np.zeros_like(logs)
-    for _ in range(1500):
-        gradient = np.zeros_like(logs)
-        for matrix, measured in zip(counts, times, strict=True):
-            predicted = matrix @ np.exp(logs)
-            chance, loss = (predicted.min() / predicted) ** 25, np.log(measured / measured.min())
-            chance /= chance.sum()
-            slope = 4 * np.log(predicted / measured) * np.exp(-2 * loss) / len(loss)
-            slope -= 25 * chance * (loss - chance @ loss)
-            gradient += (slope / predicted) @ matrix * np.exp(logs)
-        speed, spread = 0.9 * speed + 0.1 * gradient, 0.99 * spread + 0.01 * gradient**2
-        logs = np.maximum(logs - 0.01 * speed / (np.sqrt(spread) + 1e-9), floors)
-    return np.exp(logs)
+def loss_gradient(sample: Sample, prices: np.ndarray) -> np.ndarray:
+    """The gradient of one sample's loss with respect to the logarithms of the prices.
+
+    The loss has two parts. One is the regret of the rule's choice, smoothed so that every tiling has some chance of
+    being chosen. The other is the squared error of the log of each predicted time, weighted towards fast tilings.
+    """
+    predicted = sample.counts @ prices
+    regret = np.log(sample.nanoseconds / sample.nanoseconds.min())
+    chance = (predicted.min() / predicted) ** SHARPNESS
+    chance /= chance.sum()
+    # These two are derivatives with respect to the log of each predicted time.
+    of_choice = -SHARPNESS * chance * (regret - chance @ regret)
+    of_error = 2 * np.log(predicted / sample.nanoseconds) * np.exp(-2 * regret) / len(regret)
+    return ((ACCURACY_WEIGHT * of_error + of_choice) / predicted) @ sample.counts * prices
 
 
-def read(path: Path) -> Timings:
+def fit(samples: list[Sample]) -> dict[str, float]:
+    """Prices that make the fastest tiling look cheapest, and that predict the times of those near it.
+
+    It runs Adam, without bias correction, on the logarithms of the prices, starting from the present ones.
+    """
+    lowest_logs = np.log([LOWEST_PRICES.get(name, LOWEST_PRICE) for name in cost.NANOSECONDS])
+    logs = np.log(np.maximum(list(cost.NANOSECONDS.values()), LOWEST_PRICE))
+    mean = np.zeros_like(logs)
+    mean_square = np.zeros_like(logs)
+    for _ in range(ITERATIONS):
+        prices = np.exp(logs)
+        gradient = sum(loss_gradient(sample, prices) for sample in samples)
+        mean = 0.9 * mean + 0.1 * gradient
+        mean_square = 0.99 * mean_square + 0.01 * gradient**2
+        logs = np.maximum(logs - LEARNING_RATE * mean / (np.sqrt(mean_square) + 1e-9), lowest_logs)
+    return dict(zip(cost.NANOSECONDS, np.exp(logs).round(1).tolist(), strict=True))
+
+
+def slowdown(sample: Sample, prices: dict[str, float]) -> float:
+    """The time of the tiling that these prices choose, over the time of the fastest."""
+    chosen = np.argmin(sample.counts @ list(prices.values()))
+    return sample.nanoseconds[chosen] / sample.nanoseconds.min()
+
+
+def append_timings(path: Path, tools: Tools, cases: list[Case]) -> None:
+    """Each line is JSON: [tiling, sequences, chip, nanoseconds]."""
+    chip = tools.kernels.chip
+    with path.open("a") as file:
+        for case in cases:
+            tilings = worth_timing(case, chip)
+            if not tilings:
+                continue
+            for tiling, nanoseconds in zip(tilings, measure(tools, case, tilings), strict=True):
+                print(json.dumps([tiling, case.sequences, chip, nanoseconds]), file=file, flush=True)
+
+
+def read_timings(path: Path) -> Timings:
     timings: Timings = defaultdict(dict)
-    for (sweep, *rest), sequences, (*sizes, clusters), nanoseconds in map(json.loads, path.read_text().splitlines()):
-        tiling = Tiling(Sweep(*sweep), *rest)
-        timings[(tiling.sweep, sequences), Chip(*sizes, tuple(clusters))][tiling] = nanoseconds
+    if not path.exists():
+        return timings
+    for line in path.read_text().splitlines():
+        tiling_fields, sequences, chip_fields, nanoseconds = json.loads(line)
+        sweep_fields, *other_fields = tiling_fields
+        tiling = Tiling(Sweep(*sweep_fields), *other_fields)
+        architecture, multiprocessors, shared_bytes, clusters = chip_fields
+        chip = Chip(architecture, multiprocessors, shared_bytes, tuple(clusters))
+        timings[Case(tiling.sweep, sequences), chip][tiling] = nanoseconds
     return timings
 
 
+def samples_of(timings: Timings) -> list[Sample]:
+    samples = []
+    for (case, chip), timed in timings.items():
+        counts = []
+        for tiling in timed:
+            terms = cost.terms(tiling, case.sequences, chip)
+            counts.append([terms.get(name, 0) for name in cost.NANOSECONDS])
+        samples.append(Sample(np.array(counts, float), np.array(list(timed.values()))))
+    return samples
+
+
 def cases_in(shapes: tuple[Path, ...]) -> list[Case]:
-    lines = [
-        line for path in shapes for line in map(str.strip, path.read_text().splitlines()) if line and line[0] != "#"
-    ]
-    cases = (
-        (Sweep.of(problem.network, backward), problem.batch.size)
-        for problem, backward in itertools.product((parse(line).problem for line in lines), (False, True))
-        if problem.network.dtype != "bfloat16"  # it costs what fp16 does
-    )
+    """The distinct forward and backward sweeps of the commands in those files."""
+    cases = []
+    for path in shapes:
+        for line in map(str.strip, path.read_text().splitlines()):
+            if not line or line.startswith("#"):
+                continue
+            problem = parse(line).problem
+            if problem.network.dtype == "bfloat16":
+                continue  # it costs the same as fp16
+            for backward in False, True:
+                cases.append(Case(Sweep.of(problem.network, backward), problem.batch.size))
     return list(dict.fromkeys(cases))
 
 
@@ -111,28 +219,25 @@ def cases_in(shapes: tuple[Path, ...]) -> list[Case]:
 @click.argument("timings", type=click.Path(dir_okay=False, path_type=Path))
 @click.argument("shapes", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def main(timings: Path, shapes: tuple[Path, ...]) -> None:
-    try:
-        cases, tools = cases_in(shapes), Tools(0) if shapes else None
-    except (ValueError, PymiopenError) as error:
-        raise click.ClickException(str(error)) from None
-    with timings.open("a") as file:
-        for case in cases:
-            if tilings := worth_timing(case, chip := tools.kernels.chip):
-                for tiling, nanoseconds in zip(tilings, measure(tools, case, tilings), strict=True):
-                    print(json.dumps([tiling, case[1], chip, nanoseconds]), file=file, flush=True)
-    if not (known := read(timings)):
+    if shapes:
+        try:
+            cases = cases_in(shapes)
+            tools = Tools(0)
+        except (ValueError, PymiopenError) as error:
+            raise click.ClickException(str(error)) from None
+        append_timings(timings, tools, cases)
+    samples = samples_of(read_timings(timings))
+    if not samples:
         raise click.UsageError(f"{timings} has no timings; name some SHAPES")
-    counts = [
-        np.array([[cost.terms(t, case[1], chip).get(name, 0) for name in cost.NANOSECONDS] for t in timed], float)
-        for (case, chip), timed in known.items()
-    ]
-    times = [np.array(list(timed.values())) for timed in known.values()]
-    prices = dict(zip(cost.NANOSECONDS, fit(counts, times).round(1).tolist(), strict=True))
-    click.echo(f"NANOSECONDS = {json.dumps(prices, indent=4)}")
-    click.echo(f"{sum(map(len, times))} tilings of {len(times)} cases. The choice over the best:")
-    for title, table in ("now", cost.NANOSECONDS), ("with these prices", prices):
-        ratios = [t[np.argmin(c @ list(table.values()))] / t.min() for c, t in zip(counts, times, strict=True)]
-        click.echo(f"  {title}: {math.prod(ratios) ** (1 / len(ratios)):.3f}, and at worst {max(ratios):.2f}")
+
+    fitted = fit(samples)
+    click.echo(f"NANOSECONDS = {json.dumps(fitted, indent=4)}")
+    tilings = sum(len(sample.nanoseconds) for sample in samples)
+    click.echo(f"{tilings} tilings of {len(samples)} cases. The choice over the best:")
+    for title, prices in ("now", cost.NANOSECONDS), ("with these prices", fitted):
+        ratios = [slowdown(sample, prices) for sample in samples]
+        geometric_mean = math.prod(ratios) ** (1 / len(ratios))
+        click.echo(f"  {title}: {geometric_mean:.3f}, and at worst {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,99 +1,161 @@
 """The rule that picks a tiling: list those that fit the chip, and take the one whose steps cost least."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from pymiopen.backends.cuda.cost import step_nanoseconds
-from pymiopen.backends.cuda.tiling import SAVED, Chip, Sweep, Tiling, biases, ceil_div, packet_values
-from pymiopen.ops.rnn.problem import GATES
+from pymiopen.backends.cuda.registers import MULTIPROCESSOR_REGISTER_BYTES, room_for_fragments
+from pymiopen.backends.cuda.tiling import (
+    CHUNK_PACKETS,
+    PACKET_BYTES,
+    TILE_ROWS,
+    TILE_SEQUENCES,
+    WARP_UNITS,
+    Chip,
+    Sweep,
+    Tiling,
+    ceil_div,
+    packet_values,
+)
 
-_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # few, so that similar batch sizes share a kernel
-_WARPS = [(rows, warps // rows) for warps in (1, 2, 4, 8, 12, 16) for rows in range(1, warps + 1) if warps % rows == 0]
-_FAST_TF32 = (80, 90, 100, 103)  # on the other chips three TF32 products cost more than one of multiply-adds
-_REGISTER_BYTES = 256 << 10  # of a multiprocessor
+# The numbers of sequences that a group may serve. They are few, so that similar batch sizes share a kernel.
+_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_SMALL_BATCH = 8  # up to this size, only the largest batch that fits is tried
+_LARGE_BATCHES_TRIED = 3  # above it, so many of the largest that fit
+_SMALLEST_TENSOR_CORE_BATCH = 4  # for fp32, and for the stream exchange
+
+# fp32 on tensor cores takes three TF32 products. Only on these architectures is that faster than multiply-adds.
+_FAST_TF32 = (80, 90, 100, 103)
+
+_PRODUCT_WARPS = (1, 2, 4, 8, 12, 16)
+# Every way to arrange those warps, as (row_warps, depth_warps).
+_ARRANGEMENTS = [(rows, warps // rows) for warps in _PRODUCT_WARPS for rows in range(1, warps + 1) if warps % rows == 0]
+
+_MOST_WARPS = 16  # in a block
+_MOST_CELL_WARPS = 4
+_MOST_WARP_TILES = 8
+_MOST_ITEMS = 4
+_FEWEST_REGISTER_FRAGMENTS = 2
+
+# The packets that a thread requests from a mailbox in one trip.
+_LONG_TRIP = 8
+_SHORT_TRIP = 4
+_SMALL_BLOCK_THREADS = 128  # with no more threads than this, each has the registers for long trips
 
 
-def _registers(tiling: Tiling) -> tuple[int, int]:
-    """What a thread needs for the product, besides its weights, and for the cell.
-
-    It counts the kernels' arrays, with allowances for addresses that were set by the compiler's reports of spills.
-    """
-    sweep, is_wide = tiling.sweep, tiling.sweep.dtype == "float32"
-    pair = 2 if is_wide or sweep.hidden % 2 else 1
-    inputs = (SAVED[sweep.mode] - 1) * pair + 2 if sweep.backward else GATES[sweep.mode] * pair
-    item = inputs * (2 if tiling.cell_warps else 1) + 4 + 2 * (sweep.mode == "lstm")
-    lasting = 24 + tiling.items * item + 2 * biases(sweep.mode)
-    cell = 20 + lasting + 2 * tiling.items * SAVED[sweep.mode]
-    sums = tiling.across * tiling.warp_tiles
-    product = sums * (2 if not tiling.tensor_cores else 8 if is_wide or sums <= 2 else 4) + 8 + 12 * is_wide
-    product += 4 * (min(2 * tiling.in_flight, tiling.loads) if tiling.exchange == "stream" else tiling.across)
-    product = (36 if tiling.exchange == "stream" else 24) + max(product, 5 * tiling.in_flight)
-    if tiling.exchange == "grid" and tiling.loads > tiling.in_flight and tiling.slots > sweep.packets * tiling.batch:
-        product += 3 * tiling.in_flight  # each trip works out anew which of its slots are used
-    return (product, cell) if tiling.cell_warps else (max(product + lasting, cell), cell)
+def _uses_tensor_cores(sweep: Sweep, batch: int, chip: Chip) -> bool:
+    if sweep.dtype != "float32":
+        return True
+    return batch >= _SMALLEST_TENSOR_CORE_BATCH and chip.architecture in _FAST_TF32
 
 
-def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
-    """With the weights that the registers cannot hold moved to shared memory, if they fit there."""
-    registers = min(255, 512 // ceil_div(tiling.threads, 128) // 8 * 8)
-    product, cell = _registers(tiling)
-    room = (registers - product) // 4
-    tiling = tiling._replace(shared_fragments=max(0, tiling.fragments - room))
-    return tiling if room >= 2 and cell <= registers and tiling.shared_bytes <= chip.shared_bytes else None
+def _across(sweep: Sweep, batch: int, warp_tiles: int, tensor_cores: bool) -> int:
+    """`Tiling.across`: the most that divides the batch evenly, and whose sums leave registers for the weights."""
+    if not tensor_cores:
+        return next(count for count in (4, 3, 2, 1) if batch % count == 0)
+    most_tiles_for_two = 3 if sweep.dtype == "float32" else 4
+    if ceil_div(batch, TILE_SEQUENCES) % 2 == 0 and warp_tiles <= most_tiles_for_two:
+        return 2
+    return 1
 
 
 def _in_flight(tiling: Tiling) -> int:
-    """As many as the registers can spare, in equal trips. A stream has two trips under way."""
-    if not tiling.has_mailboxes:
-        return 1
+    """`Tiling.in_flight`: as many packets as the registers can spare, so that all trips to the mailbox are equal."""
+    loads = tiling.loads
     if tiling.exchange == "grid":
-        return ceil_div(tiling.loads, ceil_div(tiling.loads, 8))
-    in_one_trip = tiling.loads <= 8 and tiling.sweep.dtype != "float32"
-    trips = ceil_div(tiling.loads, 8 if in_one_trip or tiling.product_threads <= 128 else 4)
+        trips = ceil_div(loads, _LONG_TRIP)
+        return ceil_div(loads, trips)
+    # The stream exchange holds two trips at once, so it usually has room only for short ones.
+    needs_one_trip = loads <= _LONG_TRIP and tiling.sweep.dtype != "float32"
+    if needs_one_trip or tiling.product_threads <= _SMALL_BLOCK_THREADS:
+        trips = ceil_div(loads, _LONG_TRIP)
+    else:
+        trips = ceil_div(loads, _SHORT_TRIP)
     return ceil_div(tiling.warp_chunks, trips) * tiling.across
 
 
-def _within_block(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chip) -> Iterator[Tiling]:
-    tensor_cores = sweep.dtype != "float32" or (batch > 3 and chip.architecture in _FAST_TF32)
-    if exchange == "stream" and not (tensor_cores and batch >= 4):
+def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
+    """The tiling with `in_flight` and `shared_fragments` filled in, or None if its block does not fit on the chip."""
+    if tiling.items > _MOST_ITEMS:
+        return None
+    if tiling.has_mailboxes:
+        tiling = tiling._replace(in_flight=_in_flight(tiling))
+    room = room_for_fragments(tiling)
+    if room < _FEWEST_REGISTER_FRAGMENTS:
+        return None
+    overflow = tiling.fragments - room
+    if overflow > 0:
+        tiling = tiling._replace(shared_fragments=overflow)
+    return tiling if tiling.shared_bytes <= chip.shared_bytes else None
+
+
+def _block_tilings(sweep: Sweep, exchange: str, units: int, batch: int, chip: Chip) -> Iterator[Tiling]:
+    """The ways to divide one block's work among its warps."""
+    tensor_cores = _uses_tensor_cores(sweep, batch, chip)
+    if exchange == "stream" and (not tensor_cores or batch < _SMALLEST_TENSOR_CORE_BATCH):
         return
-    tiles, chunks = ceil_div(sweep.gates_out * units, 16), ceil_div(sweep.packets, 4)
-    for (row_warps, depth_warps), cell_warps in itertools.product(_WARPS, (0, min(ceil_div(units * batch, 64), 4))):
-        threads, warp_tiles = 32 * row_warps * depth_warps, ceil_div(tiles, row_warps)
+    tiles = ceil_div(sweep.gates_out * units, TILE_ROWS)
+    chunks = ceil_div(sweep.packets, CHUNK_PACKETS)
+    separate_cell_warps = min(ceil_div(units * batch, WARP_UNITS), _MOST_CELL_WARPS)
+
+    for row_warps, depth_warps in _ARRANGEMENTS:
+        if exchange == "stream" and row_warps > 1:
+            continue  # each row warp would read the same packets from global memory again
+        warp_tiles = ceil_div(tiles, row_warps)
         has_idle_warps = (row_warps - 1) * warp_tiles >= tiles or depth_warps > chunks
-        if has_idle_warps or warp_tiles > 8 or (exchange == "stream" and row_warps > 1):
+        if has_idle_warps or warp_tiles > _MOST_WARP_TILES:
             continue
-        if units > 2 * (32 * cell_warps or threads) or threads + 32 * cell_warps > 512:
+        product_warps = row_warps * depth_warps
+        across = _across(sweep, batch, warp_tiles, tensor_cores)
+
+        for cell_warps in 0, separate_cell_warps:
+            warps_in_cell = cell_warps or product_warps
+            if units > WARP_UNITS * warps_in_cell or product_warps + cell_warps > _MOST_WARPS:
+                continue
+            tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, cell_warps, tensor_cores, across)
+            if fitted := _fitted(tiling, chip):
+                yield fitted
+
+
+def _group_tilings(sweep: Sweep, exchange: str, units: int, sequences: int, chip: Chip) -> Iterator[Tiling]:
+    """The tilings with this exchange and block size, for the few batches worth trying.
+
+    The first batch tried is the smallest that serves all sequences at once. With a smaller one, the groups take turns
+    on the chip.
+    """
+    groups = chip.groups(sweep, exchange, blocks=ceil_div(sweep.hidden, units))
+    if not groups:
+        return
+    needed = min(ceil_div(sequences, groups), max(_BATCHES))
+    if exchange == "stream":
+        needed = max(needed, _SMALLEST_TENSOR_CORE_BATCH)
+    largest = min(batch for batch in _BATCHES if batch >= needed)
+    batches_left = 1 if needed <= _SMALL_BATCH else _LARGE_BATCHES_TRIED
+    for batch in reversed(_BATCHES):
+        if batch > largest:
             continue
-        if tensor_cores:
-            across = 2 if ceil_div(batch, 8) % 2 == 0 and warp_tiles <= (3 if sweep.dtype == "float32" else 4) else 1
-        else:
-            across = next(count for count in (4, 3, 2, 1) if batch % count == 0)
-        tiling = Tiling(sweep, exchange, units, batch, row_warps, depth_warps, cell_warps, tensor_cores, across)
-        if tiling.items <= 4 and (fitted := _fitted(tiling._replace(in_flight=_in_flight(tiling)), chip)):
-            yield fitted
+        tilings = list(_block_tilings(sweep, exchange, units, batch, chip))
+        if tilings:
+            yield from tilings
+            batches_left -= 1
+            if not batches_left:
+                return
+
+
+def _block_sizes(sweep: Sweep, chip: Chip) -> list[int]:
+    """The values of `Tiling.units` that split the layer evenly, in whole packets, and whose weights might fit."""
+    values = packet_values(sweep.dtype)
+    sizes = {ceil_div(sweep.hidden, blocks * values) * values for blocks in range(1, chip.multiprocessors + 1)}
+    unit_bytes = sweep.gates_out * sweep.packets * PACKET_BYTES
+    block_bytes = MULTIPROCESSOR_REGISTER_BYTES + chip.shared_bytes
+    return sorted(units for units in sizes if units * unit_bytes <= block_bytes)
 
 
 def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
-    step = packet_values(sweep.dtype)
-    sizes = {ceil_div(sweep.hidden, blocks * step) * step for blocks in range(1, chip.multiprocessors + 1)}
-    for units in sorted(sizes):
-        if 16 * sweep.gates_out * units * sweep.packets > _REGISTER_BYTES + chip.shared_bytes:
-            break
+    """The tilings worth pricing. Each fits on the chip, and has one of those exchanges."""
+    for units in _block_sizes(sweep, chip):
         for exchange in exchanges:
-            groups = chip.groups(sweep, exchange, ceil_div(sweep.hidden, units))
-            if not groups:
-                continue
-            # The smallest batch that serves all sequences at once; if that is too large, in as few turns as may be.
-            needed, found = min(ceil_div(sequences, groups), _BATCHES[-1]), 0
-            needed = max(needed, 4) if exchange == "stream" else needed
-            for batch in reversed(_BATCHES[: 1 + sum(batch < needed for batch in _BATCHES)]):
-                tilings = list(_within_block(sweep, exchange, units, batch, chip))
-                yield from tilings
-                found += bool(tilings)
-                if found == (1 if needed <= 8 else 3):
-                    break
+            yield from _group_tilings(sweep, exchange, units, sequences, chip)
 
 
 @lru_cache(1024)

@@ -1,12 +1,28 @@
-"""How long a step takes. The terms count what a tiling does; scripts/fit-cuda-costs prices them from timings."""
+"""An estimate of how long a step takes, on our kernels and on cuDNN's.
+
+A tiling's cost is a sum of terms. Each term counts something that a step does, and has a price in NANOSECONDS, which
+benchmarks/fit_cuda_costs.py fits to timings.
+"""
 
 import math
 from collections.abc import Sequence
 
-from pymiopen.backends.cuda.tiling import Chip, Sweep, Tiling, ceil_div, packet_values
+from pymiopen.backends.cuda.tiling import (
+    CHUNK_PACKETS,
+    PACKET_BYTES,
+    SCHEDULERS,
+    WARP_THREADS,
+    WARP_UNITS,
+    Chip,
+    Sweep,
+    Tiling,
+    ceil_div,
+    packet_values,
+)
 from pymiopen.ops.rnn.problem import GATES
 
-# For one of each term, on an H200.
+# The price of each term, on an H200. A term "in a row" counts what one thread must do one after another; the term of
+# the same name without those words counts the work that competes for the hardware.
 NANOSECONDS = {
     "cell": 26.8,
     "gate": 32.1,
@@ -30,60 +46,93 @@ NANOSECONDS = {
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
 }
-_LOADED_BYTES_A_NANOSECOND = 40  # by each block
+
+_SECTOR_PACKETS = 2  # the L2 cache works in sectors of 32 bytes
+_TF32_PRODUCTS = 3  # make up one fp32 product on tensor cores
+_BLOCK_LOADING_RATE = 40  # the bytes of weights that a block loads in a nanosecond, when a kernel starts
+
+# cuDNN's standard algorithm. A rate is what one multiprocessor gets through in a nanosecond.
+_CUDNN_LAUNCH_NANOSECONDS = 5000  # for the two kernels of each step
+_CUDNN_FP32_RATE = 180  # multiply-adds
+_CUDNN_16_BIT_RATE = 2650  # multiply-adds
+_CUDNN_WEIGHT_RATE = 45  # bytes
+_CUDNN_GATE_RATE = 8.5  # bytes
+_CUDNN_BACKWARD_FACTOR = 1.15  # a backward step's time over a forward step's
 
 
 def _cell_terms(tiling: Tiling) -> dict[str, float]:
-    sweep, turns = tiling.sweep, tiling.items * ceil_div(tiling.side_by_side * tiling.units, 256)
+    """Adding up the product's partial sums, and running the cell on them."""
+    sweep = tiling.sweep
+    items = tiling.items
+    warps_of_a_scheduler = ceil_div(tiling.side_by_side * tiling.units, SCHEDULERS * WARP_UNITS)
+    cells = items * warps_of_a_scheduler
+    sums_of_a_unit = tiling.depth_warps * sweep.gates_out
     return {
-        "cell": turns,
-        "gate": turns * GATES[sweep.mode],
-        "cell in a multiplying warp": not tiling.cell_warps,
-        "partial sums": tiling.depth_warps * tiling.batch * sweep.gates_out * tiling.units / 64,
-        "partial sums in a row": tiling.depth_warps * sweep.gates_out * tiling.items,
+        "cell": cells,
+        "gate": cells * GATES[sweep.mode],
+        "cell in a multiplying warp": 0 if tiling.cell_warps else 1,
+        "partial sums": sums_of_a_unit * tiling.batch * tiling.units / WARP_UNITS,
+        "partial sums in a row": sums_of_a_unit * items,
     }
 
 
 def _product_terms(tiling: Tiling) -> dict[str, float]:
-    """A multiprocessor's four schedulers work side by side, but share its shared memory."""
-    warps, columns = tiling.product_threads // 32, tiling.passes * tiling.across
-    fragments = ceil_div(warps, 4) * tiling.fragments  # of a scheduler
-    reads = warps * tiling.warp_chunks * columns * (tiling.exchange != "stream")
-    terms: dict[str, float] = {
-        "pass": tiling.passes,
-        "overflow read": warps * tiling.shared_fragments * tiling.passes,
-        "vector read": reads if tiling.tensor_cores else reads / 2,
-    }
+    """Multiplying the weights by the vectors. "Overflow" is the weights that are in shared memory.
+
+    A multiprocessor's schedulers compute side by side but have one shared memory. So arithmetic is counted for one
+    scheduler, and reads for all the warps.
+    """
+    warps = tiling.row_warps * tiling.depth_warps
+    passes = tiling.passes
+    columns = passes * tiling.across  # how many times each fragment is multiplied in a step
+    thread_fragments = tiling.fragments
+    scheduler_fragments = ceil_div(warps, SCHEDULERS) * thread_fragments
+    overflow_reads = tiling.shared_fragments * passes
+    # The stream exchange brings the vectors straight to registers.
+    vector_reads = 0 if tiling.exchange == "stream" else warps * tiling.warp_chunks * columns
+
+    counts: dict[str, float] = {"pass": passes, "overflow read": warps * overflow_reads}
     if not tiling.tensor_cores:
-        return terms | {"multiply-add": fragments * columns, "overflow wait": tiling.shared_fragments * tiling.passes}
-    is_wide = tiling.sweep.dtype == "float32"
-    products = columns * (3 if is_wide else 1)
-    return terms | {
-        "mma": fragments * products,
-        "mma in a row": tiling.fragments * products,
-        "tf32 split": fragments * tiling.passes * is_wide,
-    }
+        counts["vector read"] = vector_reads / 2  # cheaper, since many lanes read the same packet
+        counts["multiply-add"] = scheduler_fragments * columns
+        counts["overflow wait"] = overflow_reads
+        return counts
+
+    is_fp32 = tiling.sweep.dtype == "float32"
+    products = _TF32_PRODUCTS * columns if is_fp32 else columns
+    counts["vector read"] = vector_reads
+    counts["mma"] = scheduler_fragments * products
+    counts["mma in a row"] = thread_fragments * products
+    counts["tf32 split"] = scheduler_fragments * passes if is_fp32 else 0
+    return counts
 
 
 def _exchange_terms(tiling: Tiling) -> dict[str, float]:
-    """A block's part costs more if it ends within a chunk, or within one of the cache's 32-byte sectors."""
-    packets, own = tiling.batch * tiling.sweep.packets / 32, tiling.units // packet_values(tiling.sweep.dtype)
-    if tiling.exchange == "cluster":
-        return {"cluster": 1, "cluster packets": packets, "cluster chunk split": own % 4 > 0}
-    if not tiling.has_mailboxes:
+    """Passing the vectors between blocks. A "split" is a chunk or a cache sector that two blocks write to."""
+    if tiling.exchange == "block":
         return {}
+    packets_of_a_lane = tiling.batch * tiling.sweep.packets / WARP_THREADS
+    own_packets = tiling.units // packet_values(tiling.sweep.dtype)  # a block's part of each gate
+    if tiling.exchange == "cluster":
+        return {
+            "cluster": 1,
+            "cluster packets": packets_of_a_lane,
+            "cluster chunk split": 1 if own_packets % CHUNK_PACKETS else 0,
+        }
+    loads = tiling.loads
     return {
         "mailbox": 1,
-        "mailbox packets": packets,
-        "mailbox loads in a row": tiling.loads,
-        "mailbox sector split": own % 2,
-        "mailbox copy": ceil_div(tiling.loads, tiling.in_flight) * (tiling.exchange == "grid"),
+        "mailbox packets": packets_of_a_lane,
+        "mailbox loads in a row": loads,
+        "mailbox sector split": 1 if own_packets % _SECTOR_PACKETS else 0,
+        "mailbox copy": ceil_div(loads, tiling.in_flight) if tiling.exchange == "grid" else 0,
     }
 
 
 def terms(tiling: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
-    """Of one step of all the sequences, which may take several turns on the chip."""
-    turns = ceil_div(ceil_div(sequences, tiling.batch), chip.groups(tiling.sweep, tiling.exchange, tiling.blocks))
+    """The counts for one step of all the sequences. If their groups cannot all run at once, they take turns."""
+    groups = ceil_div(sequences, tiling.batch)
+    turns = ceil_div(groups, chip.groups(tiling.sweep, tiling.exchange, tiling.blocks))
     counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling)
     return {name: count * turns for name, count in counts.items()}
 
@@ -93,17 +142,24 @@ def step_nanoseconds(tiling: Tiling, sequences: int, chip: Chip) -> float:
 
 
 def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
-    """Its standard algorithm: two launches, a product near the chip's peak, and the weights and gates read anew."""
-    itemsize, gates = 16 // packet_values(sweep.dtype), sweep.directions * GATES[sweep.mode] * sweep.hidden
-    # The divisors are what one multiprocessor gets through in a nanosecond.
-    product = sequences * gates * sweep.hidden / (180 if itemsize == 4 else 2650)
-    traffic = itemsize * gates * (sweep.hidden / 45 + sequences / 8.5)
-    return (5000 + (product + traffic) / chip.multiprocessors) * (1.15 if sweep.backward else 1)
+    """Each step launches two kernels, multiplies at near the chip's peak, and reads the weights and gates anew."""
+    value_bytes = PACKET_BYTES // packet_values(sweep.dtype)
+    weight_rows = sweep.directions * GATES[sweep.mode] * sweep.hidden
+    multiply_add_rate = _CUDNN_FP32_RATE if sweep.dtype == "float32" else _CUDNN_16_BIT_RATE
+    multiplying = sequences * weight_rows * sweep.hidden / multiply_add_rate
+    reading = value_bytes * weight_rows * (sweep.hidden / _CUDNN_WEIGHT_RATE + sequences / _CUDNN_GATE_RATE)
+    forward = _CUDNN_LAUNCH_NANOSECONDS + (multiplying + reading) / chip.multiprocessors
+    return forward * _CUDNN_BACKWARD_FACTOR if sweep.backward else forward
 
 
 def cudnn_is_faster(tilings: Sequence[Tiling], sequences: int, chip: Chip, steps: float = math.inf) -> bool:
-    """So it is where a step fills the chip and leaves little waiting to save, and for too few steps to pay for
-    loading the weights."""
-    loading = sum(16 * tiling.fragments * tiling.product_threads for tiling in tilings) / _LOADED_BYTES_A_NANOSECOND
+    """Whether cuDNN should beat these tilings, one for each pass, over so many steps.
+
+    It does when one step is enough work to fill the chip, since our kernels mainly save the time between steps. It also
+    does when there are too few steps to repay loading the weights onto the chip.
+    """
+    block_weight_bytes = sum(PACKET_BYTES * tiling.fragments * tiling.product_threads for tiling in tilings)
+    loading = block_weight_bytes / _BLOCK_LOADING_RATE
     ours = loading / steps + sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
-    return ours > sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)
+    theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)
+    return ours > theirs

@@ -8,47 +8,66 @@ from functools import cached_property
 from typing import Any
 
 from pymiopen.backends.cuda import compiler
-from pymiopen.backends.cuda.tiling import NUMBERS, Chip, Tiling, ceil_div
+from pymiopen.backends.cuda.tiling import NUMBERS, WARP_THREADS, Chip, Tiling, ceil_div
 from pymiopen.devices.cuda import CudaDevice
-from pymiopen.libraries.cuda_driver import driver
 from pymiopen.errors import DeviceError
+from pymiopen.libraries.cuda_driver import driver
 
-_Source = tuple[str, Mapping[str, object]]  # a file and its macros
+_Source = tuple[str, Mapping[str, object]]  # a file in kernels/, and the macros to compile it with
+
+_LARGEST_CLUSTER = 16  # blocks
+_JOB_BYTES = 256  # enough for any kernel's argument
+
+# The grid of a kernel in helpers.cu.
 _HELPER_THREADS = 256
-_LARGEST_CLUSTER = 16
-_JOB_BYTES = 256
+_HELPER_BLOCK_COLUMNS = 128  # a row with more columns is split among several blocks,
+_HELPER_MOST_SPLITS = 64  # but no more than these
 
 
 class Kernel:
-    """A kernel with the shape of its blocks. One thread at a time may launch it."""
+    """A kernel with the shape of its blocks. One thread at a time may launch it.
+
+    `cluster` is the blocks in a cluster, or 0 for no clusters. A `cooperative` launch runs all its blocks at once.
+    """
 
     def __init__(
-        self, device: CudaDevice, module: object, name: str, threads: int, shared_bytes: int = 0,
-        cluster: int = 0, cooperative: bool = False,
-    ) -> None:  # fmt: skip
-        cuda, self._device = driver(), device
+        self,
+        device: CudaDevice,
+        module: object,
+        name: str,
+        threads: int,
+        shared_bytes: int = 0,
+        cluster: int = 0,
+        cooperative: bool = False,
+    ) -> None:
+        self._device = device
         self._function = device.call("cuModuleGetFunction", module, name.encode())
-        self._config = config = cuda.CUlaunchConfig()
-        config.gridDimX, config.blockDimX, config.sharedMemBytes = max(cluster, 1), threads, shared_bytes
-        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+
+        config = driver().CUlaunchConfig()
+        config.gridDimX = max(cluster, 1)  # for `clusters_at_once`; a launch sets its own grid
+        config.gridDimY = 1
+        config.gridDimZ = 1
+        config.blockDimX = threads
+        config.blockDimY = 1
+        config.blockDimZ = 1
+        config.sharedMemBytes = shared_bytes
         if shared_bytes:
-            self._allow("MAX_DYNAMIC_SHARED_SIZE_BYTES", shared_bytes)
-        attribute = cuda.CUlaunchAttribute()
+            self._set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", shared_bytes)
         if cluster:
-            self._allow("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
-            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            size = attribute.value.clusterDim
-            size.x, size.y, size.z = cluster, 1, 1
+            self._set_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+            config.attrs = [_cluster_attribute(cluster)]
+            config.numAttrs = 1
         elif cooperative:
-            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
-            attribute.value.cooperative = 1
-        if cluster or cooperative:
-            config.attrs, config.numAttrs = [attribute], 1
+            config.attrs = [_cooperative_attribute()]
+            config.numAttrs = 1
+        self._config = config
+
+        # The driver takes an array of pointers to the arguments. Each of our kernels has one argument, its job.
         self._job = ctypes.create_string_buffer(_JOB_BYTES)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self._job))
 
-    def _allow(self, what: str, value: int) -> None:
-        attribute = getattr(driver().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{what}")
+    def _set_attribute(self, name: str, value: int) -> None:
+        attribute = getattr(driver().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         self._device.call("cuFuncSetAttribute", self._function, attribute, value)
 
     def clusters_at_once(self) -> int:
@@ -58,7 +77,7 @@ class Kernel:
             return 0
 
     def __call__(self, stream: int, grid: tuple[int, int], *job: int) -> None:
-        """Queue it. `job` holds the fields of the kernel's one argument, in their order."""
+        """Queue the kernel. `job` holds the fields of its argument in order, and each takes 8 bytes."""
         struct.pack_into(f"<{len(job)}Q", self._job, 0, *job)
         config = self._config
         config.gridDimX, config.gridDimY = grid
@@ -66,20 +85,42 @@ class Kernel:
         self._device.call("cuLaunchKernelEx", config, self._function, ctypes.addressof(self._arguments), 0)
 
 
+def _cluster_attribute(blocks: int) -> Any:
+    attribute = driver().CUlaunchAttribute()
+    attribute.id = driver().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    size = attribute.value.clusterDim
+    size.x = blocks
+    size.y = 1
+    size.z = 1
+    return attribute
+
+
+def _cooperative_attribute() -> Any:
+    attribute = driver().CUlaunchAttribute()
+    attribute.id = driver().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    attribute.value.cooperative = 1
+    return attribute
+
+
+def _recurrence_name(tiling: Tiling) -> str:
+    """The name of both the kernel and its file."""
+    return "backward" if tiling.sweep.backward else "forward"
+
+
 def recurrence_source(tiling: Tiling) -> _Source:
-    return "backward.cu" if tiling.sweep.backward else "forward.cu", tiling.macros
+    return f"{_recurrence_name(tiling)}.cu", tiling.macros
 
 
 def helper_source(dtype: str) -> _Source:
     return "helpers.cu", {"NUMBER": NUMBERS[dtype]}
 
 
-def _side_by_side(work: Callable[[str], bytes], keys: list[str]) -> list[bytes]:
+def _map_in_threads(work: Callable[[_Source], bytes], sources: list[_Source]) -> list[bytes]:
     try:
         pool = concurrent.futures.ThreadPoolExecutor()
-        results = pool.map(work, keys)
-    except RuntimeError:  # Python refuses pools once the main thread has ended
-        return list(map(work, keys))
+        results = pool.map(work, sources)
+    except RuntimeError:  # Python refuses thread pools once the main thread has ended
+        return [work(source) for source in sources]
     with pool:
         return list(results)
 
@@ -89,11 +130,12 @@ class Kernels:
 
     def __init__(self, device: CudaDevice) -> None:
         self._device = device
-        self.architecture = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute(
-            "COMPUTE_CAPABILITY_MINOR"
-        )
-        self._modules: dict[str, Any] = {}
-        self._kernels: dict[object, Kernel] = {}
+        major = self._attribute("COMPUTE_CAPABILITY_MAJOR")
+        minor = self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self.architecture = 10 * major + minor
+        self._modules: dict[str, Any] = {}  # by the repr of the source, whose macros are not hashable
+        self._recurrences: dict[Tiling, Kernel] = {}
+        self._helpers: dict[tuple[str, str], Kernel] = {}  # by name and type
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -102,40 +144,63 @@ class Kernels:
     @cached_property
     def chip(self) -> Chip:
         shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        chip = Chip(self.architecture, self._attribute("MULTIPROCESSOR_COUNT"), shared_bytes)
-        if not self._attribute("CLUSTER_LAUNCH"):
-            return chip
-        # Clusters cannot span the chip's sections, whose sizes differ from card to card and which only this call tells.
+        multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        clusters = self._count_clusters(shared_bytes) if self._attribute("CLUSTER_LAUNCH") else ()
+        return Chip(self.architecture, multiprocessors, shared_bytes, clusters)
+
+    def _count_clusters(self, shared_bytes: int) -> tuple[int, ...]:
+        """How many clusters of each size run at once, when every block takes all of a multiprocessor's shared memory.
+
+        A cluster must lie within one section of the chip (a GPC). Their sizes differ from card to card, and the driver
+        reveals them only by saying how many clusters of a given kernel would fit.
+        """
         (module,) = self.load([("probe.cu", {})])
-        probes = (Kernel(self._device, module, "probe", 32, shared_bytes, 1 + size) for size in range(_LARGEST_CLUSTER))
-        return chip._replace(clusters=tuple(probe.clusters_at_once() for probe in probes))
+        counts = []
+        for size in range(1, _LARGEST_CLUSTER + 1):
+            probe = Kernel(self._device, module, "probe", WARP_THREADS, shared_bytes, cluster=size)
+            counts.append(probe.clusters_at_once())
+        return tuple(counts)
+
+    def _machine_code(self, source: _Source) -> bytes:
+        name, macros = source
+        return compiler.machine_code(name, macros, self.architecture)
 
     def load(self, sources: Iterable[_Source]) -> list[Any]:
-        """Their modules. Those that are new are compiled side by side."""
+        """The module of each distinct source. Those that are not loaded yet are compiled in parallel."""
         wanted = {repr(source): source for source in sources}
-        if new := [key for key in wanted if key not in self._modules]:
-            codes = _side_by_side(lambda key: compiler.machine_code(*wanted[key], self.architecture), new)
-            for key, code in zip(new, codes, strict=True):
+        missing = {key: source for key, source in wanted.items() if key not in self._modules}
+        if missing:
+            codes = _map_in_threads(self._machine_code, list(missing.values()))
+            for key, code in zip(missing, codes, strict=True):
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]
 
     def load_for(self, tilings: Sequence[Tiling]) -> None:
-        """All that a plan with those tilings launches."""
-        self.load([helper_source(tilings[0].sweep.dtype), *map(recurrence_source, tilings)])
+        """Load every kernel that a plan with those tilings launches."""
+        dtype = tilings[0].sweep.dtype
+        self.load([helper_source(dtype), *map(recurrence_source, tilings)])
 
     def recurrence(self, tiling: Tiling) -> Kernel:
-        if tiling not in self._kernels:
+        """The forward or backward kernel of a tiling."""
+        if tiling not in self._recurrences:
             (module,) = self.load([recurrence_source(tiling)])
-            self._kernels[tiling] = Kernel(
-                self._device, module, "backward" if tiling.sweep.backward else "forward", tiling.threads,
-                tiling.shared_bytes, tiling.blocks * (tiling.exchange == "cluster"), tiling.has_mailboxes,
-            )  # fmt: skip
-        return self._kernels[tiling]
+            self._recurrences[tiling] = Kernel(
+                self._device,
+                module,
+                _recurrence_name(tiling),
+                tiling.threads,
+                tiling.shared_bytes,
+                cluster=tiling.blocks if tiling.exchange == "cluster" else 0,
+                cooperative=tiling.has_mailboxes,
+            )
+        return self._recurrences[tiling]
 
     def run_helper(self, dtype: str, name: str, stream: int, extent: tuple[int, int], *job: int) -> None:
-        """Queue a kernel of helpers.cu. `extent` is the rows that take a warp each, and their columns."""
-        if (name, dtype) not in self._kernels:
+        """Queue a kernel of helpers.cu. `extent` is the rows and columns of its work, and each row gets a warp."""
+        if (name, dtype) not in self._helpers:
             (module,) = self.load([helper_source(dtype)])
-            self._kernels[name, dtype] = Kernel(self._device, module, name, _HELPER_THREADS)
-        grid = ceil_div(32 * extent[0], _HELPER_THREADS), min(ceil_div(extent[1], 128), 64)
-        self._kernels[name, dtype](stream, grid, *job)
+            self._helpers[name, dtype] = Kernel(self._device, module, name, _HELPER_THREADS)
+        rows, columns = extent
+        row_blocks = ceil_div(WARP_THREADS * rows, _HELPER_THREADS)
+        column_blocks = min(ceil_div(columns, _HELPER_BLOCK_COLUMNS), _HELPER_MOST_SPLITS)
+        self._helpers[name, dtype](stream, (row_blocks, column_blocks), *job)

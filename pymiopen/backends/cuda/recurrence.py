@@ -2,22 +2,37 @@
 
 from pymiopen.backends.cuda.launch import Kernels
 from pymiopen.backends.cuda.schedule import Schedule
-from pymiopen.backends.cuda.tiling import Tiling, ceil_div
+from pymiopen.backends.cuda.tiling import PACKET_BYTES, Tiling, ceil_div
+
+_BOXES = 2  # in each mailbox; steps alternate between them
 
 
 class Recurrence:
-    """The GPU queues blocks and clusters itself, but all the groups that use mailboxes must be running at once."""
+    """forward.cu or backward.cu, for one tiling and number of sequences.
+
+    One launch is usually enough, since the GPU queues the blocks and clusters that do not fit at once. But blocks that
+    use mailboxes wait for each other and must all be running, so a large batch of those takes several launches.
+    """
 
     def __init__(self, kernels: Kernels, tiling: Tiling, sequences: int) -> None:
-        self._kernel, self._tiling = kernels.recurrence(tiling), tiling
-        self._groups = self._at_once = ceil_div(sequences, tiling.batch)
-        self.mailbox_bytes, self.bias_parts = 0, self._groups * tiling.side_by_side
+        self._kernel = kernels.recurrence(tiling)
+        self._group_blocks = tiling.blocks
+        self._directions = tiling.sweep.directions
+        self._groups = ceil_div(sequences, tiling.batch)
+        # The backward kernel leaves this many partial sums of each bias's gradient.
+        self.bias_parts = self._groups * tiling.side_by_side
         if tiling.has_mailboxes:
-            self._at_once = min(self._groups, kernels.chip.groups(tiling.sweep, tiling.exchange, tiling.blocks))
-            self.mailbox_bytes = self._at_once * tiling.sweep.directions * 2 * 16 * tiling.slots
+            groups_on_chip = kernels.chip.groups(tiling.sweep, tiling.exchange, tiling.blocks)
+            self._launch_groups = min(self._groups, groups_on_chip)
+            mailboxes = self._launch_groups * self._directions
+            self.mailbox_bytes = mailboxes * _BOXES * tiling.slots * PACKET_BYTES
+        else:
+            self._launch_groups = self._groups
+            self.mailbox_bytes = 0
 
     def __call__(self, stream: int, schedule: Schedule, *job: int) -> None:
-        """`job` is that of forward.cu or backward.cu, from the mailboxes on."""
-        for first in range(0, self._groups, self._at_once):
-            grid = min(self._at_once, self._groups - first) * self._tiling.blocks, self._tiling.sweep.directions
-            self._kernel(stream, grid, *schedule.fields, first, *job)
+        """Queue the layer. `job` holds the fields of ForwardJob or BackwardJob, from `mailboxes` on."""
+        for first_group in range(0, self._groups, self._launch_groups):
+            groups = min(self._launch_groups, self._groups - first_group)
+            grid = groups * self._group_blocks, self._directions
+            self._kernel(stream, grid, *schedule.fields, first_group, *job)
