@@ -3,13 +3,14 @@
 
 struct BackwardJob {
     Schedule schedule;
-    alignas(8) int first_group;
+    alignas(8) int first_group; // of this launch; a large batch may take several
     uint4 *mailboxes;
     const uint4 *weights; // transposed
     const Value *saved, *dy, *dhy, *dcy;
     Value *dhx, *dcx;
-    Value *d_input, *d_recurrent; // [rows][DIRECTIONS][GATES][HIDDEN]; the second only if the cell's sides differ
-    float *d_biases;              // [groups * SIDE_BY_SIDE][DIRECTIONS][BIASES][HIDDEN], for sum_biases
+    Value *d_input;     // [rows][DIRECTIONS][GATES][HIDDEN]: the gradient of the gates' input side
+    Value *d_recurrent; // the same for their recurrent side; written only if the two sides differ
+    float *d_biases;    // [groups * SIDE_BY_SIDE][DIRECTIONS][BIASES][HIDDEN], for sum_biases
 };
 
 DEVICE void store_bias_sums(float *all, const float (&sums)[2][BIASES], const Place &place) {
@@ -29,11 +30,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
 
     const Rows<const Value, SAVED> all_saved(job.saved, place);
     const Rows<const Value, 1> all_dy(job.dy, place);
-    const Rows<Value, GATES> all_d_input(job.d_input, place), all_d_recurrent(job.d_recurrent, place);
-    float dh[ITEMS][2], dc[ITEMS][2], d_biases[2][BIASES] = {};
+    const Rows<Value, GATES> all_d_input(job.d_input, place);
+    const Rows<Value, GATES> all_d_recurrent(job.d_recurrent, place);
+    // An index named `half` picks the first or second unit of the thread's pair.
+    float dh[ITEMS][2], dc[ITEMS][2];
+    float d_biases[2][BIASES] = {};
     struct Inputs {
         OwnPair slopes[ITEMS][SLOPES];
-        LoosePair dy[ITEMS]; // it may be the caller's
+        LoosePair dy[ITEMS]; // dy may be the caller's array, which need not be aligned to a pair
     } next = {};
     auto load_next = [&](int step, int start) {
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
@@ -43,7 +47,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
             place.load(next.dy[i], all_dy(start, i));
         }
     };
-    int start = place.start(0), next_start = place.start(1);
+    // The first row of this step and of the next. They are read from the schedule ahead of their use.
+    int start = place.start(0);
+    int next_start = place.start(1);
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.load_state(dh[i], job.dhy, i);
         place.load_state(dc[i], Cell::HAS_C ? job.dcy : nullptr, i);
@@ -51,11 +57,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
     load_next(0, start);
     CellsProduct product(job.weights);
 
-    // One more turn than there are steps, for the product that gives dhx.
+    // The loop runs once more than there are steps, for the last product, which gives dhx.
     FOR_ROLLED (int step = 0;; step++) {
         const Inputs inputs = next;
         if (LOADS_EARLY) load_next(step + 1, next_start);
-        const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
+        const int later_start = place.start(step + 2);
+        const int prefetch_start = place.start(step + PREFETCH_STEPS);
         const bool is_over = step == place.steps;
         if (step) product.multiply(exchange, step - 1);
 
@@ -63,16 +70,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.warp_has_items()) break;
             const float2 sum = place.product(i, 0);
-            const bool was_active = place.is_active(i, step - 1), is_active = place.is_active(i, step);
+            const bool was_active = place.is_active(i, step - 1);
+            const bool is_active = place.is_active(i, step);
             FOR_UNROLLED (int half = 0; half < 2; half++) {
-                dh[i][half] = was_active ? dh[i][half] + (half ? sum.y : sum.x) : dh[i][half];
-                float slopes[SLOPES], new_dh = dh[i][half] + widen(inputs.dy[i][half]), new_dc = dc[i][half];
+                const float through_weights = half ? sum.y : sum.x;
+                dh[i][half] = was_active ? dh[i][half] + through_weights : dh[i][half];
+                float slopes[SLOPES];
+                float new_dh = dh[i][half] + widen(inputs.dy[i][half]);
+                float new_dc = dc[i][half];
                 FOR_UNROLLED (int k = 0; k < SLOPES; k++) slopes[k] = widen(inputs.slopes[i][k][half]);
                 Cell::backward(slopes, new_dh, new_dc, d_input[i][half], d_recurrent[i][half]);
                 dh[i][half] = is_active ? new_dh : dh[i][half];
                 dc[i][half] = is_active ? new_dc : dc[i][half];
             }
-            // An idle sequence's product is ignored, and a unit past the last has loaded only zeros.
+            // No masking is needed here. The next step ignores an inactive sequence's product, and a unit beyond HIDDEN
+            // has only zero inputs, so it publishes zeros.
             exchange.publish(step, place.part(i, d_recurrent[i][0], d_recurrent[i][1], !is_over));
         }
         if (is_over) break;
@@ -82,8 +94,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         if (!LOADS_EARLY) load_next(step + 1, next_start);
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (place.prefetches(i, step)) {
-                prefetch_vectors<SLOPES>(all_saved(far_start, i));
-                prefetch(all_dy(far_start, i));
+                prefetch_vectors<SLOPES>(all_saved(prefetch_start, i));
+                prefetch(all_dy(prefetch_start, i));
             }
             if (!place.is_active(i, step)) continue;
             place.store(all_d_input(start, i), d_input[i]);
@@ -92,7 +104,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
                 FOR_UNROLLED (int k = 0; k < BIASES; k++)
                     d_biases[half][k] += k < GATES ? d_input[i][half][k] : d_recurrent[i][half][GATES - 1];
         }
-        start = next_start, next_start = later_start;
+        start = next_start;
+        next_start = later_start;
     }
 
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {

@@ -1,17 +1,18 @@
-// How the blocks of a group pass the vectors to each other, in rounds that count from 0. EXCHANGE names one of the
-// ways, and each has these, in the order of their use:
+// How the blocks of a group pass the vectors to each other. A round is one set of vectors, and rounds count from 0.
+// EXCHANGE names the struct that does it. Each such struct has these members, listed in the order of their use:
 //
 //   constructor  Takes SHARED_PACKETS of shared memory, and the mailboxes in global memory.
-//   publish      Whole warps call it. Each lane gives its pair of units; neighbouring lanes make up packets.
-//   published    All threads call it once a round.
+//   publish      Sends a thread's pair of units. Whole warps call it, since neighbouring lanes make up each packet.
+//   published    All threads call it once a round, after any `publish`.
 //   receive      The product's threads wait here for the round. Warps that only run the cell call `stand_by` instead.
 //   request      Starts to read some slots, of at most CHUNKS_AT_ONCE chunks.
-//   complete     Waits for those. The block meets at a barrier after the round's last read.
-//   finish       Ends the kernel.
+//   complete     Waits for those reads. The whole block must meet at a barrier after the round's last read.
+//   finish       All threads call it at the end of the kernel.
 #pragma once
 #include "tiling.cuh"
 
-// No wait depends on the data, so only a fault can last this long. It ends in an error instead of a hung GPU.
+// A thread that has polled this many times for a packet traps, which gives an error instead of a hung GPU. No wait
+// depends on the values in the vectors, so only a fault can cause that.
 constexpr int PATIENCE = 1 << 24;
 
 // A thread's part of a vector.
@@ -21,7 +22,7 @@ struct Part {
     bool exists;
 };
 
-// Some slots, and then their packets. A slot that is not used gives zeros.
+// The caller fills in `slots` and `used`, and the exchange fills in `packets`. An unused slot gives zeros.
 template <int MOST> struct Reads {
     int count = MOST;
     Slot slots[MOST];
@@ -31,10 +32,13 @@ template <int MOST> struct Reads {
 
 DEVICE int lane_in_packet() { return threadIdx.x % PACKET_LANES; }
 
+// Gives each lane the whole packets that its pairs belong to.
 DEVICE void gather_packets(uint4 (&packets)[GATES_IN], const Part &part) {
     FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
         auto word = [&](int i) {
-            return __shfl_sync(~0u, part.pairs[gate].words[IS_WIDE ? i % 2 : 0], IS_WIDE ? i / 2 : i, PACKET_LANES);
+            const u32 own = part.pairs[gate].words[IS_WIDE ? i % 2 : 0];
+            const int source_lane = IS_WIDE ? i / 2 : i;
+            return __shfl_sync(ALL_LANES, own, source_lane, PACKET_LANES);
         };
         packets[gate] = make_uint4(word(0), word(1), word(2), word(3));
     }
@@ -45,6 +49,7 @@ struct SharedVectors {
     static constexpr int CHUNKS_AT_ONCE = 1;
     uint4 *vectors;
 
+    // If there are unused slots, it zeroes the first `slots` of the memory, since nothing else will write to them.
     DEVICE SharedVectors(uint4 *memory, int slots) : vectors(memory) {
         if constexpr (SLOTS > PACKETS * BATCH)
             for (int slot = threadIdx.x; slot < slots; slot += THREADS) memory[slot] = make_uint4(0, 0, 0, 0);

@@ -1,12 +1,14 @@
 // The group is a cluster. Each block writes its packets straight into the shared memory of all of them.
 //
-// Rounds alternate between two buffers. A block can be only one round ahead, since it needs everyone's last packets.
+// Rounds alternate between two buffers. Two are enough: a block cannot get more than one round ahead of another, since
+// it needs that block's packets to go on.
 #pragma once
 #include "exchange.cuh"
 #if __CUDA_ARCH__ >= 900
 
 struct ClusterExchange : SharedVectors {
-    static constexpr int SHARED_PACKETS = 2 * SLOTS + 8; // the barriers take a whole line, to keep the rest aligned
+    // The two barriers follow the buffers. They get 8 packets, so that what follows stays aligned to 128 bytes.
+    static constexpr int SHARED_PACKETS = 2 * SLOTS + 8;
     uint4 *buffers;
 
     DEVICE ClusterExchange(uint4 *memory, uint4 *) : SharedVectors(memory, 2 * SLOTS), buffers(memory) {
@@ -20,9 +22,11 @@ struct ClusterExchange : SharedVectors {
         uint4 packets[GATES_IN];
         gather_packets(packets, part);
         if (!part.exists) return;
-        // A packet's lanes share out the blocks, and each block starts with another, to spread the traffic.
+        // The lanes that hold a packet divide the target blocks among them. Each block starts its list of targets at a
+        // different place, so that they do not all write to the same one at once.
         FOR_UNROLLED (int first = 0; first < BLOCKS; first += PACKET_LANES) {
-            const u32 turn = first + lane_in_packet(), rank = (turn + block_in_group()) % BLOCKS;
+            const u32 turn = first + lane_in_packet();
+            const u32 rank = (turn + block_in_group()) % BLOCKS;
             if (first + PACKET_LANES > BLOCKS && turn >= BLOCKS) break;
             FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++)
                 send_packet(rank, buffer(round) + part.slots[gate], barrier(round), packets[gate]);
@@ -36,7 +40,7 @@ struct ClusterExchange : SharedVectors {
             if (++tries == PATIENCE) __trap();
     }
     DEVICE void stand_by() {}
-    DEVICE void finish() { cluster_sync(); } // no block may leave while its packets are on their way
+    DEVICE void finish() { cluster_sync(); } // no block may exit while packets are still in flight
 };
 
 #endif

@@ -8,7 +8,8 @@ struct GridExchange : SharedVectors {
 
     DEVICE GridExchange(uint4 *memory, uint4 *boxes) : SharedVectors(memory, 0), mailbox(boxes) {}
     DEVICE void publish(u32 round, const Part &part) { mailbox.publish(round, part); }
-    DEVICE void published() { block_sync(); } // asking any earlier would only crowd the cache
+    // Polling before even this block has published would only add traffic to the L2 cache.
+    DEVICE void published() { block_sync(); }
     DEVICE void receive(u32 round) {
         constexpr int AT_ONCE = IN_FLIGHT * PRODUCT_THREADS;
         FOR_ROLLED (u32 first = product_thread(); first < SLOTS; first += AT_ONCE) {

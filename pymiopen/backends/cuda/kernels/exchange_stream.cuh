@@ -5,16 +5,18 @@
 #include "mailbox.cuh"
 
 struct StreamExchange {
-    static constexpr int SHARED_PACKETS = 0, CHUNKS_AT_ONCE = IN_FLIGHT / ACROSS;
+    static constexpr int SHARED_PACKETS = 0;
+    static constexpr int CHUNKS_AT_ONCE = IN_FLIGHT / ACROSS;
     Mailbox mailbox;
-    u32 current;
+    u32 current_round;
 
     DEVICE StreamExchange(uint4 *, uint4 *boxes) : mailbox(boxes) {}
     DEVICE void publish(u32 round, const Part &part) { mailbox.publish(round, part); }
-    DEVICE void published() { block_sync(); } // the cell has read the last product's sums
-    DEVICE void receive(u32 round) { current = round; }
+    // The next product must not overwrite its partial sums until the cell has read them.
+    DEVICE void published() { block_sync(); }
+    DEVICE void receive(u32 round) { current_round = round; }
     DEVICE void stand_by() {}
-    template <int MOST> DEVICE void request(Reads<MOST> &reads) const { mailbox.request(current, reads); }
-    template <int MOST> DEVICE void complete(Reads<MOST> &reads) const { mailbox.complete(current, reads); }
+    template <int MOST> DEVICE void request(Reads<MOST> &reads) const { mailbox.request(current_round, reads); }
+    template <int MOST> DEVICE void complete(Reads<MOST> &reads) const { mailbox.complete(current_round, reads); }
     DEVICE void finish() {}
 };

@@ -3,7 +3,7 @@
 
 struct ForwardJob {
     Schedule schedule;
-    alignas(8) int first_group;
+    alignas(8) int first_group; // of this launch; a large batch may take several
     uint4 *mailboxes;
     const uint4 *weights;
     const Value *projected; // [rows][DIRECTIONS][GATES][HIDDEN]: the input side of the gates, without biases
@@ -13,6 +13,7 @@ struct ForwardJob {
     Value *saved; // [rows][DIRECTIONS][SAVED][HIDDEN]; null in inference
 };
 
+// Adds each gate's input-side and recurrent-side bias into one, except in a last gate whose sides differ.
 DEVICE void load_biases(float (&biases)[2][BIASES], const Value *all, const Place &place) {
     if (!all || place.unit >= HIDDEN) return;
     FOR_UNROLLED (int half = 0; half < 2; half++)
@@ -26,14 +27,16 @@ DEVICE void load_biases(float (&biases)[2][BIASES], const Value *all, const Plac
 extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_constant__ ForwardJob job) {
     const Place place(job.schedule, job.first_group);
     Exchange exchange(shared_memory(), job.mailboxes);
-    const int skipped = job.hx ? 0 : 1; // the product of a zero state
+    const int skipped = job.hx ? 0 : 1; // with no hx, the first step's product is zero and is skipped
     const uint4 *weights = place.steps > skipped ? job.weights : nullptr;
     if (place.warp_only_multiplies()) return multiply_rounds(exchange, weights, place.steps - skipped);
 
     const Rows<const Value, GATES> all_projected(job.projected, place);
     const Rows<Value, 1> all_y(job.y, place);
     const Rows<Value, SAVED> all_saved(job.saved, place);
-    float h[ITEMS][2], c[ITEMS][2], biases[2][BIASES] = {};
+    // An index named `half` picks the first or second unit of the thread's pair.
+    float h[ITEMS][2], c[ITEMS][2];
+    float biases[2][BIASES] = {};
     struct Inputs {
         OwnPair projected[ITEMS][GATES];
     } next = {};
@@ -44,7 +47,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
             FOR_UNROLLED (int gate = 0; gate < GATES; gate++) place.load(next.projected[i][gate], from + gate * HIDDEN);
         }
     };
-    int start = place.start(0), next_start = place.start(1);
+    // The first row of this step and of the next. They are read from the schedule ahead of their use.
+    int start = place.start(0);
+    int next_start = place.start(1);
     load_biases(biases, job.biases, place);
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.load_state(h[i], job.hx, i);
@@ -60,7 +65,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     FOR_ROLLED (int step = 0; step < place.steps; step++) {
         const Inputs inputs = next;
         if (LOADS_EARLY) load_next(step + 1, next_start);
-        const int later_start = place.start(step + 2), far_start = place.start(step + PREFETCH_STEPS);
+        const int later_start = place.start(step + 2);
+        const int prefetch_start = place.start(step + PREFETCH_STEPS);
         const int round = step - skipped;
         const bool has_next = step + 1 < place.steps;
         if (round >= 0) product.multiply(exchange, round);
@@ -69,16 +75,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
         float previous_h[ITEMS][2];
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.warp_has_items()) break;
-            // Idle lanes work on whatever is there, which is quicker than a branch.
+            // Threads with no active item compute on stale values and discard the result. That is faster than a branch.
             float input[2][GATES], recurrent[2][GATES];
             FOR_UNROLLED (int gate = 0; gate < GATES; gate++) {
                 const float2 sum = place.product(i, gate);
-                recurrent[0][gate] = round >= 0 ? sum.x : 0, recurrent[1][gate] = round >= 0 ? sum.y : 0;
+                recurrent[0][gate] = round >= 0 ? sum.x : 0;
+                recurrent[1][gate] = round >= 0 ? sum.y : 0;
                 FOR_UNROLLED (int half = 0; half < 2; half++)
                     input[half][gate] = widen(inputs.projected[i][gate][half]) + biases[half][gate];
             }
             FOR_UNROLLED (int half = 0; half < 2; half++) {
-                float new_h = previous_h[i][half] = h[i][half], new_c = c[i][half];
+                previous_h[i][half] = h[i][half];
+                float new_h = h[i][half];
+                float new_c = c[i][half];
                 if (Cell::SIDES_DIFFER) recurrent[half][GATES - 1] += biases[half][BIASES - 1];
                 cells[i][half].forward(input[half], recurrent[half], new_h, new_c);
                 h[i][half] = place.is_active(i, step) ? new_h : h[i][half];
@@ -89,10 +98,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
         if (has_next) exchange.published();
         if (!place.warp_has_items()) continue;
 
-        // The others wait only for what was published, so all the rest comes after it.
+        // Other warps and blocks wait for the new h, so the loads and stores are left until it has been published.
         if (!LOADS_EARLY) load_next(step + 1, next_start);
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
-            if (place.prefetches(i, step)) prefetch_vectors<GATES>(all_projected(far_start, i));
+            if (place.prefetches(i, step)) prefetch_vectors<GATES>(all_projected(prefetch_start, i));
             if (place.is_active(i, step)) place.store(all_y(start, i), h[i][0], h[i][1]);
             if (!place.is_active(i, step) || !job.saved) continue;
             float saved[2][SAVED];
@@ -102,7 +111,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
             }
             place.store(all_saved(start, i), saved);
         }
-        start = next_start, next_start = later_start;
+        start = next_start;
+        next_start = later_start;
     }
 
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {

@@ -13,53 +13,63 @@ template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
         work(warp_index(), column);
 }
 
-// For the kernels whose grid has a warp for 4 values. Each value is a sum, which 8 lanes take in a fixed order.
+// For the kernels that compute 4 values in each warp. Each value is a sum, which 8 lanes share. They add its terms in a
+// fixed order, so results repeat exactly, and the lane that `leads_sum` stores it.
 DEVICE u64 value_index() { return warp_index() * 4 + threadIdx.x % 4; }
 DEVICE bool leads_sum() { return threadIdx.x % 32 < 4; }
 template <class Term> DEVICE float sum_of(u32 count, Term term) {
     float sum = 0;
     for (u32 k = threadIdx.x % 32 / 4; k < count; k += 8) sum += term(k);
-    FOR_UNROLLED (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+    FOR_UNROLLED (int distance = 4; distance < 32; distance *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, distance);
     return sum;
 }
 
-// A layer's recurrent matrices in the fragments of weights.cuh. The backward pass takes their transposes.
+// Rearranges a layer's recurrent matrices into the fragments of weights.cuh: as they are for the forward pass, and
+// transposed for the backward pass.
 struct PackJob {
     const Value *matrices; // [directions][gates][hidden][hidden]
     uint4 *forward, *backward;
     alignas(8) int directions, gates, hidden;
 };
 
-// One packet of two neighbouring rows. The matrix ends after so many rows and values.
+// Writes the two fragments that hold one packet of two neighbouring rows. From `first` on, the matrix has `rows` more
+// rows and `values` more columns. Anything beyond those is written as zero.
 DEVICE void pack_pair(uint4 *pair, u32 packet, const Value *first, u64 row_stride, u64 stride, int rows, int values) {
     u32 words[2][4] = {};
     FOR_UNROLLED (int row = 0; row < 2; row++)
         FOR_UNROLLED (int i = 0; i < PACKET_VALUES; i++) {
             const u32 value = row < rows && i < values ? first[row * row_stride + i * stride] : 0;
-            words[row][i * 4 / PACKET_VALUES] |= IS_WIDE ? narrow(with_plain_nan(widen(value))) : value << i % 2 * 16;
+            if constexpr (IS_WIDE) words[row][i] = narrow(with_plain_nan(widen(value)));
+            else words[row][i / 2] |= value << (i % 2 * 16);
         }
     pair[packet / 4 * 8 + packet % 4] = make_uint4(words[0][0], words[1][0], words[0][1], words[1][1]);
     pair[packet / 4 * 8 + packet % 4 + 4] = make_uint4(words[0][2], words[1][2], words[0][3], words[1][3]);
 }
 
 KERNEL(pack_weights, PackJob) {
-    const u32 hidden = job.hidden, gates = job.gates, pairs = ceil_div(hidden, 2);
+    const u32 hidden = job.hidden;
+    const u32 gates = job.gates;
+    const u32 pairs = ceil_div(hidden, 2);
     const u32 packets = ceil_div(hidden, PACKET_VALUES);
     for_each(job.directions * gates * pairs, packets, [&](u32 index, u32 packet) {
-        const u32 matrix = index / pairs, row = index % pairs * 2, column = packet * PACKET_VALUES;
+        const u32 matrix = index / pairs;
+        const u32 row = index % pairs * 2;
+        const u32 column = packet * PACKET_VALUES;
         pack_pair(job.forward + u64(index) * ceil_div(packets, 4) * 8, packet,
                   job.matrices + (u64(matrix) * hidden + row) * hidden + column, hidden, 1, hidden - row,
                   hidden - column);
     });
     for_each(job.directions * gates * packets, pairs, [&](u32 index, u32 pair) {
-        const u32 matrix = index / packets, packet = index % packets, row = packet * PACKET_VALUES;
+        const u32 matrix = index / packets;
+        const u32 packet = index % packets;
+        const u32 row = packet * PACKET_VALUES;
         pack_pair(job.backward + u64(matrix / gates * pairs + pair) * ceil_div(gates * packets, 4) * 8,
                   matrix % gates * packets + packet, job.matrices + (u64(matrix) * hidden + row) * hidden + 2 * pair, 1,
                   hidden, hidden - 2 * pair, hidden - row);
     });
 }
 
-// Between a padded array and packed rows. Padding is never read, and is written as zeros.
+// Copies between a padded array and packed rows, in either direction. Padding is never read, and is written as zeros.
 struct PaddingJob {
     Schedule schedule;
     Value *padded, *packed;
@@ -69,7 +79,8 @@ struct PaddingJob {
 KERNEL(move_rows, PaddingJob) {
     const Schedule &schedule = job.schedule;
     for_each(u64(schedule.steps) * schedule.sequences, job.width, [&](u64 index, u32 column) {
-        const int step = index / schedule.sequences, rank = index % schedule.sequences;
+        const int step = index / schedule.sequences;
+        const int rank = index % schedule.sequences;
         const u64 row = u64(step) * job.step_stride + u64(schedule.sequence(rank)) * job.sequence_stride;
         Value &padded = job.padded[row * job.width + column];
         if (step < schedule.length(rank)) {
@@ -82,7 +93,7 @@ KERNEL(move_rows, PaddingJob) {
     });
 }
 
-// c = a b, several times over, where that is less work than cuBLAS takes to start.
+// c = a b, for `count` sets of matrices. It serves products so small that cuBLAS would take longer just to start.
 struct Operand {
     Value *values;
     u64 batch_stride, row_stride, column_stride;
@@ -98,8 +109,10 @@ struct ProductJob {
 };
 
 KERNEL(small_product, ProductJob) {
-    const u32 index = value_index(), column = index % job.columns;
-    const u32 row = index / job.columns % job.rows, batch = index / job.columns / job.rows;
+    const u32 index = value_index();
+    const u32 column = index % job.columns;
+    const u32 row = index / job.columns % job.rows;
+    const u32 batch = index / job.columns / job.rows;
     const float sum = sum_of(batch < job.count ? job.depth : 0,
                              [&](u32 k) { return widen(job.a(batch, row, k)) * widen(job.b(batch, k, column)); });
     if (batch < job.count && leads_sum()) job.c(batch, row, column) = narrow(sum);
@@ -127,19 +140,21 @@ KERNEL(sum_gates, SkipJob) {
     });
 }
 
-// In place. The mask is a hash of the seed and the position, so the backward pass makes it again.
+// Dropout, in place. The mask is a hash of the seed and the position, so it is not stored: the backward pass computes
+// it again.
 struct DropoutJob {
     Value *values;
     const u64 *seed; // in memory, so that one graph serves every seed
     alignas(8) int rows, width, layer;
-    alignas(8) u32 threshold; // of 2^24
+    alignas(8) u32 threshold; // the dropout rate times 2^24
     alignas(8) float scale;
 };
 
+// SplitMix64's hash.
 DEVICE u64 mix(u64 z) {
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
-    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
-    return z ^ z >> 31;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9u;
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBu;
+    return z ^ (z >> 31);
 }
 
 KERNEL(dropout, DropoutJob) {
@@ -147,12 +162,13 @@ KERNEL(dropout, DropoutJob) {
     const u64 key = mix(mix(*job.seed + GOLDEN) + job.layer);
     for_each(job.rows, job.width, [&](u64 row, u32 column) {
         const u64 index = row * job.width + column;
-        const bool is_kept = mix(key + index * GOLDEN) >> 40 >= job.threshold;
+        const u64 draw = mix(key + index * GOLDEN) >> 40; // 24 random bits
+        const bool is_kept = draw >= job.threshold;
         job.values[index] = narrow(widen(job.values[index]) * (is_kept ? job.scale : 0));
     });
 }
 
-// Adds up the parts that the backward kernel's threads left.
+// Adds up the partial sums of the biases' gradients that backward.cu left.
 struct BiasJob {
     const float *parts; // [layers][count][directions][biases][hidden]
     Value *gradients;   // [layers][2][directions][gates][hidden]
@@ -161,14 +177,19 @@ struct BiasJob {
 
 KERNEL(sum_biases, BiasJob) {
     const u32 width = job.directions * job.biases * job.hidden;
-    const u32 layer = value_index() / width, column = value_index() % width;
+    const u32 layer = value_index() / width;
+    const u32 column = value_index() % width;
     const float sum = sum_of(layer < job.layers ? job.count : 0,
                              [&](u32 part) { return job.parts[(u64(layer) * job.count + part) * width + column]; });
     if (layer >= job.layers || !leads_sum()) return;
-    const int unit = column % job.hidden, bias = column / job.hidden % job.biases;
-    const int direction = column / job.hidden / job.biases, gate = min(bias, job.gates - 1);
+    const int unit = column % job.hidden;
+    const int bias = column / job.hidden % job.biases;
+    const int direction = column / job.hidden / job.biases;
+    const int gate = min(bias, job.gates - 1);
     const u64 side = job.directions * job.gates * job.hidden;
     Value *to = job.gradients + 2 * layer * side + (direction * job.gates + gate) * job.hidden + unit;
+    // A gate's input-side and recurrent-side biases have the same gradient. The exception is a cell with one more bias
+    // than gates: its last gate's recurrent side gets that extra sum instead.
     if (bias < job.gates) to[0] = narrow(sum);
     if (bias != job.gates - 1 || job.biases == job.gates) to[side] = narrow(sum);
 }

@@ -1,4 +1,6 @@
 // The three types that arrays hold. NUMBER names one of them. All arithmetic is in fp32.
+//
+// A Value is the raw bits of one number, and LARGEST is the bits of the largest finite one.
 #pragma once
 #include "ptx.cuh"
 
@@ -7,14 +9,18 @@ struct Float32 {
     static constexpr u32 LARGEST = 0x7F7FFFFF;
     static DEVICE float widen(Value value) { return __uint_as_float(value); }
     static DEVICE void pack(u32 *words, float a, float b) {
-        words[0] = __float_as_uint(a), words[1] = __float_as_uint(b);
+        words[0] = __float_as_uint(a);
+        words[1] = __float_as_uint(b);
     }
     static DEVICE void mma(float (&sum)[4], uint4 rows, u32 a, u32 b) { mma_tf32(sum, rows, a, b); }
     static DEVICE float tanh(float x) { return tanhf(x); }
-    static DEVICE float sigmoid(float x) { return fast_reciprocal(1 + fast_exp2(-1.44269504f * x)); }
+    static DEVICE float sigmoid(float x) {
+        constexpr float LOG2_E = 1.44269504f;
+        return fast_reciprocal(1 + fast_exp2(-LOG2_E * x));
+    }
 };
 
-// The hardware's tanh is as exact as 16 bits can show.
+// The base of the 16-bit types. They can use the hardware's approximate tanh, which is as precise as they are.
 struct Narrow {
     using Value = u16;
     static DEVICE float tanh(float x) { return fast_tanh(x); }
@@ -37,7 +43,7 @@ struct Bfloat16 : Narrow {
 
 using Number = NUMBER;
 using Value = Number::Value;
-constexpr bool IS_WIDE = sizeof(Value) == 4;
+constexpr bool IS_WIDE = sizeof(Value) == 4; // fp32
 constexpr int PACKET_VALUES = 16 / sizeof(Value);
 
 // Two neighbouring values, as stored.
@@ -49,11 +55,15 @@ struct alignas(2 * sizeof(Value)) Pair {
         Number::pack(pair.words, a, b);
         return pair;
     }
-    DEVICE Value operator[](int half) const { return IS_WIDE ? words[half * IS_WIDE] : words[0] >> 16 * half; }
+    DEVICE Value operator[](int half) const {
+        if constexpr (IS_WIDE) return words[half];
+        else return words[0] >> (16 * half);
+    }
 };
 
 DEVICE float widen(Value value) { return Number::widen(value); }
 DEVICE Value narrow(float value) { return Pair::of(value, 0)[0]; }
 
-// Mailboxes and tensor cores drop a value's last bits, which would turn a NaN that is marked only there into infinity.
+// Replaces any NaN with one that has all its mantissa bits set. Mailboxes and tensor cores drop a value's lowest bits,
+// and a NaN with only those bits set would become infinity.
 DEVICE float with_plain_nan(float value) { return value == value ? value : __uint_as_float(0x7FFFFFFF); }

@@ -5,17 +5,20 @@
 
 constexpr bool IS_ODD = HIDDEN % 2;
 
-// A step's inputs are loaded during the step before. Warps that only run the cell have the registers to ask for them at
-// its start; the others wait until they have published.
+// A step's inputs are loaded during the step before. Warps that only run the cell have spare registers, so they start
+// the loads at the beginning of that step. Warps that also multiply start them after publishing.
 constexpr bool LOADS_EARLY = CELL_WARPS != 0;
-constexpr int PREFETCH_STEPS = 4;
+constexpr int PREFETCH_STEPS = 4; // inputs are fetched into the L2 cache so many steps ahead
 
-// A pair that may not be aligned. Its halves stay apart, since joining them would wait for the loads.
+// A pair that may not be aligned. Each half has its own register, since packing them into one would stall the thread
+// until both loads had finished.
 struct LoosePair {
     u32 halves[2];
     DEVICE Value operator[](int half) const { return halves[half]; }
 };
-using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type; // of the plan's own arrays
+
+// A pair in an array that the plan allocated, which is aligned unless HIDDEN is odd.
+using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type;
 
 template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
     FOR_UNROLLED (int k = 0; k < VECTORS; k++) prefetch(first + k * HIDDEN);
@@ -23,10 +26,12 @@ template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
 
 struct Place {
     const Schedule &schedule;
-    const int pair = threadIdx.x % PAIRS, unit = block_in_group() * UNITS + 2 * pair;
+    const int pair = threadIdx.x % PAIRS;                 // within the block
+    const int unit = block_in_group() * UNITS + 2 * pair; // the pair's first, within the layer
     const u32 warp_start = uniform(threadIdx.x / 32 * 32);
-    const int first_rank, steps; // of the group, which stops with its longest sequence
-    // This kernel's steps go through time one way or the other.
+    const int first_rank; // the group's first sequence, which is its longest
+    const int steps;      // that sequence's length
+    // The change of time in each step. The second direction reverses time, and so does the backward pass.
     const int onward = (DIRECTIONS == 2 && blockIdx.y) != bool(BACKWARD) ? -1 : 1;
     const int first_time = onward < 0 ? max(steps - 1, 0) : 0;
     int lengths[ITEMS]; // 0 where there is no such item, unit or sequence
@@ -37,6 +42,7 @@ struct Place {
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
     }
 
+    // An item's sequence within the group, and whether a thread has that item at all.
     static DEVICE int sequence(int item) { return threadIdx.x / PAIRS + item * SIDE_BY_SIDE; }
     static DEVICE bool has(int item, u32 thread = threadIdx.x) {
         return thread < PAIRS * smaller(SIDE_BY_SIDE, BATCH - item * SIDE_BY_SIDE);
@@ -47,9 +53,11 @@ struct Place {
         return product_result(min(sequence(item), BATCH - 1), gate, pair);
     }
     DEVICE int rank(int item) const { return first_rank + sequence(item); }
+    // With an odd HIDDEN, the last pair has only one unit.
     DEVICE bool has_second() const { return !IS_ODD || unit + 1 < HIDDEN; }
 
     DEVICE int time(int step) const { return first_time + step * onward; }
+    // The unsigned comparison also rejects a negative time.
     DEVICE bool is_active(int item, int step) const { return u32(time(step)) < u32(lengths[item]); }
     DEVICE int start(int step) const { return schedule.starts[time(step)]; }
 
@@ -69,7 +77,7 @@ struct Place {
         FOR_UNROLLED (int k = 0; k < VECTORS; k++) store(to + k * HIDDEN, halves[0][k], halves[1][k]);
     }
 
-    // States are [directions][sequences][HIDDEN], in the caller's order. A null one is zeros.
+    // States are [directions][sequences][HIDDEN], in the caller's order of sequences. A null state means zeros.
     DEVICE bool has_state(int item) const { return has(item) && unit < HIDDEN && rank(item) < schedule.sequences; }
     DEVICE u64 state_index(int item) const {
         return u64(blockIdx.y * schedule.sequences + schedule.sequence(rank(item))) * HIDDEN + unit;
@@ -78,7 +86,8 @@ struct Place {
         to[0] = to[1] = 0;
         if (!state || !has_state(item)) return;
         const Value *from = state + state_index(item);
-        to[0] = with_plain_nan(widen(from[0])), to[1] = with_plain_nan(widen(from[has_second()]));
+        to[0] = with_plain_nan(widen(from[0]));
+        to[1] = with_plain_nan(widen(from[has_second()]));
     }
     DEVICE void store_state(Value *state, const float (&from)[2], int item) const {
         if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
@@ -89,14 +98,15 @@ struct Place {
         Part part;
         part.exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || unit < GATE_PACKETS * PACKET_VALUES);
         FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
-            const u32 packet = u32(unit) / PACKET_VALUES, before = gate * GATE_PACKETS;
+            const u32 packet = u32(unit) / PACKET_VALUES;
+            const u32 before = gate * GATE_PACKETS; // the packets of the earlier gates
             part.pairs[gate] = Pair::of(first[gate], has_second() ? second[gate] : 0);
             part.slots[gate] = slot_of(sequence(item), packet + before % 4) + before / 4 * 4 * BATCH;
         }
         return part;
     }
 
-    // One thread for each 32 bytes is enough.
+    // Whether this thread prefetches the item's inputs. One prefetch brings 32 bytes, which serves several threads.
     DEVICE bool prefetches(int item, int step) const {
         return pair % (2 * PACKET_LANES) == 0 && is_active(item, step + PREFETCH_STEPS);
     }
@@ -113,5 +123,6 @@ template <class T, int VECTORS> class Rows {
         const long long row = place.rank(0) * (long long)place.schedule.sequence_stride;
         first = kept(array + row * WIDTH + blockIdx.y * VECTORS * HIDDEN + place.unit);
     }
+    // `start` is from Place::start.
     DEVICE T *operator()(int start, int item) const { return first + (start + item * item_stride) * WIDTH; }
 };

@@ -9,7 +9,7 @@
 
 using Exchange = EXCHANGE;
 
-// Shared memory holds the exchange's part, then the weights' overflow, then the sums.
+// Shared memory holds the exchange's packets, then the weights that overflow the registers, then the partial sums.
 DEVICE uint4 *overflow_memory() { return shared_memory() + Exchange::SHARED_PACKETS; }
 DEVICE float *sum_memory() { return reinterpret_cast<float *>(overflow_memory() + Weights::SHARED_PACKETS); }
 
@@ -25,7 +25,7 @@ struct Product {
     }
 };
 
-// The product as it looks to warps that only run the cell.
+// Stands in for Product in warps that only run the cell. They just wait at the same barriers.
 struct AwaitedProduct {
     DEVICE explicit AwaitedProduct(const uint4 *) {}
     DEVICE void multiply(Exchange &exchange, u32) {
@@ -34,6 +34,7 @@ struct AwaitedProduct {
     }
 };
 
+// What the warps that run the cell use.
 using CellsProduct = Choose<CELL_WARPS != 0, AwaitedProduct, Product>::Type;
 
 // The whole kernel, for warps that only multiply.
@@ -46,13 +47,14 @@ DEVICE void multiply_rounds(Exchange &exchange, const uint4 *weights, int rounds
     exchange.finish();
 }
 
-// The last product's result, for a pair of this block's units.
+// The latest product's result for a pair of this block's units. It adds up the partial sums of the depth warps.
 DEVICE float2 product_result(int sequence, int gate, int pair) {
     const float *first = sum_memory() + sequence * SUM_STRIDE + gate * UNITS + 2 * pair;
     float2 total = *reinterpret_cast<const float2 *>(first);
     FOR_UNROLLED (int part = 1; part < DEPTH_WARPS; part++) {
         const float2 more = *reinterpret_cast<const float2 *>(first + part * BATCH * SUM_STRIDE);
-        total.x += more.x, total.y += more.y;
+        total.x += more.x;
+        total.y += more.y;
     }
     return total;
 }

@@ -9,11 +9,13 @@ DEVICE void add_products(float &sum, uint4 a, uint4 b) {
     sum = fmaf(__uint_as_float(a.w), __uint_as_float(b.w), sum);
 }
 
-// Add up the sums of two rows over their four lanes.
+// Four lanes each have a partial sum of the same two rows. Even lanes collect the first row's total and odd lanes the
+// second's, and then one lane of each kind stores it.
 DEVICE void store_row_pair(float *to, const float (&rows)[2], int quarter) {
-    const float own = quarter % 2 ? rows[1] : rows[0], other = quarter % 2 ? rows[0] : rows[1];
-    float total = own + __shfl_xor_sync(~0u, other, 1);
-    total += __shfl_xor_sync(~0u, total, 2);
+    const float own = quarter % 2 ? rows[1] : rows[0];
+    const float other = quarter % 2 ? rows[0] : rows[1];
+    float total = own + __shfl_xor_sync(ALL_LANES, other, 1);
+    total += __shfl_xor_sync(ALL_LANES, total, 2);
     if (quarter < 2) to[quarter] = total;
 }
 
@@ -29,7 +31,9 @@ template <class Exchange> DEVICE void multiply_plainly(Weights &weights, const E
             exchange.request(reads);
             exchange.complete(reads);
             FOR_UNROLLED (int tile = 0; tile < WARP_TILES; tile++) {
-                const uint4 low = weights.fragment(chunk, tile, 0), high = weights.fragment(chunk, tile, 1);
+                // In a fragment, x and z belong to the first row, and y and w to the second.
+                const uint4 low = weights.fragment(chunk, tile, 0);
+                const uint4 high = weights.fragment(chunk, tile, 1);
                 FOR_UNROLLED (int i = 0; i < ACROSS; i++) {
                     add_products(sum[tile][i][0], make_uint4(low.x, low.z, high.x, high.z), reads.packets[i]);
                     add_products(sum[tile][i][1], make_uint4(low.y, low.w, high.y, high.w), reads.packets[i]);

@@ -1,15 +1,18 @@
 // The product of a step on tensor cores, 8 * ACROSS sequences at a time.
 //
-// A dot product does not mind the order of its terms, so fragments and packets go in just as they lie.
+// The mma instruction assigns a row's values to lanes in another order than packets do. Nothing needs to be shuffled,
+// because the weights and the vectors have the same order, and the order of a dot product's terms does not matter.
 #pragma once
 #include "weights.cuh"
 
 // The sums of 16 rows for 8 sequences.
 //
-// Tensor cores read only the first 11 bits of an fp32 value. Two more products bring in the rest of each side, which
-// keeps fp32's range and nearly all its digits. They go to a second sum, where they are not rounded away.
+// Tensor cores read only the top 11 significant bits of an fp32 value (TF32); the remainder is the value's `rest`. So
+// fp32 takes two more products: the weights by the vectors' rests, and the weights' rests by the vectors. That keeps
+// fp32's range and nearly all its digits. The two small products go to a second sum, so that they are not rounded away.
 class TileSum {
-    static constexpr bool HAS_SECOND = IS_WIDE || ACROSS * WARP_TILES <= 2; // so few sums would wait on each other
+    // 16-bit types use the second sum when a thread has few sums, so that each mma need not wait for the one before.
+    static constexpr bool HAS_SECOND = IS_WIDE || ACROSS * WARP_TILES <= 2;
     float sums[2][4] = {};
 
     static DEVICE u32 rest(u32 bits, u32 mask) {
@@ -19,7 +22,8 @@ class TileSum {
   public:
     // `mask` has the bits of an fp32 value that tensor cores read.
     DEVICE void add(uint4 rows, uint4 packet, int half, u32 mask) {
-        const u32 a = half ? packet.z : packet.x, b = half ? packet.w : packet.y;
+        const u32 a = half ? packet.z : packet.x;
+        const u32 b = half ? packet.w : packet.y;
         if (!IS_WIDE) return Number::mma(sums[HAS_SECOND ? half : 0], rows, a, b);
         const uint4 rests = make_uint4(rest(rows.x, mask), rest(rows.y, mask), rest(rows.z, mask), rest(rows.w, mask));
         Number::mma(sums[1], rows, rest(a, mask), rest(b, mask));
@@ -27,23 +31,28 @@ class TileSum {
         Number::mma(sums[1], rests, a, b);
     }
 
-    // Of this lane's two rows and two sequences.
+    // A lane has the results of two rows for two sequences, so both arguments are 0 or 1.
     DEVICE float total(int row, int sequence) const {
-        const float first = sums[0][2 * row + sequence], second = sums[1][2 * row + sequence];
-        const bool is_infinite = IS_WIDE && fabsf(first) > __uint_as_float(Number::LARGEST); // its rest is a NaN
+        const float first = sums[0][2 * row + sequence];
+        const float second = sums[1][2 * row + sequence];
+        // The rest of an infinity is NaN, which must not replace an infinite result.
+        const bool is_infinite = IS_WIDE && fabsf(first) > __uint_as_float(Number::LARGEST);
         return HAS_SECOND && !is_infinite ? first + second : first;
     }
 };
 
-constexpr bool IS_BATCH_EVEN = BATCH % (8 * ACROSS) == 0;
+constexpr bool IS_BATCH_EVEN = BATCH % (8 * ACROSS) == 0; // whether every pass over the weights is full
 
-// Ask for the next chunks of the sequences from `first` on. Lanes beyond the batch read its last sequence.
+// Requests the chunks from `start` on, of the sequences from `first` on. Lanes that would be beyond the batch read its
+// last sequence instead.
 template <class Exchange>
 DEVICE auto request_chunks(const Share &share, const Exchange &exchange, int first, int start) {
     Reads<Exchange::CHUNKS_AT_ONCE * ACROSS> reads;
     reads.count = smaller(Exchange::CHUNKS_AT_ONCE, WARP_CHUNKS - start) * ACROSS;
     FOR_UNROLLED (int i = 0; i < Exchange::CHUNKS_AT_ONCE * ACROSS; i++) {
-        const int sequence = first + share.row_pair, further = i % ACROSS * 8, chunk = start + i / ACROSS;
+        const int sequence = first + share.row_pair;
+        const int further = i % ACROSS * 8; // in sequences
+        const int chunk = start + i / ACROSS;
         if (IS_BATCH_EVEN) reads.slots[i] = share.slot(sequence, chunk) + 4 * further;
         else reads.slots[i] = share.slot(min(sequence + further, BATCH - 1), chunk);
         reads.used[i] = share.has_packet(chunk);
@@ -75,16 +84,18 @@ DEVICE void store_tiles(float *sums, const TileSum (&sum)[WARP_TILES][ACROSS], c
 
 template <class Exchange>
 DEVICE void multiply_in_tiles(Weights &weights, const Exchange &exchange, float *sums, u32 round) {
+    constexpr u32 TF32_BITS = 0xFFFFE000;
     constexpr int AT_ONCE = Exchange::CHUNKS_AT_ONCE;
     FOR_ROLLED (int first = 0; first < BATCH; first += 8 * ACROSS) {
-        // It never changes, but if the compiler knew, it would work out the weights' rests once, and spill them.
-        const u32 mask = 0xFFFFE000 | (round + first) >> 30;
+        // The second term has no real effect, and is there to hide from the compiler that the mask is a constant.
+        // Otherwise it would compute the weights' rests once, before the loop, and run out of registers to hold them.
+        const u32 mask = TF32_BITS | ((round + first) >> 30);
         TileSum sum[WARP_TILES][ACROSS];
         auto next = request_chunks(weights, exchange, first, 0);
         FOR_UNROLLED (int start = 0; start < WARP_CHUNKS; start += AT_ONCE) {
             auto reads = next;
             exchange.complete(reads);
-            // These come during the products.
+            // Request the next chunks now, so that they arrive while these are multiplied.
             if (start + AT_ONCE < WARP_CHUNKS) next = request_chunks(weights, exchange, first, start + AT_ONCE);
             FOR_UNROLLED (int i = 0; i < AT_ONCE; i++) {
                 if (start + i < WARP_CHUNKS) add_chunk(sum, weights, start + i, reads.packets + i * ACROSS, mask);

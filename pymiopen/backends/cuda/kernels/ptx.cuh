@@ -1,4 +1,4 @@
-// Every instruction that C++ cannot name. All the rest of the kernels is plain CUDA, and needs no header of NVIDIA's.
+// All the inline PTX. The rest of the kernels is plain CUDA, and needs none of NVIDIA's headers.
 #pragma once
 #include "types.cuh"
 
@@ -60,7 +60,7 @@ DEFINE_MMA(mma_f16, "m16n8k16", "f16")
 DEFINE_MMA(mma_bf16, "m16n8k16", "bf16")
 DEFINE_MMA(mma_tf32, "m16n8k8", "tf32") // ignores the low 13 bits of each operand
 
-// Global memory. A packet's 16 bytes are read and written as one, and every block sees them.
+// Global memory. A packet's 16 bytes are read and written atomically, and a write is visible to every block.
 
 DEVICE uint4 load_packet(const uint4 *from) {
     uint4 packet;
@@ -80,7 +80,8 @@ DEVICE void store_packet(uint4 *to, uint4 packet) {
                  : "memory");
 }
 
-// Into a register of its own. The compiler would put two in one, and wait for both loads to do that.
+// Loads a value into a register of its own. Otherwise the compiler would pack two 16-bit values into one register, and
+// stall for both loads to do so.
 DEVICE u32 load_apart(const u16 *from) {
     u32 value;
     asm volatile("ld.global.u16 %0, [%1];" : "=r"(value) : "l"(from));
@@ -88,7 +89,7 @@ DEVICE u32 load_apart(const u16 *from) {
 }
 DEVICE u32 load_apart(const u32 *from) { return *from; }
 
-// Makes the compiler keep this address, where it would work it out again from its parts at each use.
+// Makes the compiler keep this address in a register, instead of computing it again at each use.
 template <class T> DEVICE T *kept(T *address) {
     asm("" : "+l"(address));
     __builtin_assume(__isGlobal(address));
@@ -97,7 +98,7 @@ template <class T> DEVICE T *kept(T *address) {
 
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
-// Clusters, from Hopper on. A barrier lies in shared memory, and passes a phase once the expected bytes have come.
+// Clusters, from Hopper on. A barrier is in shared memory. It ends a phase when the expected bytes have arrived.
 #if __CUDA_ARCH__ >= 900
 
 DEVICE u32 shared_address(const void *pointer) { return (u32)__cvta_generic_to_shared(pointer); }
@@ -127,7 +128,8 @@ DEVICE bool barrier_passed(u64 *barrier, u32 parity) {
     return passed;
 }
 
-// Write to `to`, and count the bytes on `barrier`, both as they lie in the block of that rank.
+// Writes a packet into the shared memory of the cluster's block `rank`, and counts its bytes on that block's barrier.
+// `to` and `barrier` are the addresses of this block's own copies.
 DEVICE void send_packet(int rank, uint4 *to, u64 *barrier, uint4 packet) {
     asm volatile(
         "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %1, %0;"

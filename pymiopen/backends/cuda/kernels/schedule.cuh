@@ -1,13 +1,18 @@
-// Which row of the arrays holds each step of each sequence. Sequences are known by their rank, longest first.
+// Which row of the arrays holds each step of each sequence. A sequence's rank is its position when the batch is sorted
+// longest first. schedule.py makes the tables.
 #pragma once
 #include "types.cuh"
 
-// The host fills every field of a kernel's argument as 8 bytes.
+// The host writes every field of a kernel's argument as 8 bytes, which is why smaller fields have alignas(8).
 struct Schedule {
     const int *starts;          // the row of rank 0 at each step. It may be read up to 8 steps beyond either end
-    const int *lengths, *order; // by rank; null if every sequence has every step
-    alignas(8) int steps, sequences, sequence_stride;
+    const int *lengths, *order; // each rank's length and index in the batch; null if all sequences have all steps
+    alignas(8) int steps, sequences;
+    alignas(8) int sequence_stride; // the rows from one rank to the next, within a step
 
-    DEVICE int length(int rank) const { return rank >= sequences ? 0 : lengths ? lengths[rank] : steps; }
+    DEVICE int length(int rank) const {
+        if (rank >= sequences) return 0;
+        return lengths ? lengths[rank] : steps;
+    }
     DEVICE int sequence(int rank) const { return order ? order[rank] : rank; }
 };

@@ -4,11 +4,13 @@
 #define DEVICE __device__ __forceinline__
 #define FOR_UNROLLED _Pragma("unroll") for
 #define FOR_ROLLED _Pragma("unroll 1") for
+#define ALL_LANES (~0u) // the mask of a shuffle that the whole warp takes part in
 
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 
+// As std::conditional; NVRTC has no standard library.
 template <bool FIRST, class A, class B> struct Choose {
     using Type = A;
 };
