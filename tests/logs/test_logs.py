@@ -58,6 +58,7 @@ SAVED_AS = {
     "utf-16-le": lambda text: text.encode("utf-16-le"),
     "utf-16-be": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "utf-32-le": lambda text: text.encode("utf-32-le"),
     "stray bytes": lambda text: b"\xfe\x00\x80 caf\xe9\n" + text.encode().replace(b"MIOpen(", b"\xff\xc3MIOpen("),
     "gzip": lambda text: gzip.compress(text[:200].encode()) + gzip.compress(text[200:].encode()),
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
@@ -263,6 +264,11 @@ def test_other_operations_are_counted_by_kind():
     lines = ["Command [LogCmdConvolution] ./bin/MIOpenDriver convfp16 -n 8", "MIOpenDriver.exe bnorm -n 1", "conv -n 2"]
     log = read("\n".join([*lines, lines[0] + "0", "MIOpenDriver is slow", "pooling -n", SHORT]))
     assert log.skipped == {"convfp16": 2, "bnorm": 1, "conv": 1}
+
+
+def test_an_unknown_name_that_starts_like_a_known_one_is_another_operation():
+    log = read(f"{PREFIX}{LOGGED.replace('rnn', 'rnnfp8')}\n{SHORT}\n")
+    assert (listing(log), log.skipped, log.notes) == (expect((1, SHORT)), {"rnnfp8": 1}, [])
 
 
 def test_problems_reach_the_terminal_with_their_place_and_without_control_characters(tmp_path):

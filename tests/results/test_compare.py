@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from helpers import cli, record
-from pymiopen import compare, read_results
+from pymiopen import Report, compare, read_results
 
 OLD = {"environment": {"miopen": "3.4.0", "numpy": "2.0", "MIOPEN_FIND_MODE": "1"}, "backend": "miopen"}
 NEW = {"environment": {"miopen": "3.5.1", "numpy": "2.0"}, "backend": "miopen"}
@@ -112,6 +112,19 @@ def test_the_later_record_counts_and_dropout_seeds_need_not_agree():
 
     found = compare([seeded(1, 1.0), seeded(2, 99.0), seeded(2, 2.0)], [seeded(2, 4.0), seeded(3, 5.0)])
     assert ([pair.ratio for pair in found.pairs], found.only_a, found.only_b) == ([5, 2], [], [])
+
+
+def test_records_of_an_operation_that_this_release_lacks_are_compared_and_reported():
+    later = record("warp -n 4 -t 1", 3, 2.0)
+    torn = record("warp -n 5 -t 1", 1, 1.0).to_json()[:40]
+    Path("later.jsonl").write_text(f"{torn}{later.to_json()}\n{torn}")
+    found = compare([record("warp -n 4 -t 1", 3, 1.0), record("warp -n 6 -t 1", 1, 1.0)], "later.jsonl")
+    assert [pair.ratio for pair in found.pairs] == [2]
+    assert [only.command for only in found.only_a] == ["warp -n 6 -t 1"]
+    for result in found, Report([later]):
+        result.plot("out.svg")
+        assert "warp -n 4 -t 1" in result.text()
+        assert "warp -n 4 -t 1" in Path("out.svg").read_text()
 
 
 def test_csv_and_plot():
