@@ -6,10 +6,11 @@ In the examples, `op` stands for a subcommand's name.
 import enum
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from pymiopen.logs.patterns import NAME, OPERATIONS, PATTERNS_OF_NAME, STEM, Patterns
+from pymiopen.logs.patterns import NAME, OPERATIONS, PATTERNS_OF_NAME, STEM, Patterns, whole_seed
 from pymiopen.logs.reading import CACHED_LINES, UNKNOWN_LETTER, Reading, read
 
 _LONGEST_COMMAND = 10_000_000  # characters; the longest canonical command fits
@@ -125,31 +126,31 @@ def _cleaned(line: str) -> str:
     return " ".join(line.split())
 
 
-class _Candidate(NamedTuple):
+@dataclass(slots=True)
+class _Candidate:
     """A subcommand's name in a cleaned line, with a flag after it or a program's name before it."""
 
     name: str
+    patterns: Patterns
+    has_flags: bool
     prefix: str
     text: str  # from the name up to the next candidate
-    has_flags: bool
-
-    @property
-    def patterns(self) -> Patterns:
-        return PATTERNS_OF_NAME[self.name]
 
 
-def _candidates(line: str) -> Iterator[_Candidate]:
-    names = []
-    for name in NAME.finditer(line):
-        just_before = line[max(name.start() - _LONGEST_PROGRAM, 0) : name.start()]
-        if _FIRST_FLAG.match(line, name.end()) or _PROGRAM.search(just_before):
-            names.append(name)
-    for following, name in enumerate(names, 1):
+def _candidates(line: str) -> list[_Candidate]:
+    found = []
+    end = len(line)
+    # Going backwards, it is already known where each candidate's text ends.
+    for name in reversed(list(NAME.finditer(line))):
         start = name.start()
-        end = names[following].start() if following < len(names) else len(line)
         prefix = line[max(start - _LONGEST_PREFIX, 0) : start]
-        has_flags = bool(_FIRST_FLAG.match(line, name.end()))
-        yield _Candidate(name[0], prefix, line[start:end].rstrip(), has_flags)
+        has_flags = _FIRST_FLAG.match(line, name.end()) is not None
+        if has_flags or _PROGRAM.search(prefix[-_LONGEST_PROGRAM:]):
+            text = line[start:end].rstrip()
+            found.append(_Candidate(name[0], PATTERNS_OF_NAME[name[0]], has_flags, prefix, text))
+            end = start
+    found.reverse()
+    return found
 
 
 def _mention(form: Form, candidate: _Candidate) -> Mention | None:
@@ -158,7 +159,7 @@ def _mention(form: Form, candidate: _Candidate) -> Mention | None:
     if len(text) > _LONGEST_COMMAND:
         return _invalid(form, patterns, f"the line goes on for over {_LONGEST_COMMAND:,} characters")
     seed = 0
-    if patterns.seed:
+    if patterns.seed and patterns.seed.low_flag in text:
         text, seed = patterns.seed.zeroed(text)
     reading = read(candidate.name, text, form is Form.LIBRARY)
     return None if reading is None else Mention(form, reading, seed)
@@ -221,6 +222,8 @@ def mentions(raw_line: str) -> Iterator[Mention]:
             mention = _bare_mention(candidate, raw_line)
         if mention:
             yield mention
+    if "Command [" not in line:
+        return
     for patterns in OPERATIONS:
         tag = f"[{patterns.dialect.tag}"
         if line.count(tag) > from_library.count(patterns) and f"Command {tag}" in line:
@@ -256,11 +259,12 @@ def plain_logged_line(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention
     if prefix and not from_library and _MEANINGFUL_PREFIX.search(prefix):
         return None
     command = rest.rstrip().removesuffix(_COLOUR_RESET)
-    if patterns.seed is None:
+    seed = patterns.seed
+    if seed is None:
         return _plain_mention(command, False, from_library)
-    before_seed, low_flag, after_low_flag = command.partition(patterns.seed.low_flag_bytes)
+    before_seed, low_flag, after_low_flag = command.partition(seed.low_flag_bytes)
     mention = _plain_mention(before_seed, bool(low_flag), from_library)
     if mention is None or not low_flag:
         return mention
-    seed = patterns.seed.value(after_low_flag)
-    return None if seed is None else Mention(mention.form, mention.reading, seed)
+    value = whole_seed(seed.halves.fullmatch(after_low_flag))
+    return None if value is None else Mention(mention.form, mention.reading, value)

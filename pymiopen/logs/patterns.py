@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from pymiopen.ops import catalog
 
@@ -25,8 +26,12 @@ NAME = re.compile(rf"(?:{_any_name(catalog.SUBCOMMANDS)})(?![\w/-])")
 STEM = re.compile(_any_name(entry.dialect.stem for entry in catalog.ENTRIES))
 
 
-def _whole_seed(low: int, high: int) -> int | None:
-    """None if a half is too large, which makes the command invalid."""
+def whole_seed(halves: re.Match[Any] | None) -> int | None:
+    """The seed from a match of its low and high half. None if there is no match, or a half is too large."""
+    if halves is None:
+        return None
+    low = int(halves[1])
+    high = int(halves[2])
     if low >= _SEED_HALF or high >= _SEED_HALF:
         return None
     return high * _SEED_HALF + low
@@ -90,24 +95,17 @@ class SeedPatterns:
         self.plain_before_seed = re.compile(plain_before_seed)
         # "77 -T 0"
         halves = rf"(\d{{1,10}}) {high} (\d{{1,10}})"
-        self._halves = re.compile(halves.encode())
+        self.halves = re.compile(halves.encode())
         # " -S 77 -T 0"
         self._flags = re.compile(rf" {low} {halves}(?!\d)")
-
-    def value(self, after_low_flag: bytes) -> int | None:
-        """The seed in the last words of a line, "77 -T 0"; None if they are anything else."""
-        halves = self._halves.fullmatch(after_low_flag)
-        return _whole_seed(int(halves[1]), int(halves[2])) if halves else None
 
     def zeroed(self, text: str) -> tuple[str, int]:
         """The text with its seed set to 0, and the seed. A seed that is not written as in a log stays in the text."""
         if text.count(self.low_flag) != 1 or text.count(self._high_flag) != 1:
             return text, 0
         flags = self._flags.search(text)
-        if flags is None:
-            return text, 0
-        seed = _whole_seed(int(flags[1]), int(flags[2]))
-        if seed is None:
+        seed = whole_seed(flags)
+        if flags is None or seed is None:
             return text, 0
         return text[: flags.start()] + self.zero + text[flags.end() :], seed
 

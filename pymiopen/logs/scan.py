@@ -101,10 +101,12 @@ class _Scanner:
         self._log.skipped += block.other_operations()
         text = block.text
         end = 0  # of the last line that was read
-        for position, patterns in block.candidates():
+        candidates = block.candidates()
+        for position in sorted(candidates):
             if position < end:
                 continue
-            start = block.line_start(position, not_before=end)
+            patterns = candidates[position]
+            start = block.line_start(position, end)
             end = text.find(b"\n", position, position + _LONGEST_PLAIN_LINE)
             if end != -1 and (mention := plain_logged_line(patterns, text[start:position], text[position:end])):
                 self._counter.add(mention, block, start)

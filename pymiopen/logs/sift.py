@@ -8,7 +8,6 @@ further tests drop positions from that array, the cheapest test first.
 import re
 from collections import Counter
 from collections.abc import Iterable
-from operator import itemgetter
 
 import numpy as np
 
@@ -117,14 +116,14 @@ class Block:
 
     # Commands of the catalog's operations
 
-    def candidates(self) -> list[tuple[int, Patterns]]:
-        """In order, each position where a command may start or the library announces one, and for which operation."""
-        found: list[tuple[int, Patterns]] = []
+    def candidates(self) -> dict[int, Patterns]:
+        """Each position where a command may start or the library announces one, with that operation's patterns."""
+        found: dict[int, Patterns] = {}
         for search in _SEARCHES:
             pairs = self._letter_pairs(search.pair)
             for positions in self._possible_names(search, pairs), self._unusual_tags(search, pairs):
-                found += [(position, search.patterns) for position in positions.tolist()]
-        return sorted(found, key=itemgetter(0))
+                found |= dict.fromkeys(positions.tolist(), search.patterns)
+        return found
 
     def _letter_pairs(self, pair: bytes) -> Array:
         """The positions of two letters, in upper or lower case."""
