@@ -93,7 +93,6 @@ def test_the_real_nvrtc_compiles_every_kernel_and_keeps_the_weights_in_registers
         ({}, "/home/user/.cache/pymiopen"),
         ({"XDG_CACHE_HOME": "", "PYMIOPEN_CACHE": ""}, "/home/user/.cache/pymiopen"),
         ({"XDG_CACHE_HOME": "/caches"}, "/caches/pymiopen"),
-        ({"XDG_CACHE_HOME": "caches"}, "caches/pymiopen"),
         ({"XDG_CACHE_HOME": "/caches", "PYMIOPEN_CACHE": "/kernels"}, "/kernels"),
     ],
 )

@@ -39,13 +39,7 @@ def compile_file(name: str, macros: Mapping[str, object], architecture: int) -> 
 def cache_folder() -> Path:
     if chosen := os.environ.get("PYMIOPEN_CACHE"):
         return Path(chosen)
-    # platformdirs reads this variable too, but its newer releases ignore a relative path.
-    if cache_home := os.environ.get("XDG_CACHE_HOME"):
-        return Path(cache_home, "pymiopen")
-    try:
-        return platformdirs.user_cache_path("pymiopen")
-    except RuntimeError:  # there is no home folder, as for an unnamed user in a container
-        return Path(".cache", "pymiopen")
+    return platformdirs.user_cache_path("pymiopen")
 
 
 def _digest(data: bytes) -> bytes:
@@ -73,6 +67,10 @@ def _read_cached(path: Path) -> bytes | None:
     return code if digest == _digest(code) else None
 
 
+def _warn_of_no_cache(reason: str) -> None:
+    warnings.warn(f"{reason}; set PYMIOPEN_CACHE to a folder", RuntimeWarning, stacklevel=1)
+
+
 def _write_cached(path: Path, code: bytes) -> None:
     """The file appears whole or not at all, so processes can share the cache without a lock."""
     try:
@@ -80,13 +78,16 @@ def _write_cached(path: Path, code: bytes) -> None:
         with replacing(path) as file:
             file.write(_digest(code) + code)
     except OSError as error:
-        message = f"compiled kernels cannot be kept in {path.parent}: {error.strerror}; set PYMIOPEN_CACHE to a folder"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _warn_of_no_cache(f"compiled kernels cannot be kept in {path.parent}: {error.strerror}")
 
 
 def machine_code(name: str, macros: Mapping[str, object], architecture: int) -> bytes:
     """The machine code of a file in kernels/: from the cache, or compiled and put there."""
-    path = _cache_path(name, macros, architecture)
+    try:
+        path = _cache_path(name, macros, architecture)
+    except RuntimeError as error:  # platformdirs finds no home folder, as for an unnamed user in a container
+        _warn_of_no_cache(f"compiled kernels cannot be kept: {error}")
+        return compile_file(name, macros, architecture)[0]
     code = _read_cached(path)
     if code is None:
         code, _ = compile_file(name, macros, architecture)
