@@ -136,12 +136,13 @@ class Block:
 
     def _starts_before(self, positions: Array, text: bytes) -> Array:
         """Where the text starts, in those places where it ends at one of the positions."""
-        starts: Array = positions - len(text)
+        possible = positions - len(text)
         # Single bytes are far cheaper to fetch than words, so the first letter is tested first.
-        starts = starts[self._bytes.take(starts) == text[0]]
-        if len(text) > 1:
-            starts = starts[self._has_text(starts, text)]
-        return starts
+        starts: Array = possible[self._bytes.take(possible) == text[0]]
+        if len(text) == 1:
+            return starts
+        confirmed: Array = starts[self._has_text(starts, text)]
+        return confirmed
 
     def _possible_names(self, search: _Search, pairs: Array) -> Array:
         """The positions of the stem, apart from those where it is an ordinary word."""
