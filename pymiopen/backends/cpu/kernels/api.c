@@ -11,7 +11,7 @@ EXPORT const Engine *rnn_engine(const char *name) {
     if (avx512 && !strcmp(name, "avx512")) return &engine_avx512;
     if (avx2 && !strcmp(name, "avx2")) return &engine_avx2;
 #endif
-    return strcmp(name, "portable") ? 0 : &engine_portable;
+    return !strcmp(name, "portable") ? &engine_portable : 0;
 }
 
 EXPORT Index rnn_reserve_floats(const Plan *p) { return reserve_before(p, 0, layers_held(p)).used; }
@@ -34,13 +34,14 @@ EXPORT int rnn_backward_weights(const Engine *engine, const Arguments *a) {
     return pool_run(engine->backward_weights, a, a->plan->threads);
 }
 
-/* For verification; both fill [rows][output_width]. */
+/* For verification: a layer's output before dropout, as [rows][output_width]. */
 EXPORT void rnn_layer_output(const Arguments *a, Index layer, float *rows) {
     Index width = output_width(a->plan);
     Matrix h = layer_of(a->plan, a->reserve, layer).h;
     for (Index row = 0; row < a->plan->rows; row++) memcpy(rows + row * width, row_of(h, row), width * sizeof(float));
 }
 
+/* For verification: what dropout multiplied that output by, in the same shape. */
 EXPORT void rnn_dropout_factors(const Arguments *a, Index layer, float *rows) {
     Index width = output_width(a->plan);
     for (Index row = 0; row < a->plan->rows; row++, rows += width) {

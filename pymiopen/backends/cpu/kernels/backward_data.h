@@ -4,6 +4,7 @@
 #include "dropout.h"
 #include "sharing.h"
 
+/* Skip input adds x to every gate, so dx is the sum of the gates' gradients. */
 static void sum_over_gates(const Plan *p, Worker *worker, Matrix gates, Matrix dx) {
     FOR_SHARE (row, p->rows, worker) {
         const float *from = row_of(gates, row);
@@ -15,14 +16,17 @@ static void sum_over_gates(const Plan *p, Worker *worker, Matrix gates, Matrix d
     }
 }
 
-/* A team meets between a step's gates and its product, so a turn is one step's product and the next step's gates. */
+/* The work between two meetings of a team. A step's product needs every member's gate gradients, so the team meets
+ * just before it. A turn is therefore the product of `finished_step`, and then the gate gradients of `step`. */
 typedef struct {
     const Plan *plan;
     const Layer *layer;
     const LayerWeights *weights;
     const Share *share;
     const Scratch *scratch;
-    Index direction, finished_step, step; /* -1 for none */
+    Index direction;
+    Index finished_step; /* -1 in the first turn */
+    Index step;          /* -1 in the last turn */
 } BackwardTurn;
 
 INLINE void gate_gradients(const BackwardTurn *t, Range units) {
@@ -30,7 +34,8 @@ INLINE void gate_gradients(const BackwardTurn *t, Range units) {
     const Layer *layer = t->layer;
     const Scratch *scratch = t->scratch;
     const Range sequences = active(p, t->share, t->step);
-    const Index direction = t->direction, first = p->step_start[t->step];
+    const Index direction = t->direction;
+    const Index first = p->step_start[t->step];
     const Index unit = (direction * blocks(p) + units.begin) * STRIP;
     for (Index i = sequences.begin; i < sequences.end; i++) {
         Index previous = p->previous[direction * p->rows + first + i];
@@ -48,23 +53,38 @@ INLINE void gate_gradients(const BackwardTurn *t, Range units) {
     }
 }
 
+/* The gradient of the state before `finished_step`: that step's gate gradients times the recurrent matrix. */
 INLINE void state_gradients(const BackwardTurn *t, Range units) {
     const Plan *p = t->plan;
     const Layer *layer = t->layer;
     const Scratch *scratch = t->scratch;
-    const Index direction = t->direction, step = t->finished_step, first = p->step_start[step];
+    const Index direction = t->direction;
+    const Index step = t->finished_step;
+    const Index first = p->step_start[step];
     const Range sequences = active(p, t->share, step);
-    const Index mine = units.end - units.begin, depth = p->gates * padded_hidden(p);
-    const Index count = sequences.end - sequences.begin, parts = divide_up(count, STEP_ROWS);
-    const Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS;
+    const Index block_count = units.end - units.begin;
+    const Index depth = p->gates * padded_hidden(p);
+    const Index count = sequences.end - sequences.begin;
+    const Index parts = divide_up(count, STEP_ROWS);
+    const Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS; /* blocks in a chunk */
     for (Index part = 0; part < parts; part++)
-        for (Index index = 0; index * size < mine; index++) {
-            Range rows = part_of(count, part, parts), chunk = chunk_of(units, index, size, step);
-            Index i = sequences.begin + rows.begin, column = (direction * blocks(p) + chunk.begin) * STRIP;
-            multiply((Product){rows.end - rows.begin, chunk.end - chunk.begin, depth,
-                               row_of(layer->gates, first + i) + direction * depth, layer->gates.stride,
-                               t->weights->recurrent_back + column * depth, depth * STRIP,
-                               row_of(scratch->dh, i) + column, scratch->dh.stride, p->cell == GRU});
+        for (Index index = 0; index * size < block_count; index++) {
+            Range rows = part_of(count, part, parts);
+            Range chunk = chunk_of(units, index, size, step);
+            Index i = sequences.begin + rows.begin;
+            Index column = (direction * blocks(p) + chunk.begin) * STRIP;
+            multiply((Product){
+                .rows = rows.end - rows.begin,
+                .strips = chunk.end - chunk.begin,
+                .depth = depth,
+                .a = row_of(layer->gates, first + i) + direction * depth,
+                .a_row = layer->gates.stride,
+                .b = t->weights->recurrent_back + column * depth,
+                .b_strip = depth * STRIP,
+                .c = row_of(scratch->dh, i) + column,
+                .c_row = scratch->dh.stride,
+                .add = p->cell == GRU,
+            });
         }
 }
 
@@ -74,12 +94,16 @@ static void backward_turn(const void *turn, Range units) {
     if (t->step >= 0) gate_gradients(t, units);
 }
 
+/* The backward pass meets the steps in the opposite order to the forward pass. */
+INLINE Index step_of_turn(const Plan *p, Index direction, Index turn) { return direction ? turn : p->steps - 1 - turn; }
+
 static void recur_backward(BackwardTurn t, Worker *worker) {
     const Plan *p = t.plan;
     for (t.direction = t.share->directions.begin; t.direction < t.share->directions.end; t.direction++) {
         t.finished_step = -1;
         for (Index turn = 0; turn <= p->steps; turn++) {
-            t.step = turn == p->steps ? -1 : t.direction ? turn : p->steps - 1 - turn;
+            t.step = turn == p->steps ? -1 : step_of_turn(p, t.direction, turn);
+            /* Skip a step that none of this team's sequences has. */
             if (t.step >= 0 && active(p, t.share, t.step).end <= t.share->sequences.begin) continue;
             step_together(p, worker, t.share, backward_turn, &t);
             t.finished_step = t.step;
@@ -87,13 +111,17 @@ static void recur_backward(BackwardTurn t, Worker *worker) {
     }
 }
 
-/* After the recurrence, the gates take the input side's gradients. */
+/* GRU's candidate has a different gradient on each side. The recurrence needed the recurrent side's in `gates`, and the
+ * product for dx needs the input side's there, so exchange it with `kept`. */
 static void swap_candidates(const Plan *p, Worker *worker, const Layer *layer) {
     FOR_SHARE (row, p->rows, worker)
         for (Index unit = 0; unit < output_width(p); unit += LANES) {
-            Vector *gate = &AT(row_of(layer->gates, row) + (unit / STRIP * 3 + 2) * STRIP + unit % STRIP);
-            Vector *kept = &AT(row_of(layer->kept, row) + unit), recurrent_side = *gate;
-            *gate = *kept, *kept = recurrent_side;
+            Vector *gate =
+                &AT(row_of(layer->gates, row) + (unit / STRIP * GRU_GATES + GRU_CANDIDATE) * STRIP + unit % STRIP);
+            Vector *kept = &AT(row_of(layer->kept, row) + unit);
+            Vector recurrent_side = *gate;
+            *gate = *kept;
+            *kept = recurrent_side;
         }
     everyone_waits(worker);
 }
@@ -108,7 +136,18 @@ static void backward_data(const Arguments *a, Worker *worker) {
         load_states(p, worker, a->h_in, index, scratch.dh, 0);
         if (p->cell == LSTM) load_states(p, worker, a->c_in, index, scratch.dc, 0);
         everyone_waits(worker);
-        recur_backward((BackwardTurn){p, &layer, a->weights + index, &share, &scratch, 0, 0, 0}, worker);
+        recur_backward(
+            (BackwardTurn){
+                .plan = p,
+                .layer = &layer,
+                .weights = a->weights + index,
+                .share = &share,
+                .scratch = &scratch,
+                .direction = 0,
+                .finished_step = 0,
+                .step = 0,
+            },
+            worker);
         everyone_waits(worker);
         store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
         if (p->cell == LSTM) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);

@@ -1,15 +1,17 @@
-/* Where everything lies in the reserve and the scratch memory. */
+/* The layout of the reserve, which a forward pass leaves for the backward passes, and of the scratch memory. */
 #pragma once
 #include "rnn.h"
 
 /* Tile sizes, in floats. */
 enum {
-    K_BLOCK = 256,      /* a strip this long stays in L1 */
-    STEP_ROWS = 96,     /* sequences that one product of a step takes at most */
-    STEP_TILE = 6144,   /* that product's result, which the gate update reads while it is in cache */
-    GRADIENT_ROWS = 96, /* a task of the weight gradient */
-    GRADIENT_COLUMNS = 512,
-    TRANSPOSED_STRIDE = K_BLOCK + STRIP,
+    K_BLOCK = 256,          /* a strip this long stays in L1 */
+    STEP_ROWS = 96,         /* the most sequences in one recurrent product */
+    STEP_TILE = 6144,       /* the size of that product's result, so that the gate update finds it in cache */
+    STEP_COLUMNS = 512,     /* the most columns in that result */
+    GRADIENT_ROWS = 96,     /* the most rows in one task of the weight gradient */
+    GRADIENT_COLUMNS = 512, /* and the most columns */
+    TRANSPOSED_STRIDE = K_BLOCK + STRIP, /* of that task's transposed gate gradients */
+    /* Each thread's own scratch memory. gradient_task needs the most. */
     THREAD_FLOATS = GRADIENT_ROWS * (TRANSPOSED_STRIDE + GRADIENT_COLUMNS + STRIP + 1),
 };
 
@@ -31,23 +33,26 @@ static inline Index input_depth(const Plan *p, Index layer) { return layer ? out
 static inline Index input_strips(const Plan *p, Index layer) { return divide_up(input_depth(p, layer), STRIP); }
 static inline int skips_input(const Plan *p, Index layer) { return p->skip && !layer; }
 
-/* Hands out matrices one after another. With a null base it only counts. */
+/* Hands out matrices one after another. With a null base it only counts the floats that they would need. */
 typedef struct {
     float *base;
     Index used;
 } Arena;
 
-/* `before` more rows precede row 0. The stride is an odd number of lines, so that rows do not share cache sets. */
+/* A matrix with rows from `-before` to `rows - 1`. The stride is an odd number of cache lines, so that neighbouring
+ * rows fall into different cache sets. */
 static inline Matrix take(Arena *arena, Index before, Index rows, Index width) {
-    Index stride = (divide_up(width, STRIP) | 1) * STRIP, start = arena->used + before * stride;
+    Index stride = (divide_up(width, STRIP) | 1) * STRIP;
+    Index start = arena->used + before * stride;
     arena->used = start + rows * stride;
     return (Matrix){arena->base ? arena->base + start : 0, stride};
 }
 
+/* One layer's part of the reserve. A gate has an input side, W x + b, and a recurrent side, R h + b. */
 typedef struct {
-    Matrix gates; /* input side, then activations, then the input side's gradients */
-    Matrix h;
-    Matrix kept;    /* LSTM's cell state; the recurrent side of GRU's candidate, then its gradient */
+    Matrix gates; /* the input products; after forward, the activations; after backward_data, input-side gradients */
+    Matrix h;     /* the output; the rows before row 0 are the initial states */
+    Matrix kept;  /* LSTM: the cell state. GRU: the candidate's recurrent side, and after backward_data its gradient */
     Matrix dropped; /* what the next layer reads: `h` itself without dropout */
 } Layer;
 
@@ -63,21 +68,24 @@ static inline Layer take_layer(const Plan *p, Arena *arena) {
 
 static inline Matrix take_x(const Plan *p, Arena *arena) { return take(arena, 0, p->chunk_rows, p->input); }
 
-/* In inference a one-way layer overwrites the rows below once it has read them, and two-way layers take turns. */
+/* How many layers the reserve has room for. Inference reuses it: a one-way layer overwrites the output of the layer
+ * below as it goes, and two-way layers alternate between two places. */
 static inline Index layers_held(const Plan *p) { return p->training ? p->layers : min(p->layers, p->directions); }
 
-/* The reserve holds x and the layers. Inference has one too. */
+/* An arena that stands just past x and that many layers, which is the order of the reserve. */
 static inline Arena reserve_before(const Plan *p, float *reserve, Index layers) {
-    Arena arena = {reserve, 0}, one = {0, 0};
+    Arena arena = {reserve, 0};
+    Arena one_layer = {0, 0};
     take_x(p, &arena);
-    take_layer(p, &one);
-    arena.used += layers * one.used;
+    take_layer(p, &one_layer);
+    arena.used += layers * one_layer.used;
     return arena;
 }
 
 static inline Layer layer_of(const Plan *p, float *reserve, Index index) {
     Arena arena = reserve_before(p, reserve, index % layers_held(p));
     Layer layer = take_layer(p, &arena);
+    /* In inference all layers use the same gates, so that the pages of the second set are never touched. */
     if (!p->training && index % layers_held(p)) layer.gates = layer_of(p, reserve, 0).gates;
     return layer;
 }
@@ -87,10 +95,10 @@ static inline Matrix layer_input(const Plan *p, float *reserve, Index index) {
 }
 
 typedef struct {
-    Matrix per_thread;
-    Matrix gradient; /* of a layer's output, then of its input */
-    Matrix dh, dc;   /* carried from step to step, a row for each sequence */
-    float *strips;   /* a layer's input and previous states, packed for the weight gradient */
+    Matrix per_thread; /* a row for each thread */
+    Matrix gradient;   /* of a layer's output, then of its input */
+    Matrix dh, dc;     /* carried from step to step, a row for each sequence */
+    float *strips;     /* a layer's input and previous states, packed for the weight gradient */
 } Scratch;
 
 static inline Scratch take_scratch(const Plan *p, Arena *arena) {

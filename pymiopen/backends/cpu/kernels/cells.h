@@ -2,37 +2,54 @@
 #pragma once
 #include "vector.h"
 
-/* Pointers to the first block of one row. */
+/* Pointers into one row, at the first block to update. `recurrent` is the step's recurrent product. */
 typedef struct {
     float *gates;
     const float *recurrent, *input_bias, *recurrent_bias, *previous_h, *previous_c;
     float *h, *kept;
 } ForwardRow;
 
+/* `cell` and `gates` are constants, so each cell gets its own loop. Gates are i f o g in LSTM, and z r n in GRU. */
 INLINE void update_forward(int cell, int gates, int training, ForwardRow r, Index blocks) {
     for (Index block = 0; block < blocks; block++)
         for (int lane = 0; lane < STRIP; lane += LANES) {
-            const Index unit = block * STRIP + lane, at = block * gates * STRIP + lane;
+            const Index unit = block * STRIP + lane;
+            const Index at = block * gates * STRIP + lane;
 #define GATE(g) AT(r.gates + at + g * STRIP)
 #define INPUT_SIDE(g) (GATE(g) + AT(r.input_bias + at + g * STRIP))
 #define RECURRENT_SIDE(g) (AT(r.recurrent + at + g * STRIP) + AT(r.recurrent_bias + at + g * STRIP))
 #define BOTH_SIDES(g) (INPUT_SIDE(g) + RECURRENT_SIDE(g))
             if (cell == LSTM) {
-                Vector i = sigmoid(BOTH_SIDES(0)), f = sigmoid(BOTH_SIDES(1)), o = sigmoid(BOTH_SIDES(2));
+                Vector i = sigmoid(BOTH_SIDES(0));
+                Vector f = sigmoid(BOTH_SIDES(1));
+                Vector o = sigmoid(BOTH_SIDES(2));
                 Vector g = hyperbolic_tangent(BOTH_SIDES(3));
                 AT(r.kept + unit) = f * AT(r.previous_c + unit) + i * g;
-                AT(r.h + unit) = o;
-                if (training) GATE(0) = i, GATE(1) = f, GATE(2) = o, GATE(3) = g;
+                AT(r.h + unit) = o; /* multiplied by tanh(c) below */
+                if (training) {
+                    GATE(0) = i;
+                    GATE(1) = f;
+                    GATE(2) = o;
+                    GATE(3) = g;
+                }
             } else if (cell == GRU) {
-                Vector z = sigmoid(BOTH_SIDES(0)), reset = sigmoid(BOTH_SIDES(1)), recurrent = RECURRENT_SIDE(2);
+                Vector z = sigmoid(BOTH_SIDES(0));
+                Vector reset = sigmoid(BOTH_SIDES(1));
+                Vector recurrent = RECURRENT_SIDE(2);
                 Vector n = hyperbolic_tangent(INPUT_SIDE(2) + reset * recurrent);
                 AT(r.h + unit) = n + z * (AT(r.previous_h + unit) - n);
-                if (training) GATE(0) = z, GATE(1) = reset, GATE(2) = n, AT(r.kept + unit) = recurrent;
+                if (training) {
+                    GATE(0) = z;
+                    GATE(1) = reset;
+                    GATE(2) = n;
+                    AT(r.kept + unit) = recurrent;
+                }
             } else {
                 AT(r.h + unit) = cell == RELU ? at_least(0, BOTH_SIDES(0)) : hyperbolic_tangent(BOTH_SIDES(0));
             }
         }
-    /* A loop of its own: behind the gates, this chain is too long for the CPU to overlap with the next unit's. */
+    /* tanh(c) has its own loop. In the loop above it would wait for the gates, and so long a chain of dependent
+     * instructions would keep the CPU from overlapping one iteration with the next. */
     if (cell == LSTM)
         for (Index unit = 0; unit < blocks * STRIP; unit += LANES)
             AT(r.h + unit) *= hyperbolic_tangent(AT(r.kept + unit));
@@ -51,23 +68,32 @@ typedef struct {
     float *dh, *dc;
 } BackwardRow;
 
-/* The gates become the gradients of their recurrent side; only GRU's candidate has another on its input side, which
- * goes to `kept`. `dh` is left with the part that bypasses the recurrent matrix. */
+/* Replace each gate's activation with the gradient of its recurrent side. The input side has the same gradient, except
+ * in GRU's candidate n, where it is written to `kept`. For GRU, `dh` is set to the part of the state's gradient that
+ * does not pass through the recurrent matrix; the step's product adds the rest. */
 INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
     for (Index block = 0; block < blocks; block++)
         for (int lane = 0; lane < STRIP; lane += LANES) {
-            const Index unit = block * STRIP + lane, at = block * gates * STRIP + lane;
+            const Index unit = block * STRIP + lane;
+            const Index at = block * gates * STRIP + lane;
             Vector dh = AT(r.dh + unit) + AT(r.dy + unit);
             if (cell == LSTM) {
-                Vector i = GATE(0), f = GATE(1), o = GATE(2), g = GATE(3), c = hyperbolic_tangent(AT(r.kept + unit));
-                Vector dc = AT(r.dc + unit) + dh * o * (1 - c * c);
+                Vector i = GATE(0);
+                Vector f = GATE(1);
+                Vector o = GATE(2);
+                Vector g = GATE(3);
+                Vector tanh_c = hyperbolic_tangent(AT(r.kept + unit));
+                Vector dc = AT(r.dc + unit) + dh * o * (1 - tanh_c * tanh_c);
                 GATE(0) = dc * g * i * (1 - i);
                 GATE(1) = dc * AT(r.previous_c + unit) * f * (1 - f);
-                GATE(2) = dh * c * o * (1 - o);
+                GATE(2) = dh * tanh_c * o * (1 - o);
                 GATE(3) = dc * i * (1 - g * g);
                 AT(r.dc + unit) = dc * f;
             } else if (cell == GRU) {
-                Vector z = GATE(0), reset = GATE(1), n = GATE(2), dn = dh * (1 - z) * (1 - n * n);
+                Vector z = GATE(0);
+                Vector reset = GATE(1);
+                Vector n = GATE(2);
+                Vector dn = dh * (1 - z) * (1 - n * n);
                 GATE(0) = dh * (AT(r.previous_h + unit) - n) * z * (1 - z);
                 GATE(1) = dn * AT(r.kept + unit) * reset * (1 - reset);
                 GATE(2) = dn * reset;
@@ -75,7 +101,7 @@ INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
                 AT(r.dh + unit) = dh * z;
             } else {
                 Vector h = AT(r.h + unit);
-                if (cell == RELU) GATE(0) = (Vector)((Mask)dh & (h > 0));
+                if (cell == RELU) GATE(0) = (Vector)((Mask)dh & (h > 0)); /* dh where h > 0, and 0 elsewhere */
                 else GATE(0) = dh * (1 - h * h);
             }
         }

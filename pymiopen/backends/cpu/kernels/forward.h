@@ -4,6 +4,7 @@
 #include "dropout.h"
 #include "sharing.h"
 
+/* Skip input has no input matrix: x itself takes the place of the product, in every gate. */
 static void copy_to_every_gate(const Plan *p, Worker *worker, Index rows, Index directions, Matrix x, Matrix gates) {
     FOR_SHARE (row, rows, worker) {
         float *to = row_of(gates, row);
@@ -13,23 +14,25 @@ static void copy_to_every_gate(const Plan *p, Worker *worker, Index rows, Index 
     }
 }
 
+/* One step of one direction, for a team's sequences. */
 typedef struct {
     const Plan *plan;
     const Layer *layer;
     const LayerWeights *weights;
-    float *tile;
-    int starts_at_zero; /* then the first step needs no recurrent product */
+    float *tile;        /* this thread's room for a recurrent product */
+    int starts_at_zero; /* the initial state is zero, so the first step needs no recurrent product */
     Index direction, step;
     Index first_gate_row; /* the packed row that row 0 of the gates holds */
     Range sequences;
     Index joining; /* in reverse, the sequences from here on start at this step, from their initial states */
 } ForwardStep;
 
-/* The padding units' weights are zeros, which make NaN of an infinite input. It must not reach the next product. */
+/* Zero the gates of the padding units. Their weights are zeros, and zero times an infinite input is NaN, which the
+ * next product would spread to the real units. */
 INLINE void clear_padding(const Plan *p, float *last_block) {
     static const int32_t ones_then_zeros[2 * STRIP] = {[0 ... STRIP - 1] = -1};
     for (int lane = 0; lane < STRIP; lane += LANES) {
-        Mask real;
+        Mask real; /* all ones in the lanes of real units */
         memcpy(&real, ones_then_zeros + STRIP - p->hidden % STRIP + lane, sizeof real);
         for (float *at = last_block + lane; at < last_block + p->gates * STRIP; at += STRIP)
             AT(at) = (Vector)((Mask)AT(at) & real);
@@ -41,26 +44,45 @@ INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
     const Plan *p = s->plan;
     const Layer *layer = s->layer;
     const LayerWeights *weights = s->weights;
-    const Index direction = s->direction, step = s->step;
+    const Index direction = s->direction;
+    const Index step = s->step;
     float *tile = s->tile;
-    const Index count = sequences.end - sequences.begin, first = p->step_start[step] + sequences.begin;
-    const Index previous = p->previous[direction * p->rows + first], block_floats = p->gates * STRIP;
-    const Index least = p->gates == 1 ? MOST_STRIPS : 1, mine = units.end - units.begin;
-    const Index size = least * max(1, min(STEP_TILE / count, 512) / block_floats / least);
+    const Index count = sequences.end - sequences.begin;
+    const Index first = p->step_start[step] + sequences.begin;
+    const Index previous = p->previous[direction * p->rows + first];
+    const Index block_floats = p->gates * STRIP;
+    /* The blocks are done in chunks of `size`. A plain cell's block is one strip, so it takes several to fill a tile.
+     */
+    const Index least = p->gates == 1 ? MOST_STRIPS : 1;
+    const Index block_count = units.end - units.begin;
+    const Index size = least * max(1, min(STEP_TILE / count, STEP_COLUMNS) / block_floats / least);
     const float *state = row_of(layer->h, previous) + direction * padded_hidden(p);
     /* Inference keeps one cell state for each sequence, and overwrites it. */
-    const Index c_from = p->training ? previous : sequences.begin - p->batch, c_to = p->training ? first : c_from;
-    for (Index index = 0; index * size < mine; index++) {
+    const Index c_from = p->training ? previous : sequences.begin - p->batch;
+    const Index c_to = p->training ? first : c_from;
+    for (Index index = 0; index * size < block_count; index++) {
         Range chunk = chunk_of(units, index, size, step);
-        Index block = direction * blocks(p) + chunk.begin, unit = block * STRIP, gate = block * block_floats;
+        Index block = direction * blocks(p) + chunk.begin;
+        Index unit = block * STRIP;
+        Index gate = block * block_floats;
         Index width = (chunk.end - chunk.begin) * block_floats;
         for (Index i = 0; i < count; i++)
             for (Index at = 0; at < width; at += STRIP)
                 __builtin_prefetch(row_of(layer->gates, first - s->first_gate_row + i) + gate + at, 0, 2);
         if (previous < 0 && s->starts_at_zero) memset(tile, 0, count * width * sizeof *tile);
         else
-            multiply((Product){count, width / STRIP, p->hidden, state, layer->h.stride,
-                               weights->recurrent + gate * p->hidden, p->hidden * STRIP, tile, width, 0});
+            multiply((Product){
+                .rows = count,
+                .strips = width / STRIP,
+                .depth = p->hidden,
+                .a = state,
+                .a_row = layer->h.stride,
+                .b = weights->recurrent + gate * p->hidden,
+                .b_strip = p->hidden * STRIP,
+                .c = tile,
+                .c_row = width,
+                .add = 0,
+            });
         for (Index i = 0; i < count; i++) {
             ForwardRow row = {
                 .gates = row_of(layer->gates, first - s->first_gate_row + i) + gate,
@@ -81,6 +103,7 @@ INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
     }
 }
 
+/* A StepPart. It cuts the sequences into runs of at most STEP_ROWS, and also at `joining`. */
 static void forward_step(const void *step, Range units) {
     const ForwardStep *s = step;
     const Index count = s->sequences.end - s->sequences.begin;
@@ -91,17 +114,19 @@ static void forward_step(const void *step, Range units) {
     }
 }
 
-/* The packed rows that a direction meets in some of its turns. */
+/* The packed rows of some turns. Turn t is step t, or in the reverse direction the t-th step from the end. */
 INLINE Range rows_of(const Plan *p, Index direction, Range turns) {
     if (direction) turns = (Range){p->steps - turns.end, p->steps - turns.begin};
     return (Range){p->step_start[turns.begin], p->step_start[turns.end]};
 }
 
-/* Fill the gates with their input side. Over a whole sequence, both directions meet the same rows in one product. */
+/* Fill the gates of layer `index` with the input products of some turns. If those are all the turns, both directions
+ * need the same rows, so one product serves them together. */
 static void project(const Arguments *a, Worker *worker, Index index, Matrix gates, Range turns) {
     const Plan *p = a->plan;
     const Index together = turns.end - turns.begin == p->steps ? p->directions : 1;
-    const Index strips = together * blocks(p) * p->gates, depth = input_depth(p, index);
+    const Index strips = together * blocks(p) * p->gates;
+    const Index depth = input_depth(p, index);
     for (Index direction = 0; direction < p->directions; direction += together, gates.data += strips * STRIP) {
         const Range rows = rows_of(p, direction, turns);
         Matrix input = layer_input(p, a->reserve, index);
@@ -119,6 +144,7 @@ static void project(const Arguments *a, Worker *worker, Index index, Matrix gate
     }
 }
 
+/* Run this thread's share of the recurrence for some turns. */
 static void recur(ForwardStep s, Worker *worker, const Share *share, Range turns) {
     const Plan *p = s.plan;
     for (s.direction = share->directions.begin; s.direction < share->directions.end; s.direction++) {

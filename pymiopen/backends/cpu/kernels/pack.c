@@ -1,9 +1,16 @@
-/* A matrix in MIOpen's layout, [gates * hidden][parts * width], to the packed forms of rnn.h. `to` holds zeros. */
+/* Packing a matrix from MIOpen's layout, [gates * hidden][parts * width], into the forms of rnn.h.
+ *
+ * The input matrix above a two-way layer has two parts, one for each direction below; any other matrix has one. The
+ * padding is never written, so `to` must hold zeros beforehand. */
 #include <string.h>
 
 #include "buffers.h"
 
-/* [strip of gates][k][STRIP], where each part takes `padded` values of k. Returns whether all are finite. */
+#define EXPONENT_MASK 0x7F800000 /* of a float */
+#define EXPONENT_ONE 0x00800000
+
+/* The forward form: [strip of gates][k][STRIP], where k runs over the matrix's columns, and each part is padded to
+ * `padded` of them. Returns whether all values are finite. */
 EXPORT int rnn_pack(const float *matrix, Index gates, Index hidden, Index parts, Index width, Index padded, float *to) {
     uint32_t overflows = 0;
     for (Index unit = 0; unit < hidden; unit += STRIP)
@@ -17,13 +24,14 @@ EXPORT int rnn_pack(const float *matrix, Index gates, Index hidden, Index parts,
                 for (Index i = 0; i < width * STRIP; i++) {
                     uint32_t bits;
                     memcpy(&bits, to + i, sizeof bits);
-                    overflows |= (bits & 0x7F800000) + 0x800000; /* the highest exponent carries into the top bit */
+                    /* Only the exponent of infinity and NaN, which is all ones, carries into the top bit. */
+                    overflows |= (bits & EXPONENT_MASK) + EXPONENT_ONE;
                 }
             }
     return !(overflows >> 31);
 }
 
-/* [strip of columns][k][STRIP], where k runs over the gates, and a strip has room for `depth` of them. */
+/* The backward form: [strip of columns][k][STRIP], where k runs over the gates. A strip is `depth` values of k long. */
 EXPORT void rnn_pack_back(const float *matrix, Index gates, Index hidden, Index parts, Index width, Index depth,
                           float *to) {
     for (Index unit = 0; unit < hidden; unit += STRIP)

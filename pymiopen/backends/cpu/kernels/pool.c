@@ -17,29 +17,35 @@
 
 enum { SPINS_BEFORE_YIELD = 2000, YIELDS_BEFORE_SLEEP = 400 };
 
+/* MXCSR, x86's floating-point mode: flush subnormal inputs and results to zero, round to nearest, trap nothing. */
+#define KERNEL_FLOAT_MODE 0x9FC0
+
+/* Where one helper thread waits for its next job. */
 typedef struct {
-    _Alignas(64) unsigned ticket; /* changes when there is a job for this thread */
+    _Alignas(CACHE_LINE) unsigned ticket; /* goes up when there is a job for this thread */
     pthread_cond_t wake;
 } Seat;
 
 static struct {
     Job *job;
     const Arguments *arguments;
-    Index threads, started;
-    _Alignas(64) Index next_task;
+    Index threads; /* of the current job */
+    Index started; /* helper threads; thread 0 is the caller's, and has no use for its seat */
+    _Alignas(CACHE_LINE) Index next_task;
     Barrier barrier;
     Progress progress[MOST_THREADS];
     Seat seats[MOST_THREADS];
 } pool;
-static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER, sleeping = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER;   /* the pool runs one job at a time */
+static pthread_mutex_t sleeping = PTHREAD_MUTEX_INITIALIZER; /* for the seats' condition variables */
 
-/* Yielding keeps a machine with too many threads moving. */
+/* With more threads than cores, the awaited thread may need this core, so a long wait yields it. */
 void relax(Index spins) {
     if (spins < SPINS_BEFORE_YIELD) RELAX();
     else sched_yield();
 }
 
-/* Whether *word changed within that many yields. */
+/* Wait until *word differs from `old`, by spinning and then at most `yields` yields. Returns whether it does. */
 static int changes_soon(const unsigned *word, unsigned old, Index yields) {
     for (Index turn = 0; turn - SPINS_BEFORE_YIELD < yields; turn++) {
         if (__atomic_load_n(word, __ATOMIC_ACQUIRE) != old) return 1;
@@ -63,7 +69,7 @@ static void run_job(Job *job, const Arguments *arguments, Worker worker) {
 #if defined(__x86_64__)
     /* Fading gradients reach the subnormal range, where x86 arithmetic is many times slower. */
     unsigned mode = _mm_getcsr();
-    _mm_setcsr(0x9FC0); /* flush them, round to nearest, trap nothing */
+    _mm_setcsr(KERNEL_FLOAT_MODE);
     job(arguments, &worker);
     _mm_setcsr(mode);
 #else
@@ -73,9 +79,19 @@ static void run_job(Job *job, const Arguments *arguments, Worker worker) {
 }
 
 static void take_part(Index id) {
-    run_job(pool.job, pool.arguments, (Worker){id, pool.threads, &pool.barrier, pool.progress, &pool.next_task, 0, 0});
+    run_job(pool.job, pool.arguments,
+            (Worker){
+                .id = id,
+                .count = pool.threads,
+                .barrier = &pool.barrier,
+                .progress = pool.progress,
+                .next_task = &pool.next_task,
+                .tasks_before = 0,
+                .turns = 0,
+            });
 }
 
+/* The main function of a helper thread. */
 static void *serve(void *seat_pointer) {
     Seat *seat = seat_pointer;
     for (unsigned done = 0;; done++) {
@@ -89,7 +105,7 @@ static void *serve(void *seat_pointer) {
     return NULL;
 }
 
-/* A forked child has none of the threads. */
+/* A forked child inherits the pool's state but not its threads, so it starts afresh. */
 static void forget_threads(void) {
     memset(&pool, 0, sizeof pool);
     pthread_mutex_init(&in_use, NULL);
@@ -99,7 +115,8 @@ static void forget_threads(void) {
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_threads); }
 
 static int start_threads(Index helpers) {
-    sigset_t all, before; /* signals belong to the interpreter's threads */
+    /* New threads inherit this mask. With every signal blocked in them, signals go to the interpreter's threads. */
+    sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = 0;
@@ -108,7 +125,7 @@ static int start_threads(Index helpers) {
         pthread_t thread;
         pthread_cond_init(&seat->wake, NULL);
         error = pthread_create(&thread, NULL, serve, seat);
-        pool.started += !error;
+        pool.started += !error; /* count it only if it runs */
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
@@ -117,13 +134,25 @@ static int start_threads(Index helpers) {
 int pool_run(Job *job, const Arguments *arguments, Index threads) {
     if (threads == 1) {
         Index next_task = 0;
-        run_job(job, arguments, (Worker){0, 1, NULL, NULL, &next_task, 0, 0});
+        run_job(job, arguments,
+                (Worker){
+                    .id = 0,
+                    .count = 1,
+                    .barrier = NULL,
+                    .progress = NULL,
+                    .next_task = &next_task,
+                    .tasks_before = 0,
+                    .turns = 0,
+                });
         return 0;
     }
     pthread_mutex_lock(&in_use);
     int error = pool.started < threads - 1 ? start_threads(threads - 1) : 0;
     if (!error) {
-        pool.job = job, pool.arguments = arguments, pool.threads = threads, pool.next_task = 0;
+        pool.job = job;
+        pool.arguments = arguments;
+        pool.threads = threads;
+        pool.next_task = 0;
         memset(pool.progress, 0, threads * sizeof *pool.progress);
         pthread_mutex_lock(&sleeping);
         for (Index id = 1; id < threads; id++) __atomic_add_fetch(&pool.seats[id].ticket, 1, __ATOMIC_RELEASE);

@@ -3,7 +3,16 @@
 #include "buffers.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define PER_STRIP (STRIP / LANES)
+#define PER_STRIP (STRIP / LANES) /* vectors in a strip */
+
+#define MANTISSA_BITS 23
+#define EXPONENT_BIAS 127
+#define LOG2_E 1.44269504f
+/* ln 2 in two parts. The first has few enough bits that its product with a small integer is exact. */
+#define LN2_HIGH 0.693145752f
+#define LN2_LOW 1.42860677e-6f
+/* Adding this to a small float rounds it to an integer, and leaves that integer in the low bits of the sum. */
+#define ROUNDER 0x1.8p23f
 
 typedef float Vector __attribute__((vector_size(4 * LANES), may_alias));
 typedef int32_t Mask __attribute__((vector_size(4 * LANES)));
@@ -12,8 +21,10 @@ typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 /* The vector at an aligned address. */
 #define AT(pointer) (*(Vector *)(pointer))
 
+/* `value` in every lane. */
 INLINE Vector splat(float value) { return value - (Vector){0}; }
 
+/* max(bound, x) in each lane. */
 INLINE Vector at_least(float bound, Vector x) {
 #ifdef VECTOR_MAX
     return VECTOR_MAX(splat(bound), x);
@@ -23,25 +34,30 @@ INLINE Vector at_least(float bound, Vector x) {
 #endif
 }
 
-/* exp(x) - 1 for x below 88, accurate near zero too: x = n ln 2 + r, and a Taylor series in r. */
+/* exp(x) - 1 for x below 88, accurate near zero too. With x = n ln 2 + r, it uses a Taylor series in r. */
 INLINE Vector exp_minus_one(Vector x) {
-    const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
-    x = at_least(-80, x);
-    Vector shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-    Vector r = x - n * 0.693145752f - n * 1.42860677e-6f, power = (Vector)(((Bits)shifted + 127) << 23);
+    x = at_least(-80, x); /* keeps 2^n a normal float */
+    Vector shifted = x * LOG2_E + ROUNDER;
+    Vector n = shifted - ROUNDER;
+    Vector r = x - n * LN2_HIGH - n * LN2_LOW;
+    Vector power = (Vector)(((Bits)shifted + EXPONENT_BIAS) << MANTISSA_BITS); /* 2^n */
     Vector tail = (((r * (1.f / 5040) + 1.f / 720) * r + 1.f / 120) * r + 1.f / 24) * r + 1.f / 6;
     return power * ((tail * r + 0.5f) * (r * r) + r) + (power - 1);
 }
 
-/* exp(-x) is 2^n 2^r, with a minimax polynomial in r. It needs no care near zero, and so is cheaper. */
+/* 1 / (exp(-x) + 1), with exp(-x) = 2^n 2^r and a minimax polynomial for 2^r. That is cheaper than exp_minus_one,
+ * whose accuracy near zero is not needed here. */
 INLINE Vector sigmoid(Vector x) {
-    const float rounder = 0x1.8p23f + 127; /* with the exponent's bias */
-    Vector t = at_least(-120, -1.44269504f * at_least(-80, x)), shifted = t + rounder, r = t - (shifted - rounder);
+    const float biased_rounder = ROUNDER + EXPONENT_BIAS;
+    Vector exponent = at_least(-120, -LOG2_E * at_least(-80, x)); /* the bounds keep 2^n a normal float */
+    Vector shifted = exponent + biased_rounder;
+    Vector r = exponent - (shifted - biased_rounder);
     Vector tail = ((0.00132647272f * r + 0.00967151281f) * r + 0.0555073374f) * r + 0.240222421f;
-    return 1 / ((Vector)((Bits)shifted << 23) * ((tail * r + 0.693146978f) * r + 1) + 1);
+    Vector power = (Vector)((Bits)shifted << MANTISSA_BITS); /* 2^n */
+    return 1 / (power * ((tail * r + 0.693146978f) * r + 1) + 1);
 }
 
 INLINE Vector hyperbolic_tangent(Vector x) {
-    Vector e = exp_minus_one(-2 * at_least(-20, x));
+    Vector e = exp_minus_one(-2 * at_least(-20, x)); /* below -20 the result is -1 anyway, and exp could overflow */
     return -e / (2 + e);
 }
