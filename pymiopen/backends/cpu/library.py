@@ -1,48 +1,101 @@
-"""The kernels' C interface (kernels/rnn.h), and what this machine offers them."""
+"""The kernels' C interface, and how to run them on this machine: instruction set, threads and cache size.
+
+The structures mirror those of kernels/rnn.h, which explains each field.
+"""
 
 import ctypes
 import importlib.util
-import math
 import os
+from collections.abc import Mapping
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.support.system import system_file
+from pymiopen.support.system import cgroup_cpu_quota, system_file, usable_cpus
 
-STRIP = 16
+STRIP = 16  # floats in a cache line, as in rnn.h
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")  # fastest first
-_MOST_THREADS = 256
+_MOST_THREADS = 256  # as in rnn.h
+_ASSUMED_L2_BYTES = 2**20
 _HINT = "install pymiopen with pip, which needs a C compiler"
 _CPUS = Path("/sys/devices/system/cpu")
 
 
-def _fields(names: str, kind: type) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
-
-
 class CPlan(ctypes.Structure):
     _fields_ = (
-        *_fields("cell gates directions layers input hidden bias skip dtype training", ctypes.c_int64),
-        *_fields("batch steps rows padding_rows chunk_steps chunk_rows threads cache_bytes", ctypes.c_int64),
-        ("dropout", ctypes.c_double),
-        *_fields("step_start order row_index padding previous last", ctypes.c_void_p),
+        ("cell", c_int64),
+        ("gates", c_int64),
+        ("directions", c_int64),
+        ("layers", c_int64),
+        ("input", c_int64),
+        ("hidden", c_int64),
+        ("bias", c_int64),
+        ("skip", c_int64),
+        ("dtype", c_int64),
+        ("training", c_int64),
+        ("batch", c_int64),
+        ("steps", c_int64),
+        ("rows", c_int64),
+        ("padding_rows", c_int64),
+        ("chunk_steps", c_int64),
+        ("chunk_rows", c_int64),
+        ("threads", c_int64),
+        ("cache_bytes", c_int64),
+        ("dropout", c_double),
+        ("step_start", c_void_p),
+        ("order", c_void_p),
+        ("row_index", c_void_p),
+        ("padding", c_void_p),
+        ("previous", c_void_p),
+        ("last", c_void_p),
     )
 
 
 class CLayerWeights(ctypes.Structure):
     _fields_ = (
-        *_fields("input recurrent input_bias recurrent_bias input_back recurrent_back", ctypes.c_void_p),
-        ("finite", ctypes.c_int64),
+        ("input", c_void_p),
+        ("recurrent", c_void_p),
+        ("input_bias", c_void_p),
+        ("recurrent_bias", c_void_p),
+        ("input_back", c_void_p),
+        ("recurrent_back", c_void_p),
+        ("finite", c_int64),
     )
 
 
 class CArguments(ctypes.Structure):
     _fields_ = (
-        *_fields("plan weights scratch reserve", ctypes.c_void_p),
-        ("seed", ctypes.c_uint64),
-        *_fields("source h_in c_in target h_out c_out", ctypes.c_void_p),
+        ("plan", c_void_p),
+        ("weights", c_void_p),
+        ("scratch", c_void_p),
+        ("reserve", c_void_p),
+        ("seed", c_uint64),
+        ("source", c_void_p),  # `in` in C, which is a keyword here
+        ("h_in", c_void_p),
+        ("c_in", c_void_p),
+        ("target", c_void_p),  # `out` in C
+        ("h_out", c_void_p),
+        ("c_out", c_void_p),
     )
+
+
+# Each function's result type, and its parameters' types by name.
+_PASS_PARAMETERS: Mapping[str, type] = {"engine": c_void_p, "arguments": POINTER(CArguments)}
+_READ_PARAMETERS: Mapping[str, type] = {"arguments": POINTER(CArguments), "layer": c_int64, "rows": c_void_p}
+_MATRIX_PARAMETERS = {"matrix": c_void_p, "gates": c_int64, "hidden": c_int64, "parts": c_int64, "width": c_int64}
+_PROTOTYPES: dict[str, tuple[type | None, Mapping[str, type]]] = {
+    "rnn_engine": (c_void_p, {"name": c_char_p}),
+    "rnn_reserve_floats": (c_int64, {"plan": POINTER(CPlan)}),
+    "rnn_scratch_floats": (c_int64, {"plan": POINTER(CPlan)}),
+    "rnn_forward": (c_int, _PASS_PARAMETERS),
+    "rnn_backward_data": (c_int, _PASS_PARAMETERS),
+    "rnn_backward_weights": (c_int, _PASS_PARAMETERS),
+    "rnn_layer_output": (None, _READ_PARAMETERS),
+    "rnn_dropout_factors": (None, _READ_PARAMETERS),
+    "rnn_pack": (c_int, {**_MATRIX_PARAMETERS, "padded": c_int64, "to": c_void_p}),
+    "rnn_pack_back": (None, {**_MATRIX_PARAMETERS, "depth": c_int64, "to": c_void_p}),
+}
 
 
 @cache
@@ -59,51 +112,53 @@ def kernels() -> ctypes.CDLL:
         library = ctypes.CDLL(kernels_path())
     except OSError as error:
         raise BackendUnavailableError(f"the CPU kernels cannot be loaded: {error}", hint=_HINT, broken=True) from None
-    library.rnn_engine.restype = ctypes.c_void_p
-    for function in library.rnn_reserve_floats, library.rnn_scratch_floats:
-        function.argtypes, function.restype = [ctypes.POINTER(CPlan)], ctypes.c_int64
-    for function in library.rnn_forward, library.rnn_backward_data, library.rnn_backward_weights:
-        function.argtypes = [ctypes.c_void_p, ctypes.POINTER(CArguments)]
-    for function in library.rnn_layer_output, library.rnn_dropout_factors:
-        function.argtypes, function.restype = [ctypes.POINTER(CArguments), ctypes.c_int64, ctypes.c_void_p], None
-    for function in library.rnn_pack, library.rnn_pack_back:
-        function.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 5, ctypes.c_void_p]
+    for name, (result, parameters) in _PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype = result
+        function.argtypes = list(parameters.values())
     return library
 
 
 def instruction_set() -> tuple[str, int]:
-    """The name and address of the build to run: PYMIOPEN_CPU_ISA, or the fastest that this CPU has."""
+    """The name and address of the engine to run: that of PYMIOPEN_CPU_ISA, or the fastest that this CPU supports."""
     wanted = os.environ.get("PYMIOPEN_CPU_ISA")
     if wanted and wanted not in INSTRUCTION_SETS:
         raise ValueError(f"PYMIOPEN_CPU_ISA must be one of {', '.join(INSTRUCTION_SETS)}, not {wanted!r}")
-    for name in [wanted] if wanted else INSTRUCTION_SETS:
+    candidates = (wanted,) if wanted else INSTRUCTION_SETS
+    for name in candidates:
         if engine := kernels().rnn_engine(name.encode()):
             return name, engine
     raise BackendUnavailableError(f"PYMIOPEN_CPU_ISA asks for {wanted}, which this CPU lacks")
 
 
-def usable_cpus() -> frozenset[int]:
-    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+def _physical_cores(cpus: frozenset[int]) -> int:
+    """The CPUs of one core have the same list of siblings. A CPU that has no such list counts as a core."""
+    cores = set()
+    for cpu in cpus:
+        siblings = system_file(_CPUS / f"cpu{cpu}/topology/thread_siblings_list")
+        cores.add(siblings or str(cpu))
+    return len(cores)
 
 
 @cache
-def _cores_among(cpus: frozenset[int]) -> int:
-    cores = len({system_file(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in cpus})
-    quota, _, period = system_file("/sys/fs/cgroup/cpu.max").partition(" ")  # a container's share
-    return min(cores, math.ceil(int(quota) / int(period)) if quota.isdecimal() else cores, _MOST_THREADS)
+def _default_thread_count(cpus: frozenset[int]) -> int:
+    threads = min(_physical_cores(cpus), _MOST_THREADS)
+    quota = cgroup_cpu_quota()
+    return threads if quota is None else min(threads, quota)
 
 
 def thread_count() -> int:
     """PYMIOPEN_THREADS, or one for each physical core; never more than the CPUs that this process may use."""
-    if setting := os.environ.get("PYMIOPEN_THREADS"):
-        if not setting.isdecimal() or not 1 <= int(setting) <= _MOST_THREADS:
-            raise ValueError(f"PYMIOPEN_THREADS must be between 1 and {_MOST_THREADS}, not {setting!r}")
-        return min(int(setting), len(usable_cpus()))
-    return _cores_among(usable_cpus())
+    setting = os.environ.get("PYMIOPEN_THREADS")
+    if not setting:
+        return _default_thread_count(usable_cpus())
+    if not setting.isdecimal() or not 1 <= int(setting) <= _MOST_THREADS:
+        raise ValueError(f"PYMIOPEN_THREADS must be between 1 and {_MOST_THREADS}, not {setting!r}")
+    return min(int(setting), len(usable_cpus()))
 
 
 @cache
 def l2_bytes() -> int:
-    """It only steers how threads share a step, so a guess does where the system will not say."""
+    """The size of one core's L2 cache. It only affects how threads share a step, so a guess is safe."""
     kilobytes = system_file(_CPUS / "cpu0/cache/index2/size").removesuffix("K")
-    return 1024 * (int(kilobytes) if kilobytes.isdecimal() else 1024)
+    return 1024 * int(kilobytes) if kilobytes.isdecimal() else _ASSUMED_L2_BYTES

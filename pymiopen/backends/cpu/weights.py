@@ -1,4 +1,4 @@
-"""Weights in the kernels' packed form, which kernels/rnn.h describes."""
+"""Weights in the kernels' packed forms, which kernels/rnn.h and kernels/pack.c describe."""
 
 import ctypes
 import threading
@@ -6,69 +6,114 @@ import threading
 import numpy as np
 
 from pymiopen.backends.cpu.library import STRIP, CLayerWeights, kernels
-from pymiopen.support.types import Array
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.host import host_device
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import Block, blocks
+from pymiopen.support.types import Array
 
-_FIELDS = {"weight_ih": "input", "weight_hh": "recurrent", "bias_ih": "input_bias", "bias_hh": "recurrent_bias"}
+_FLOAT_BYTES = 4
+# The field of CLayerWeights that points to each kind of block.
+_FORWARD_FIELDS = {
+    "weight_ih": "input",
+    "weight_hh": "recurrent",
+    "bias_ih": "input_bias",
+    "bias_hh": "recurrent_bias",
+}
+_BACKWARD_FIELDS = {"weight_ih": "input_back", "weight_hh": "recurrent_back"}
 
 
 def whole_strips(size: int) -> int:
-    return size + -size % STRIP
+    """`size`, rounded up to a multiple of STRIP."""
+    return (size + STRIP - 1) // STRIP * STRIP
+
+
+def _reads_layer_below(block: Block) -> bool:
+    return block.kind == "weight_ih" and block.layer > 0
 
 
 class PackedWeights:
-    """The forward form is packed at once, and the backward form when a backward pass first asks for it."""
+    """The forward form is packed at once, and the backward form when a backward pass first asks for it.
+
+    `pointer` is the address of the C array of LayerWeights, and is valid while this object lives.
+    """
 
     def __init__(self, network: Network, flat: Array) -> None:
-        self._network, self._flat = network, flat
-        self._gate_rows = network.gates * whole_strips(network.hidden_size)  # of one direction
+        self._network = network
+        self._flat = flat
+        self._gate_rows = network.gates * whole_strips(network.hidden_size)  # of one direction, with padding
         self._layers = (CLayerWeights * network.num_layers)()
-        self._memory: list[DeviceArray] = []
-        self._lock, self._has_backward = threading.Lock(), False
+        self._memory: list[DeviceArray] = []  # all that the layers point to
+        self._lock = threading.Lock()
+        self._has_backward = False
         self.pointer = ctypes.addressof(self._layers)
-        no_bias = None if network.bias else self._zeros(network.directions * self._gate_rows)
+
+        if not network.bias:
+            # The kernels always add biases, so all layers share one row of zeros.
+            zeros = self._zeros(network.directions * self._gate_rows)
+            for layer in self._layers:
+                layer.input_bias = zeros
+                layer.recurrent_bias = zeros
         for layer in self._layers:
-            layer.input_bias, layer.recurrent_bias, layer.finite = no_bias, no_bias, True
+            layer.finite = True
         for block in blocks(network):
-            layer, field = self._layers[block.layer], _FIELDS[block.kind]
-            values, parts, width = self._source(block)
-            room = (
-                whole_strips(width) if block.kind == "weight_ih" and block.layer else width
-            )  # as the layer below pads
-            size = self._gate_rows * parts * room
-            if not block.direction:
-                setattr(layer, field, self._zeros(network.directions * size))
-            target = getattr(layer, field) + 4 * size * block.direction
-            sizes = network.gates, network.hidden_size, parts, width, room
-            layer.finite &= kernels().rnn_pack(values.ctypes.data, *sizes, target)
+            self._pack_forward_block(block)
 
     def pack_backward(self) -> None:
-        net = self._network
         with self._lock:
-            for block in () if self._has_backward else (block for block in blocks(net) if "weight" in block.kind):
-                layer, field = self._layers[block.layer], f"{_FIELDS[block.kind]}_back"
-                values, parts, width = self._source(block)
-                size = self._gate_rows * parts * whole_strips(width)
-                if not block.direction:
-                    setattr(layer, field, self._zeros(net.directions * size))
-                # One product sums the input's gradient over both directions, so those share each strip.
-                shared = block.kind == "weight_ih"
-                depth, start = (
-                    (net.directions * self._gate_rows, self._gate_rows * STRIP) if shared else (self._gate_rows, size)
-                )
-                target = getattr(layer, field) + 4 * start * block.direction
-                kernels().rnn_pack_back(values.ctypes.data, net.gates, net.hidden_size, parts, width, depth, target)
+            if self._has_backward:
+                return
+            for block in blocks(self._network):
+                if not block.is_bias:
+                    self._pack_backward_block(block)
             self._has_backward = True
 
+    def _pack_forward_block(self, block: Block) -> None:
+        net = self._network
+        values, parts, width = self._source(block)
+        # A layer's output has padding units, so the matrix that reads it needs a column of zeros for each.
+        padded_width = whole_strips(width) if _reads_layer_below(block) else width
+        floats = self._gate_rows * parts * padded_width
+        base = self._room_for(block, _FORWARD_FIELDS[block.kind], floats)
+        target = base + block.direction * floats * _FLOAT_BYTES
+        finite = kernels().rnn_pack(values.ctypes.data, net.gates, net.hidden_size, parts, width, padded_width, target)
+        if not finite:
+            self._layers[block.layer].finite = False
+
+    def _pack_backward_block(self, block: Block) -> None:
+        net = self._network
+        values, parts, width = self._source(block)
+        floats = self._gate_rows * parts * whole_strips(width)
+        if block.kind == "weight_ih":
+            # One product sums the input's gradient over both directions, so each strip holds the gates of both.
+            depth = net.directions * self._gate_rows
+            direction_stride = self._gate_rows * STRIP
+        else:
+            depth = self._gate_rows
+            direction_stride = floats
+        base = self._room_for(block, _BACKWARD_FIELDS[block.kind], floats)
+        target = base + block.direction * direction_stride * _FLOAT_BYTES
+        kernels().rnn_pack_back(values.ctypes.data, net.gates, net.hidden_size, parts, width, depth, target)
+
     def _source(self, block: Block) -> tuple[Array, int, int]:
-        """A block's floats, and its columns as some parts of one width."""
+        """A block as a float32 matrix, the number of parts that its columns form, and the width of a part.
+
+        A matrix that reads the layer below has a part for each direction. A bias is a matrix of one column.
+        """
         values = block.of(self._flat).astype(np.float32, copy=False).reshape(block.shape[0], -1)
-        parts = self._network.directions if block.kind == "weight_ih" and block.layer else 1
+        parts = self._network.directions if _reads_layer_below(block) else 1
         return values, parts, values.shape[1] // parts
 
-    def _zeros(self, count: int) -> int:
-        self._memory.append(memory := DeviceArray.zeros(count, np.float32, host_device()))
+    def _room_for(self, block: Block, field: str, floats_per_direction: int) -> int:
+        """The address in that field of the block's layer. Direction 0 comes first, and allocates for both."""
+        layer = self._layers[block.layer]
+        if block.direction == 0:
+            setattr(layer, field, self._zeros(self._network.directions * floats_per_direction))
+        address: int = getattr(layer, field)
+        return address
+
+    def _zeros(self, floats: int) -> int:
+        """The address of new zeros, which live as long as this object."""
+        memory = DeviceArray.zeros(floats, np.float32, host_device())
+        self._memory.append(memory)
         return memory.pointer
