@@ -1,26 +1,26 @@
 #!/usr/bin/env python3
 """How the CPU engine holds up away from its best case: odd sizes, long sequences, denormals and busy cores."""
 
-import os
-import re
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 
 import pymiopen
 from pymiopen.ops.catalog import parse
-from pymiopen.results.text import number, table
+from pymiopen.ops.rnn.problem import Problem
+from pymiopen.results.text import number
+from pymiopen.support.system import proc_bytes, usable_cpus
+from timing import Call, mean_milliseconds, print_table, run_process, time_ratio
 
 MODES = ("inference", "training")
-RAGGED = "-n 32 -K " + ",".join(str(50 - 7 * i % 45) for i in range(32)) + " -I 2"
+DENORMAL_SCALE = 1e-40  # float32's smallest normal value is about 1e-38
+RAGGED_LENGTHS = [50 - 7 * sequence % 45 for sequence in range(32)]  # from 6 to 50, unsorted
+RAGGED = f"-n 32 -K {','.join(map(str, RAGGED_LENGTHS))} -I 2"
+# A round shape, and the flags that change it to an odd one.
 NEIGHBOURS = [
     ("-m lstm -n 16 -W 64 -H 64", "-W 67 -H 67"),
     ("-m lstm -n 16 -W 192 -H 192", "-W 200 -H 200"),
@@ -33,102 +33,121 @@ NEIGHBOURS = [
     ("-m gru -n 32 -W 256 -H 256 -r 1", RAGGED),
 ]
 SIZES = ["-m lstm -n 1 -W 128 -H 128 -k 100", "-m lstm -n 16 -W 256 -H 256 -l 2", "-m gru -n 32 -W 1024 -H 1024 -k 25"]
+TINY = "-n 2 -k 2 -W 16 -H 16"
 
 
-def command(flags: str) -> str:
-    return f"rnn_seq -b 1 -k 50 {flags}"
+def problem_of(flags: str) -> Problem:
+    """Of a repeated flag the last counts, so a shape is changed by appending flags to it."""
+    return parse(f"rnn_seq -b 1 -k 50 {flags}").problem
 
 
-def call_of(flags: str, mode: str, scale: float = 1, side: str = "pymiopen") -> Callable[[], Any]:
+def with_ten_times_the_steps(flags: str) -> str:
+    return f"{flags} -k {10 * problem_of(flags).batch.steps}"
+
+
+def random_rows(problem: Problem, width: int) -> np.ndarray:
+    return np.random.default_rng(0).random((problem.batch.steps, problem.batch.size, width), np.float32)
+
+
+def our_call(flags: str, mode: str, scale: float = 1) -> Call:
     """`scale` multiplies x, dy and the biases."""
-    problem = parse(command(flags)).problem
+    problem = problem_of(flags)
     net, batch = problem.network, problem.batch
-    x, dy = (
-        np.random.default_rng(0).random((batch.steps, batch.size, n), "f") for n in (net.input_size, net.output_size)
-    )
-    x *= scale
-    dy *= scale
-    if side == "PyTorch":
-        import torch
-
-        module = getattr(torch.nn, net.mode.upper())(net.input_size, net.hidden_size, net.num_layers)
-        leaves = [torch.from_numpy(x).requires_grad_(), *module.parameters()]
-        if mode == "inference":
-            return torch.inference_mode()(lambda: module(leaves[0]))
-        return lambda: torch.autograd.grad(module(leaves[0])[0], leaves, torch.from_numpy(dy))
+    x = random_rows(problem, net.input_size)
+    dy = random_rows(problem, net.output_size)
     rnn = pymiopen.RNN(
-        net.mode, net.input_size, net.hidden_size, net.num_layers, True, net.bidirectional, backend="cpu"
+        net.mode, net.input_size, net.hidden_size, net.num_layers, bidirectional=net.bidirectional, backend="cpu"
     )
     if scale != 1:
+        x *= scale
+        dy *= scale
         rnn.load_state_dict({name: w * scale if "bias" in name else w for name, w in rnn.state_dict().items()})
     lengths = None if batch.is_full else batch.lengths.tolist()
     if mode == "inference":
         return lambda: rnn(x, lengths=lengths)
+    # The forward pass's outputs are dropped before the backward pass, which only needs the tape.
     return lambda: rnn.forward_training(x, lengths=lengths)[1].backward(dy)
 
 
-def milliseconds(call: Callable[[], Any], seconds: float = 0.04) -> float:
-    """The mean, so that rare long stalls count."""
-    call()
-    started, calls = time.perf_counter(), 0
-    while time.perf_counter() - started < seconds:
-        call()
-        calls += 1
-    return (time.perf_counter() - started) / calls * 1e3
+def pytorch_call(flags: str, mode: str) -> Call:
+    import torch  # only here, so that it does not count towards our side's memory
+
+    problem = problem_of(flags)
+    net = problem.network
+    x = torch.from_numpy(random_rows(problem, net.input_size)).requires_grad_()
+    dy = torch.from_numpy(random_rows(problem, net.output_size))
+    module = getattr(torch.nn, net.mode.upper())(net.input_size, net.hidden_size, net.num_layers)
+    leaves = [x, *module.parameters()]
+
+    @torch.inference_mode()
+    def inference() -> object:
+        return module(x)
+
+    def training() -> object:
+        y = module(x)[0]
+        return torch.autograd.grad(y, leaves, dy)
+
+    return inference if mode == "inference" else training
 
 
-def ratio(first: Callable[[], Any], second: Callable[[], Any]) -> float:
-    """The second's time over the first's, as the median of nine turns."""
-    return statistics.median(1 / milliseconds(first) * milliseconds(second) for _ in range(9))
+SIDES = {"pymiopen": our_call, "PyTorch": pytorch_call}
 
 
 def odd_sizes() -> Iterator[list[str]]:
     yield ["round shape", "odd neighbour", *(f"its share of the GFLOP/s, {mode}" for mode in MODES)]
-    for flags, change in NEIGHBOURS:
-        both = flags, f"{flags} {change}"
-        work = parse(command(both[1])).problem.flops / parse(command(flags)).problem.flops
-        shares = (work / ratio(*(call_of(each, mode) for each in both)) for mode in MODES)
-        yield [flags, "ragged" if change == RAGGED else change, *(f"{share:.0%}" for share in shares)]
-
-
-def ten_times(flags: str) -> str:
-    return f"{flags} -k {10 * parse(command(flags)).problem.batch.steps}"
+    for round_flags, change in NEIGHBOURS:
+        odd_flags = f"{round_flags} {change}"
+        work_ratio = problem_of(odd_flags).flops / problem_of(round_flags).flops
+        row = [round_flags, "ragged" if change == RAGGED else change]
+        for mode in MODES:
+            share = work_ratio / time_ratio(our_call(round_flags, mode), our_call(odd_flags, mode))
+            row.append(f"{share:.0%}")
+        yield row
 
 
 def times() -> Iterator[list[str]]:
     yield ["shape", "mode", "time at 10x the steps", "time on denormal data"]
     for flags in SIZES:
         for mode in MODES:
-            others = call_of(ten_times(flags), mode), call_of(flags, mode, 1e-40)
-            yield [flags, mode, *(f"{ratio(call_of(flags, mode), other):.2f}x" for other in others)]
+            longer = time_ratio(our_call(flags, mode), our_call(with_ten_times_the_steps(flags), mode))
+            denormal = time_ratio(our_call(flags, mode), our_call(flags, mode, DENORMAL_SCALE))
+            yield [flags, mode, f"{longer:.2f}x", f"{denormal:.2f}x"]
+
+
+def status_megabytes(field: str) -> float:
+    """A size in /proc/self/status, in thousands of its kB."""
+    return proc_bytes("/proc/self/status", field) / 1024 / 1000
 
 
 def print_peak_megabytes(flags: str, mode: str, side: str) -> None:
-    """The whole process's; and in brackets its rise since a tiny call, which leaves the libraries' code out."""
-
-    def status(name: str) -> float:
-        return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
-
-    call_of(f"{flags} -n 2 -k 2 -W 16 -H 16", mode, side=side)()
-    before, call = status("VmRSS"), call_of(flags, mode, side=side)
+    """The whole process's peak, and in brackets its rise since a tiny call, which leaves out the libraries' code."""
+    make_call = SIDES[side]
+    make_call(f"{flags} {TINY}", mode)()
+    before = status_megabytes("VmRSS")
+    call = make_call(flags, mode)
     for _ in range(3):
         call()
-    click.echo(f"{status('VmHWM'):.0f} ({status('VmHWM') - before:.0f})")
+    peak = status_megabytes("VmHWM")
+    click.echo(f"{peak:.0f} ({peak - before:.0f})")
 
 
 def memory() -> Iterator[list[str]]:
+    """A process's peak never falls, so each figure comes from a new process."""
     yield ["shape", "mode", "peak MB", "PyTorch's", "at 10x the steps", "PyTorch's"]
     for flags in SIZES:
         for mode in MODES:
-            cases = [(each, mode, side) for each in (flags, ten_times(flags)) for side in ("pymiopen", "PyTorch")]
-            commands = ([sys.executable, __file__, "--child", *case] for case in cases)
-            yield [flags, mode, *(subprocess.check_output(words, text=True).strip() for words in commands)]
+            row = [flags, mode]
+            for shape in flags, with_ten_times_the_steps(flags):
+                for side in SIDES:
+                    child = run_process([sys.executable, __file__, "--child", shape, mode, side])
+                    row.append(child.stdout.strip())
+            yield row
 
 
 @contextmanager
 def cores_busy() -> Iterator[None]:
     with ExitStack() as stack:
-        for _ in os.sched_getaffinity(0):
+        for _ in usable_cpus():
             hog = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
             stack.callback(hog.kill)
         yield
@@ -137,12 +156,14 @@ def cores_busy() -> Iterator[None]:
 def crowded() -> Iterator[list[str]]:
     yield ["shape, inference", "ms", "with a busy process on each core"]
     for flags in SIZES:
-        alone = milliseconds(call := call_of(flags, "inference"), 1)
+        call = our_call(flags, "inference")
+        alone = mean_milliseconds(call, seconds=1)
         with cores_busy():
-            yield [flags, number(alone), f"{milliseconds(call, 2) / alone:.1f}x"]
+            in_a_crowd = mean_milliseconds(call, seconds=2)
+        yield [flags, number(alone), f"{in_a_crowd / alone:.1f}x"]
 
 
-PARTS = {part.__name__.replace("_", "-"): part for part in (odd_sizes, times, memory, crowded)}
+PARTS = {"odd-sizes": odd_sizes, "times": times, "memory": memory, "crowded": crowded}
 
 
 @click.command(help=__doc__)
@@ -153,8 +174,8 @@ def main(parts: tuple[str, ...], child: tuple[str, str, str] | None) -> None:
         print_peak_megabytes(*child)
         return
     for part in parts or PARTS:
-        rows = list(PARTS[part]())
-        click.echo("\n".join([*table(rows, "<<" + ">" * (len(rows[0]) - 2)), ""]))
+        print_table(list(PARTS[part]()), label_columns=2)
+        click.echo()
 
 
 if __name__ == "__main__":

@@ -5,22 +5,25 @@ The whole process is timed, on a file in the page cache; the median of five runs
 the start-up, which is the time for a log of 100 lines.
 """
 
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from pymiopen.results.text import table
+from timing import ProcessRun, median_run, print_table, run_process
 
-DISTINCT = 300
+RUNS = 5
+DEFAULT_MEGABYTES = (100, 1000)
+DISTINCT_COMMANDS = 300
+OTHER_LINES_PER_COMMAND = 99
+DISTINCT_FILLERS = 50  # a filler is the other lines between two commands; reusing them makes a log quick to write
 PREFIX = "MIOpen(HIP): Command [{}] ./bin/MIOpenDriver "
 CONVOLUTION = "convfp16 -n {} -c 3 -H 32 -W 32 -k 16 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 1 -t 1\n"
+
+LineMaker = Callable[[int], str]  # from a line's number to its text
 
 
 def progress(line: int) -> str:
@@ -31,52 +34,68 @@ def convolution(line: int) -> str:
     return PREFIX.format("LogCmdConvolution") + CONVOLUTION.format(line % 64 + 1)
 
 
-OTHER_LINES: dict[str, Callable[[int], str]] = {
+def half_of_each(line: int) -> str:
+    return convolution(line) if line % 2 else progress(line)
+
+
+OTHER_LINES: dict[str, LineMaker] = {
     "training output": progress,
     "convolution commands": convolution,
-    "half of each": lambda line: (progress, convolution)[line % 2](line),
+    "half of each": half_of_each,
 }
 
 
-def write_log(path: Path, size: int, other: Callable[[int], str]) -> int:
-    """Returns the number of RNN lines. Each has its own time stamp and dropout seed, so no two are equal."""
-    fillers, draw, count = ["".join(other(99 * i + j) for j in range(99)) for i in range(50)], random.Random(0), 0
+def rnn_line(index: int, dropout_seed: int) -> str:
+    """Each has its own time stamp and dropout seed, so no two lines are equal."""
+    steps = index % DISTINCT_COMMANDS + 1
+    flags = f"-n 32 -W 80 -H 512 -l 3 -b 1 -m lstm -p 0 -r 1 -q 0 -k {steps} -c 0 -F 1 -t 1 -w 1"
+    dropout = f"-U 1 -P 0.100000 -L {dropout_seed} -M 0"
+    return f"[{index / 100:.2f}] {PREFIX.format('LogCmdRNN')}rnn {flags} {dropout}\n"
+
+
+def write_log(path: Path, nbytes: int, other_line: LineMaker) -> int:
+    """Write at least that many bytes. Returns the number of RNN lines."""
+    fillers = []
+    for index in range(DISTINCT_FILLERS):
+        first = index * OTHER_LINES_PER_COMMAND
+        fillers.append("".join(other_line(first + line) for line in range(OTHER_LINES_PER_COMMAND)))
+    seeds = random.Random(0)
+    rnn_lines = 0
     with path.open("w") as file:
-        while file.tell() < size:
-            flags = f"-n 32 -W 80 -H 512 -l 3 -b 1 -m lstm -p 0 -r 1 -q 0 -k {count % DISTINCT + 1} -c 0 -F 1 -t 1 -w 1"
-            dropout = f"-U 1 -P 0.100000 -L {draw.getrandbits(32)} -M 0"
-            file.write(f"{fillers[count % 50]}[{count / 100:.2f}] {PREFIX.format('LogCmdRNN')}rnn {flags} {dropout}\n")
-            count += 1
-    return count
+        while file.tell() < nbytes:
+            file.write(fillers[rnn_lines % DISTINCT_FILLERS] + rnn_line(rnn_lines, seeds.getrandbits(32)))
+            rnn_lines += 1
+    return rnn_lines
 
 
-def measure(path: Path, lines: int) -> tuple[float, float]:
-    """Seconds, and peak memory in MB."""
-    command, started = [sys.executable, "-m", "pymiopen", "replay", "--list", str(path)], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
-        counts = [int(line.split("\t")[0]) for line in child.stdout]
-        usage = os.wait4(child.pid, 0)[2]
-    if (len(counts), sum(counts)) != (min(DISTINCT, lines), lines):
+def list_log(path: Path, rnn_lines: int) -> ProcessRun:
+    run = run_process([sys.executable, "-m", "pymiopen", "replay", "--list", str(path)])
+    # Each line of the listing is a count, a tab and a command.
+    counts = [int(line.partition("\t")[0]) for line in run.stdout.splitlines()]
+    if len(counts) != min(DISTINCT_COMMANDS, rnn_lines) or sum(counts) != rnn_lines:
         raise click.ClickException("the listing is wrong")
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    return run
+
+
+def measure(nbytes: int, other_line: LineMaker) -> ProcessRun:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.log")
+        rnn_lines = write_log(path, nbytes, other_line)
+        return median_run(list_log(path, rnn_lines) for _ in range(RUNS))
 
 
 @click.command(help=__doc__)
 @click.argument("megabytes", nargs=-1, type=int)
 def main(megabytes: tuple[int, ...]) -> None:
     rows = [["the other 99 lines", "MB", "seconds", "reading, MB/s", "with start-up, MB/s", "peak memory, MB"]]
-    with tempfile.TemporaryDirectory() as folder:
-
-        def median_run(size: int, other: Callable[[int], str]) -> tuple[float, float]:
-            lines = write_log(path := Path(folder, "train.log"), size, other)
-            return sorted(measure(path, lines) for _ in range(5))[2]
-
-        for kind, other in OTHER_LINES.items():
-            for size in megabytes or (100, 1000):
-                (start_up, _), (seconds, memory) = median_run(1, other), median_run(size * 10**6, other)
-                figures = size / (seconds - start_up), size / seconds, memory
-                rows.append([kind, str(size), f"{seconds:.2f}", *(f"{figure:.0f}" for figure in figures)])
-    click.echo("\n".join(table(rows, "<>>>>>")))
+    for kind, other_line in OTHER_LINES.items():
+        for size in megabytes or DEFAULT_MEGABYTES:
+            start_up = measure(1, other_line)  # the shortest log: one filler and one command
+            run = measure(size * 10**6, other_line)
+            reading_rate = size / (run.seconds - start_up.seconds)
+            figures = reading_rate, size / run.seconds, run.peak_megabytes
+            rows.append([kind, str(size), f"{run.seconds:.2f}", *(f"{figure:.0f}" for figure in figures)])
+    print_table(rows)
 
 
 if __name__ == "__main__":

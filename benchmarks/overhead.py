@@ -7,61 +7,69 @@ include ctypes and nothing of MIOpen. That makes them the same on a GPU and on t
 
 import ctypes
 import ctypes.util
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import pymiopen
 from pymiopen import backends
-from pymiopen.driver.run import Bench
+from pymiopen.driver.bench import Bench
+from pymiopen.libraries.miopen import Library
 from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.data import generate_inputs
-from pymiopen.results.text import table
+from timing import median_seconds, print_table
 
+ROUNDS = 20_000
+BATCH = 4
+WIDTH = 32
 LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 
 
 class IdlePasses(ctypes.CDLL):
+    """libMIOpen, with a function that does nothing in place of each RNN pass."""
+
     def __getitem__(self, name: str) -> Any:
         if name.startswith("miopenRNN"):
             return LIBM["fegetround"]  # returns 0, which is success
         return super().__getitem__(name)
 
 
-def microseconds(*calls: Callable[[], object]) -> list[str]:
-    """The median of each call, made in turn."""
-    samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(20_000):
-        for call, times in zip(calls, samples, strict=True):
-            started = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - started)
-    return [f"{statistics.median(times) * 1e6:.1f}" for times in samples]
+def make_passes_idle() -> None:
+    """The passes are bound through `Library.prepare`, so that is what is replaced."""
+    library = pymiopen.load_library()
+    library.prepare = Library(IdlePasses(library.path), library.found_by).prepare
+
+
+def microseconds(backend: backends.Backend, rnn: pymiopen.RNN, subcommand: str, steps: int) -> list[float]:
+    """Of each pass of a plan, and then of a whole call of `rnn`."""
+    problem = parse(f"{subcommand} -m lstm -b 1 -n {BATCH} -W {WIDTH} -H {WIDTH} -k {steps}").problem
+    bench = Bench(backend, problem, generate_inputs(problem, 0, {}))
+    passes = {
+        "forward": partial(bench.plan.forward, bench.call),
+        "backward data": partial(bench.plan.backward_data, bench.call),
+        "backward weights": partial(bench.plan.backward_weights, bench.call),
+    }
+    x = bench.call.tensors["x"].view((steps, BATCH, WIDTH))
+    lengths = [steps] * BATCH if problem.sequence_api else None
+    seconds = median_seconds(passes, ROUNDS)
+    seconds |= median_seconds({"RNN call": partial(rnn, x, lengths=lengths)}, ROUNDS)
+    return [value * 1e6 for value in seconds.values()]
 
 
 def main() -> None:
     backend = backends.open_backend("miopen")
-    library = pymiopen.load_library()
-    library._dll = IdlePasses(library.path)
+    make_passes_idle()
+    rnn = pymiopen.RNN("lstm", WIDTH, WIDTH, backend="miopen")
     rows = [["", "forward", "backward data", "backward weights", "RNN call"]]
-    rnn = pymiopen.RNN("lstm", 32, 32, backend="miopen")
-    for operation in "rnn", "rnn_seq":
+    for subcommand in "rnn", "rnn_seq":
         for steps in 1, 100, 10_000:
-            problem = parse(f"{operation} -m lstm -b 1 -k {steps}").problem
-            bench = Bench(backend, problem, generate_inputs(problem, 0, {}))
-            passes = bench.plan.forward, bench.plan.backward_data, bench.plan.backward_weights
-            x = bench.call.x.view((steps, 4, 32))
-            whole = partial(rnn, x, lengths=[steps] * 4 if problem.sequence_api else None)
-            cells = microseconds(*(partial(run, bench.call) for run in passes)) + microseconds(whole)
-            rows.append([f"{operation} -k {steps}", *cells])
-    print("\n".join(table(rows, "<>>>>")))
+            figures = microseconds(backend, rnn, subcommand, steps)
+            rows.append([f"{subcommand} -k {steps}", *(f"{figure:.1f}" for figure in figures)])
+    print_table(rows)
 
 
 if __name__ == "__main__":
     try:
         main()
     except pymiopen.PymiopenError as error:
-        sys.exit(f"benchmark-overhead: {error}")
+        sys.exit(f"overhead.py: {error}")
