@@ -15,12 +15,12 @@ from pathlib import Path
 
 import click
 import numpy as np
-import sides
 import torch
-from peak import peak_gflops
 
 import pymiopen
 import pymiopen.torch
+import sides
+from peak import peak_gflops
 from pymiopen import backends
 from pymiopen.ops.base import TOLERANCES
 from pymiopen.ops.catalog import parse

@@ -11,8 +11,8 @@ import pytest
 import pymiopen
 from helpers import ROOT, execute, rocm_file
 from pymiopen import _capi
+from pymiopen.libraries import miopen_status
 from pymiopen.libraries.integers import without_truncation
-from pymiopen.native import status
 
 FUNCTIONS = {name: value for name, value in vars(_capi).items() if isinstance(value, _capi.Function)}
 
@@ -108,4 +108,4 @@ def test_a_bad_status_from_the_library_raises():
 )
 def test_each_status_has_its_type(code, kind):
     with pytest.raises(kind, match="miopenCreate failed"):
-        status.check("miopenCreate", code)
+        miopen_status.check("miopenCreate", code)

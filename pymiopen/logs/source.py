@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 from pymiopen.logs.wrapping import safe_split
 
 _READ_BYTES = 1 << 20
+_HOLE = bytes(4)
 _LONGEST_LINE = 24 << 20  # bytes. Half of it is still too long to pass as a whole command
 _LARGE_ALLOCATION_READS = 24
 
@@ -80,7 +81,8 @@ def _as_utf8(file: BinaryIO) -> Iterator[bytes]:
     chunks = _chunks(file)
     head = next(chunks)
     chunks = itertools.chain([head], chunks)
-    encoding = json.detect_encoding(head)
+    # A log that was rotated while its writer had it open starts with a hole of zeros, which is no text.
+    encoding = "utf-8" if head.startswith(_HOLE) else json.detect_encoding(head)
     if encoding in ("utf-8", "utf-8-sig"):
         # Decoding all of it would be slow. The few lines that hold commands are decoded later.
         return chunks

@@ -69,16 +69,22 @@ def test_results_go_wrong_without_a_synchronisation(function, x, route, streams,
     assert not error() < 1e-2  # it may be NaN
 
 
-def fails(kind, n, run):
-    """Run with the nth allocation or launch failing, and tell whether there were that many."""
+def fails(kind, n, run, expected=None):
+    """Run with the nth allocation or launch failing, and tell whether there were that many.
+
+    The pool may survive a failed allocation by giving up its free blocks. Then the results must be as `expected`.
+    """
     arm, error = getattr(rig(), f"host_rocm_fail_{kind}"), None
     arm(n)
     try:
-        run()
+        results = run()
     except DeviceError as raised:
         error = type(raised)
     finally:
         came = arm(0) == 0
+    if came and error is None and kind == "allocation":
+        assert_close(results, expected)
+        return came
     assert (error is not None) == came, f"{kind} {n}"
     assert not came or kind == "launch" or issubclass(error, OutOfMemoryError)
     return came
@@ -88,10 +94,11 @@ def fails(kind, n, run):
 @pytest.mark.parametrize("lengths", [None, [3, 5, 0, 3]], ids=["steps", "sequences"])
 def test_a_failure_at_each_n_leaks_nothing_and_the_rnn_still_works(kind, lengths):
     expected = train(lstm("reference", 1), lengths=lengths)
+    negated = train(lstm("reference", 1), -X, lengths=lengths)
     before = live_blocks()
     for n in itertools.count(1):
         rnn = lstm(layers=1)
-        came = fails(kind, n, partial(train, rnn, -X, lengths=lengths))
+        came = fails(kind, n, partial(train, rnn, -X, lengths=lengths), negated)
         assert_close(train(rnn, lengths=lengths), expected)
         del rnn
         if live_blocks(collect=False) != before:

@@ -60,6 +60,7 @@ SAVED_AS = {
     "utf-32": lambda text: text.encode("utf-32"),
     "utf-32-le": lambda text: text.encode("utf-32-le"),
     "stray bytes": lambda text: b"\xfe\x80\x00 caf\xe9\n" + text.encode().replace(b"MIOpen(", b"\xff\xc3MIOpen("),
+    "rotated": lambda text: bytes(5000) + b"\n" + text.encode(),
     "gzip": lambda text: gzip.compress(text[:200].encode()) + gzip.compress(text[200:].encode()),
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "bzip2": lambda text: bz2.compress(text.encode(), 1),
@@ -79,13 +80,6 @@ SAVED_AS = {
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_the_same_log_saved_another_way(sample, way):
     log = read(SAVED_AS[way](sample.read_bytes().decode()))
-    assert (listing(log), log.notes) == (sample.with_suffix(".expected").read_text(), [])
-
-
-@every_sample
-@pytest.mark.xfail(strict=True, reason="json.detect_encoding takes a zero in the first two bytes for UTF-16 or UTF-32")
-def test_stray_bytes_with_a_zero_at_the_very_start(sample):
-    log = read(b"\xfe\x00\x80 caf\xe9\n" + sample.read_bytes().replace(b"MIOpen(", b"\xff\xc3MIOpen("))
     assert (listing(log), log.notes) == (sample.with_suffix(".expected").read_text(), [])
 
 

@@ -14,7 +14,12 @@ OPTIONAL = {"cause", "signal", "timeout_s", "verify"}
 def test_a_status_is_also_its_text():
     status = record("rnn", 1, 1, status="mismatch").status
     assert status is Status.MISMATCH
-    assert (status, str(status), f"{status:>9}", json.dumps(status)) == ("mismatch", "mismatch", " mismatch", '"mismatch"')
+    assert (status, str(status), f"{status:>9}", json.dumps(status)) == (
+        "mismatch",
+        "mismatch",
+        " mismatch",
+        '"mismatch"',
+    )
 
 
 def test_optional_fields_are_written_only_where_they_apply():

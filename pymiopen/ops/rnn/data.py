@@ -1,5 +1,7 @@
 """An RNN command's data: generated inputs, the host memory that it needs, and MIOpenDriver's dump files."""
 
+from __future__ import annotations  # so that importing this does not import numpy.random
+
 import math
 
 import numpy as np
