@@ -1,7 +1,8 @@
 /* rocBLAS's matrix products. Matrices are column-major. */
 #include "rig.h"
 
-enum { NO_TRANS = 111, F16 = 150, F32 = 151, NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5, INTERNAL_ERROR = 6 };
+enum { NO_TRANS = 111, F16 = 150, F32 = 151, I8 = 160, I32 = 162, BF16 = 168 };
+enum { NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5, INTERNAL_ERROR = 6 };
 typedef struct {
     void *stream;
     int device;
@@ -33,10 +34,30 @@ typedef struct {
 static Matrix matrix(const void *data, int type, int transpose, size_t leading) {
     return transpose == NO_TRANS ? (Matrix){data, type, 1, leading} : (Matrix){data, type, leading, 1};
 }
-static float load(const void *p, int type, size_t i) {
-    return type == F16 ? (float)((const _Float16 *)p)[i] : ((const float *)p)[i];
+/* 0 for a type that is not served. */
+static size_t size_of(int type) {
+    return type == I8 ? 1 : type == F16 || type == BF16 ? 2 : type == F32 || type == I32 ? 4 : 0;
 }
-static float at(Matrix m, size_t i, size_t j) { return load(m.data, m.type, i * m.down + j * m.across); }
+typedef union {
+    float value;
+    uint32_t bits;
+} Float;
+static double load(const void *p, int type, size_t i) {
+    if (type == F32) return ((const float *)p)[i];
+    if (type == F16) return (float)((const _Float16 *)p)[i];
+    if (type == BF16) return (Float){.bits = (uint32_t)((const uint16_t *)p)[i] << 16}.value;
+    return type == I8 ? ((const int8_t *)p)[i] : ((const int32_t *)p)[i];
+}
+static uint16_t nearest_bfloat16(Float x) {
+    return x.value != x.value ? 0x7FC0 : (x.bits + 0x7FFF + (x.bits >> 16 & 1)) >> 16;
+}
+static void store(void *p, int type, size_t i, double value) {
+    if (type == F32) ((float *)p)[i] = value;
+    else if (type == F16) ((_Float16 *)p)[i] = (float)value;
+    else if (type == BF16) ((uint16_t *)p)[i] = nearest_bfloat16((Float){value});
+    else ((int32_t *)p)[i] = value;
+}
+static double at(Matrix m, size_t i, size_t j) { return load(m.data, m.type, i * m.down + j * m.across); }
 
 /* d = alpha a b + beta c, where a is m by k and b is k by n. */
 typedef struct {
@@ -50,16 +71,13 @@ static void run_product(void *arguments) {
     for (size_t j = 0; j < p.n; j++)
         for (size_t i = 0; i < p.m; i++) {
             double sum = 0;
-            for (size_t l = 0; l < p.k; l++) sum += (double)at(p.a, i, l) * at(p.b, l, j);
-            float value = p.alpha * sum + (p.beta ? p.beta * at(p.c, i, j) : 0);
-            size_t index = i * p.d.down + j * p.d.across;
-            if (p.d.type == F16) ((_Float16 *)p.d.data)[index] = value;
-            else ((float *)p.d.data)[index] = value;
+            for (size_t l = 0; l < p.k; l++) sum += at(p.a, i, l) * at(p.b, l, j);
+            double value = p.alpha * sum + (p.beta ? p.beta * at(p.c, i, j) : 0);
+            store((void *)p.d.data, p.d.type, i * p.d.down + j * p.d.across, value);
         }
 }
 static void check_matrix(Matrix m, size_t rows, size_t columns) {
-    if (rows && columns)
-        check_range(m.data, ((rows - 1) * m.down + (columns - 1) * m.across + 1) * (m.type == F16 ? 2 : 4));
+    if (rows && columns) check_range(m.data, ((rows - 1) * m.down + (columns - 1) * m.across + 1) * size_of(m.type));
 }
 static int queue_product(Handle *h, Product p) {
     LOCKED;
@@ -76,11 +94,25 @@ static int queue_product(Handle *h, Product p) {
 int rocblas_gemm_ex(Handle *h, int ta, int tb, int m, int n, int k, const void *alpha, const void *a, int a_type,
                     int lda, const void *b, int b_type, int ldb, const void *beta, const void *c, int c_type, int ldc,
                     void *d, int d_type, int ldd, int compute, int algo, int solution, unsigned flags) {
-    if ((a_type != F16 && a_type != F32) || (compute != F16 && compute != F32)) return NOT_IMPLEMENTED;
+    if (!size_of(a_type) || !size_of(compute)) return NOT_IMPLEMENTED;
     float scale = load(alpha, compute, 0) * product_fault(k, &n);
     return queue_product(h, (Product){m, n, k, scale, load(beta, compute, 0), matrix(a, a_type, ta, lda),
                                       matrix(b, b_type, tb, ldb), matrix(c, c_type, NO_TRANS, ldc),
                                       matrix(d, d_type, NO_TRANS, ldd)});
+}
+static void *advance(const void *p, int type, int64_t elements) { return (char *)p + elements * size_of(type); }
+int rocblas_gemm_strided_batched_ex(Handle *h, int ta, int tb, int m, int n, int k, const void *alpha, const void *a,
+                                    int a_type, int lda, int64_t a_step, const void *b, int b_type, int ldb,
+                                    int64_t b_step, const void *beta, const void *c, int c_type, int ldc,
+                                    int64_t c_step, void *d, int d_type, int ldd, int64_t d_step, int count,
+                                    int compute, int algo, int solution, unsigned flags) {
+    int status = OK;
+    for (int i = 0; i < count && status == OK; i++)
+        status = rocblas_gemm_ex(h, ta, tb, m, n, k, alpha, advance(a, a_type, i * a_step), a_type, lda,
+                                 advance(b, b_type, i * b_step), b_type, ldb, beta, advance(c, c_type, i * c_step),
+                                 c_type, ldc, advance(d, d_type, i * d_step), d_type, ldd, compute, algo, solution,
+                                 flags);
+    return status;
 }
 int rocblas_sgemv(Handle *h, int t, int m, int n, const float *alpha, const float *a, int lda, const float *x, int incx,
                   const float *beta, float *y, int incy) {

@@ -26,16 +26,25 @@ def language_flags(source: str) -> list[str]:
     return ["-x", "c++", "-std=c++17", *includes]
 
 
+def parameter_type(parameter: str) -> str:
+    """The type that the argument buffer holds: a structure lies there whole, though it is passed by address."""
+    structure = re.search(r"byval\((.*?)\)", parameter)
+    return structure[1] if structure else parameter.split()[0]
+
+
 def entry_point(definition: str, has_barrier: bool) -> str:
     name, parameters = re.findall(r"@(\w+)\((.*?)\) (?:local_unnamed_addr|#)", definition)[0]
-    types = [parameter.split()[0] for parameter in parameters.split(", ") if parameter]
+    types = [parameter_type(parameter) for parameter in parameters.split(", ") if parameter]
     record = "{" + ", ".join(types) + "}"
-    lines = [f"define internal void @{name}.entry(ptr %a) {{"]
+    lines, values = [f"define internal void @{name}.entry(ptr %a) {{"], []
     for index, kind in enumerate(types):
         lines.append(f"  %p{index} = getelementptr {record}, ptr %a, i32 0, i32 {index}")
-        lines.append(f"  %v{index} = load {kind}, ptr %p{index}")
-    values = ", ".join(f"{kind} %v{index}" for index, kind in enumerate(types))
-    lines += [f"  call void @{name}({values})", "  ret void", "}"]
+        if kind.startswith("%"):
+            values.append(f"ptr byval({kind}) align 8 %p{index}")
+        else:
+            lines.append(f"  %v{index} = load {kind}, ptr %p{index}")
+            values.append(f"{kind} %v{index}")
+    lines += [f"  call void @{name}({', '.join(values)})", "  ret void", "}"]
     lines.append(f"@{name}.kernel = constant {{ptr, i32}} {{ptr @{name}.entry, i32 {int(has_barrier)}}}")
     return "\n".join(lines) + "\n"
 
@@ -52,9 +61,10 @@ def for_host(ir: str) -> str:
 def main(arguments: list[str]) -> None:
     source = next(argument for argument in arguments if argument.endswith((".cl", ".cpp")))
     defines = [argument for argument in arguments if argument.startswith("-D")]
+    defines.append("-UMIOPEN_DONT_USE_HIP_RUNTIME_HEADERS")  # hipRTC has no standard library; the host has
     to_ir = [*CLANG, *language_flags(source), *defines, "-fmax-type-align=2", "-S", "-emit-llvm", "-o", "-", source]
     ir = subprocess.run(to_ir, check=True, stdout=subprocess.PIPE, text=True).stdout
-    runtime = [f"-L{os.environ['ROCM_PATH']}/lib", "-l:libamdhip64.so.6", "-lm"]
+    runtime = [f"-L{os.environ['ROCM_PATH']}/lib", "-lamdhip64", "-lm"]
     link = [*CLANG, "-shared", "-x", "ir", "-", *runtime, "-o", arguments[arguments.index("-o") + 1]]
     subprocess.run(link, input=for_host(ir), check=True, text=True)
 

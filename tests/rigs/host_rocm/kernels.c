@@ -41,7 +41,7 @@ int hipModuleGetFunction(Kernel **k, void *m, const char *name) {
 }
 
 /* A work-group runs item by item; where the kernel has barriers, each item is a fiber. */
-static uint32_t item[3], group[3], local[3], groups[3];
+static uint32_t item[3], group[3], local[3], groups[3], global[3];
 static ucontext_t scheduler, *current;
 static Kernel *kernel;
 static void *kernel_args;
@@ -58,6 +58,13 @@ static void unflatten(uint32_t *id, const uint32_t *size, size_t i) {
     id[0] = i % size[0];
     id[1] = i / size[0] % size[1];
     id[2] = i / size[0] / size[1];
+}
+/* Makes it the current item. False if it lies beyond the grid, which need not be a whole number of groups. */
+static bool select_item(size_t i) {
+    unflatten(item, local, i);
+    for (int a = 0; a < 3; a++)
+        if (group[a] * local[a] + item[a] >= global[a]) return false;
+    return true;
 }
 static void run_fibers(size_t items) {
     enum { STACK = 64 << 10 };
@@ -77,9 +84,8 @@ static void run_fibers(size_t items) {
     for (size_t left = items; left;)
         for (size_t i = 0; i < items; i++) {
             if (done[i]) continue;
-            unflatten(item, local, i);
-            finished = 0;
-            swapcontext(&scheduler, current = &fibers[i]);
+            finished = !select_item(i);
+            if (!finished) swapcontext(&scheduler, current = &fibers[i]);
             left -= done[i] = finished;
         }
 }
@@ -93,8 +99,8 @@ typedef struct {
 } Launch;
 static void run_launch(void *arguments) {
     Launch *launch = arguments;
-    const uint32_t *global = launch->global;
     for (size_t i = 0; i < launch->count; i++) expose(launch->words[i]);
+    memcpy(global, launch->global, sizeof global);
     memcpy(local, launch->local, sizeof local);
     for (int a = 0; a < 3; a++) groups[a] = (global[a] + local[a] - 1) / local[a];
     size_t items = (size_t)local[0] * local[1] * local[2];
@@ -106,12 +112,8 @@ static void run_launch(void *arguments) {
             run_fibers(items);
             continue;
         }
-        for (size_t i = 0; i < items; i++) {
-            unflatten(item, local, i);
-            int inside = 1;
-            for (int a = 0; a < 3; a++) inside &= group[a] * local[a] + item[a] < global[a];
-            if (inside) kernel->entry(kernel_args);
-        }
+        for (size_t i = 0; i < items; i++)
+            if (select_item(i)) kernel->entry(kernel_args);
     }
 }
 int hipExtModuleLaunchKernel(Kernel *k, uint32_t gx, uint32_t gy, uint32_t gz, uint32_t lx, uint32_t ly, uint32_t lz,
