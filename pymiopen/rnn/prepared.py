@@ -63,7 +63,9 @@ class Prepared:
     def _on_device(self, name: str, value: Tensor, loans: Loans) -> DeviceArray:
         if name not in self._shapes:
             raise ValueError(f"only an LSTM has {name}")
-        value = operand(name, value, self._dtype, self.device, self.stream)
+        is_ready = type(value) is DeviceArray and value.dtype is self._dtype and value.device is self.device
+        if not is_ready:
+            value = operand(name, value, self._dtype, self.device, self.stream)
         if value.shape != self._shapes[name]:
             raise ValueError(f"{name} must have shape {self._shapes[name]}, not {value.shape}")
         if isinstance(value, DeviceArray):

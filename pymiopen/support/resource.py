@@ -3,6 +3,7 @@
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TypeVar
 
 from pymiopen.errors import ClosedError
@@ -44,7 +45,7 @@ class Resource:
         owner: object = None,
     ) -> None:
         kept = (owner, [parent.claim() for parent in parents])
-        self._pointer = pointer
+        self.pointer = pointer
         self._claim = Claim(kept)
         if release is not None:
             # At interpreter exit the runtime may be gone already, so the OS cleans up.
@@ -53,15 +54,17 @@ class Resource:
     def claim(self) -> Claim:
         """Something to hold that keeps the native object alive, even after `close()`."""
         if self._claim is None:
-            raise ClosedError(f"this {type(self).__name__} is closed")
+            raise self._closed_error()
         return self._claim
 
-    @property
+    def _closed_error(self) -> ClosedError:
+        return ClosedError(f"this {type(self).__name__} is closed")
+
+    @cached_property
     def pointer(self) -> int:
         """The native address, for calls that the wrappers do not make."""
-        if self._claim is None:
-            self.claim()  # raises ClosedError
-        return self._pointer
+        # Each call reads many addresses, so an open object has a plain attribute of this name, which hides this code.
+        raise self._closed_error()
 
     @property
     def closed(self) -> bool:
@@ -70,6 +73,7 @@ class Resource:
     def close(self) -> None:
         """Give the native object up. Closing twice is harmless, and objects built on this one stay usable."""
         self._claim = None
+        self.__dict__.pop("pointer", None)
 
     def __enter__(self: _R) -> _R:
         self.claim()
