@@ -105,6 +105,7 @@ API cublasGemmEx(Handle *handle, unsigned transpose_a, unsigned transpose_b, int
 }
 
 API cublasCreate_v2(Handle **handle) {
+    if (driver_version() < CUDA_VERSION) return NOT_INITIALIZED;
     *handle = new Handle;
     return SUCCESS;
 }

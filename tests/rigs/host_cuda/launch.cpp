@@ -52,6 +52,7 @@ static void *load(const Elf64_Ehdr *image) {
 
 API cuModuleLoadData(Module **module, const Elf64_Ehdr *image) {
     if (!has_context()) return INVALID_CONTEXT;
+    if (driver_version() < CUDA_VERSION) return INVALID_IMAGE;
     if (strncmp((const char *)image, ELFMAG, SELFMAG) || image->e_machine != EM_X86_64)
         return refuse(INVALID_IMAGE, "this image is not from the rig's NVRTC");
     void *library = load(image);

@@ -9,11 +9,14 @@
 
 namespace host_cuda {
 
+constexpr unsigned CUDA_VERSION = 13000; // of the rig's NVRTC and cuBLAS, which an older driver cannot serve
+
 // CUresult
 enum Status {
     SUCCESS = 0,
     INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
+    DEVICE_UNAVAILABLE = 46,
     INVALID_DEVICE = 101,
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
@@ -45,6 +48,7 @@ unsigned setting(const char *name, unsigned otherwise);
 unsigned architecture();
 unsigned multiprocessors();
 unsigned shared_memory_limit();
+unsigned driver_version();
 bool has_context();
 // Says why on stderr, and returns `status`.
 int refuse(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
