@@ -8,7 +8,7 @@ from functools import cache
 
 from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.logged import LoggedPlan, logging_enabled
-from pymiopen.errors import BackendUnavailableError
+from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError
 from pymiopen.ops.base import P
 from pymiopen.support.checks import checked_int
 
@@ -38,7 +38,12 @@ def requested_name(name: str | None = None) -> str:
 @cache
 def _open(name: str, device: int) -> Backend:
     module = importlib.import_module(f"{__name__}.{name}")
-    backend: Backend = getattr(module, _CLASSES[name])(device)
+    try:
+        backend: Backend = getattr(module, _CLASSES[name])(device)
+    except OutOfMemoryError:
+        raise  # the back end is sound, and may start a moment later
+    except DeviceError as error:
+        raise BackendUnavailableError(str(error), broken=True) from error
     return backend
 
 
@@ -50,12 +55,15 @@ def open_backend(name: str | None = None, device: int = 0) -> Backend:
 
 def first_usable(names: Sequence[str], device: int) -> Backend:
     """It warns of a back end that is installed but broken, and raises the last one's error if none starts."""
+    told = set()  # cuda and cudnn often fail for one reason
     for candidate in names[:-1]:
         try:
             return _open(candidate, device)
         except BackendUnavailableError as error:
-            if error.broken:
-                warnings.warn(f"passing over the {candidate} back end: {error}", RuntimeWarning, stacklevel=3)
+            reason = f"{error}; {error.hint}" if error.hint else str(error)
+            if error.broken and reason not in told:
+                told.add(reason)
+                warnings.warn(f"passing over the {candidate} back end: {reason}", RuntimeWarning, stacklevel=3)
     return _open(names[-1], device)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from pymiopen.devices import dlpack
 from pymiopen.devices.gpu import NOT_READY, Functions, Gpu
 from pymiopen.errors import BackendUnavailableError
-from pymiopen.libraries.cuda_driver import call, driver
+from pymiopen.libraries.cuda_driver import call, driver, release_text
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Array
 
@@ -44,7 +44,7 @@ class CudaDevice(Gpu):
         self._set_current = driver().cuCtxSetCurrent
 
     def environment(self) -> dict[str, str]:
-        version = f"{self.driver_version // 1000}.{self.driver_version % 1000 // 10}"
+        version = release_text(self.driver_version)
         return {"cuda_driver": version, "cuda-bindings": importlib.metadata.version("cuda-bindings")}
 
     def activate(self) -> None:
