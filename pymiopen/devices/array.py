@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pymiopen.devices import dlpack
 from pymiopen.devices.base import Device, StreamLike, stream_keeper, stream_pointer
+from pymiopen.devices.gpu import Gpu
 from pymiopen.devices.host import numpy_view
 from pymiopen.devices.places import device_at
 from pymiopen.support.resource import Claim, Resource
@@ -90,6 +91,8 @@ class DeviceArray(Resource):
         """Another library's array, ready for work queued on `stream`. Only one that is not contiguous is copied."""
         device = device_at(*dlpack.place_of(array))
         address = stream_pointer(stream)
+        if isinstance(device, Gpu):
+            device.activate()  # PyTorch exports only from the current device
         loan = dlpack.borrow(array, device.dlpack_type, address)
         if loan.strides:
             # Let the library make the contiguous copy, if it can: PyTorch has `contiguous`, CuPy and NumPy `copy`.

@@ -54,8 +54,19 @@ class CudaDevice(Gpu):
         self._set_current(self._context)
         return call(function, *arguments)
 
+    def release(self, function: str, pointer: int) -> None:
+        """Call a finaliser's function, and leave the thread's context as it was.
+
+        The collector may run a finaliser at any moment, and PyTorch takes its current device from that context.
+        """
+        call("cuCtxPushCurrent", self._context)
+        try:
+            call(function, pointer)
+        finally:
+            call("cuCtxPopCurrent")
+
     def _releaser(self, function: str) -> Callable[[int], object]:
-        return partial(self.call, function)
+        return partial(self.release, function)
 
     def _has_happened(self, event: Resource) -> bool:
         self.activate()

@@ -49,7 +49,7 @@ class Gpu(Device):
 
     @abstractmethod
     def _releaser(self, function: str) -> Callable[[int], object]:
-        """How a finaliser calls that function."""
+        """How a finaliser calls that function. It must not change the thread's current device."""
 
     @abstractmethod
     def _has_happened(self, event: Resource) -> bool: ...
