@@ -8,6 +8,7 @@ from pymiopen._version import __version__
 from pymiopen.driver.run import environment
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError, PymiopenError
+from pymiopen.libraries.miopen import load_library, other_copies
 from pymiopen.ops.catalog import operations, parse
 from pymiopen.results.record import Status
 from pymiopen.results.text import failure_lines, reproducer
@@ -32,6 +33,8 @@ def _describe(name: str, check: bool) -> dict[str, Any]:
     try:
         backend = backends.open_backend(name)
         found = {"available": True, "device": backend.device.name, "environment": environment(backend)}
+        if name == "miopen":
+            found["also_installed"] = other_copies(load_library())
         return found | (_self_test(name) if check else {})
     except BackendUnavailableError as error:
         return {"available": False, "reason": str(error), "tried": list(error.tried), "install": error.hint}
@@ -50,6 +53,7 @@ def info(check: bool = False) -> dict[str, Any]:
 def _available_lines(name: str, entry: dict[str, Any]) -> list[str]:
     lines = [f"{name}: {entry['device']}"]
     lines += [f"  {key}: {value}" for key, value in entry["environment"].items()]
+    lines += [f"  also installed: {path} ({place})" for path, place in entry.get("also_installed", {}).items()]
     if "passed" in entry:
         total = entry["passed"] + len(entry["failures"])
         lines.append(f"  self-test: {entry['passed']} of {total} commands are right")

@@ -21,6 +21,13 @@ def stand_in(path, source="int miopenCreate(void) { return 0; }"):
     return str(path.resolve())
 
 
+def torch_wheel(folder):
+    """A ROCm build of PyTorch in that folder. Returns the path of its MIOpen."""
+    library = stand_in(folder / "torch/lib/libMIOpen.so")
+    (folder / "torch/__init__.py").write_text("raise SystemExit('PyTorch must not be imported')")
+    return library
+
+
 @pytest.fixture(scope="module")
 def no_rocm():
     if python(WHERE, env=NO_ROCM).returncode == 0:
@@ -109,21 +116,67 @@ def test_info_shows_the_libraries_in_use():
 
 def test_the_search_order(no_rocm, tmp_path):
     """Each step adds a copy in an earlier place, which must then win."""
+    system = stand_in(tmp_path / "system/libMIOpen.so.1")
+    env = no_rocm | {"PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path / "system")}
+    assert python(WHERE, env=env).stdout == f"the system's library path|{system}\n"
     wheel = stand_in(tmp_path / "wheel/libMIOpen.so.1")
     (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): return [{wheel!r}]")
-    env = no_rocm | {"PYTHONPATH": str(tmp_path)}
     assert python(WHERE, env=env).stdout == f"ROCm's wheels|{wheel}\n"
-    torch = stand_in(tmp_path / "torch/lib/libMIOpen.so")
-    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('PyTorch must not be imported')")
+    torch = torch_wheel(tmp_path)
     assert python(WHERE, env=env).stdout == f"PyTorch's wheel|{torch}\n"
-    system = stand_in(tmp_path / "system/libMIOpen.so.1")
-    env["LD_LIBRARY_PATH"] = str(tmp_path / "system")
-    assert python(WHERE, env=env).stdout == f"the system's library path|{system}\n"
     rocm = stand_in(tmp_path / "rocm/lib/libMIOpen.so.1")
     env["ROCM_PATH"] = str(tmp_path / "rocm")
     assert python(WHERE, env=env).stdout == f"ROCM_PATH|{rocm}\n"
     assert python(f"import ctypes; ctypes.CDLL({torch!r}); {WHERE}", env=env).stdout == f"already loaded|{torch}\n"
     assert python(WHERE, env=env | {"PYMIOPEN_LIBRARY": wheel}).stdout == f"PYMIOPEN_LIBRARY|{wheel}\n"
+
+
+def test_the_wheels_are_tried_before_opt_rocm(no_rocm):
+    tried = json.loads(cli("info --json", env=no_rocm).stdout)["backends"]["miopen"]["tried"]
+    places = [line.partition(":")[0] for line in tried]
+    assert places[-4:] == ["PyTorch's wheel", "ROCm's wheels", "/opt/rocm", "the system's library path"]
+
+
+@pytest.mark.parametrize("variable", ["ROCM_PATH", "LD_LIBRARY_PATH"])
+def test_a_second_miopen_beside_a_wheels_is_named_until_the_user_chooses(no_rocm, tmp_path, variable):
+    torch = torch_wheel(tmp_path)
+    other = stand_in(tmp_path / "rocm/lib/libMIOpen.so.1")
+    folder, used, unused = ("rocm", other, torch) if variable == "ROCM_PATH" else ("rocm/lib", torch, other)
+    env = no_rocm | {"PYTHONPATH": str(tmp_path), variable: str(tmp_path / folder)}
+    warning = python(WHERE, env=env).stderr
+    assert f"using {used} (" in warning
+    assert f"there is also {unused} (" in warning
+    assert "set PYMIOPEN_LIBRARY" in warning
+    assert python(WHERE, env=env | {"PYMIOPEN_LIBRARY": used}).stderr == ""
+    assert python(f"import ctypes; ctypes.CDLL({used!r}); {WHERE}", env=env).stderr == ""
+
+
+def test_a_link_to_the_same_miopen_is_not_a_second_one(no_rocm, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libMIOpen.so.1").symlink_to(torch_wheel(tmp_path))
+    done = python(WHERE, env=no_rocm | {"PYTHONPATH": str(tmp_path), "ROCM_PATH": str(tmp_path)})
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.rig
+def test_replay_and_info_tell_of_a_second_miopen(tmp_path):
+    torch = torch_wheel(tmp_path)
+    env = {"PYTHONPATH": str(tmp_path)}
+    done = cli("replay - -i 1", input="rnn -n 1", env=env)
+    assert done.returncode == 0
+    assert done.stderr.count(f"there is also {torch} (PyTorch's wheel)") == 1
+    env["PYMIOPEN_LIBRARY"] = pymiopen.load_library().path
+    assert f"  also installed: {torch} (PyTorch's wheel)\n" in cli("info", env=env).stdout
+
+
+@pytest.mark.parametrize("failure", ["UnboundLocalError", "ValueError"])
+def test_a_rocm_sdk_that_fails_is_one_more_place_tried(no_rocm, tmp_path, failure):
+    """The real one raises UnboundLocalError when the wheel of its libraries is absent."""
+    (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): raise {failure}('py_module')")
+    done = cli("info", env=no_rocm | {"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 0
+    assert f"tried ROCm's wheels: rocm_sdk finds no MIOpen ({failure}: py_module)" in done.stdout
+    assert "rocm[libraries]" in done.stdout
 
 
 def test_a_bad_override_is_never_passed_over_for_another_copy(tmp_path):
