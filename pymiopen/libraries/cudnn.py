@@ -1,10 +1,10 @@
 """cuDNN 9: finding it, and the few functions that RNNs need."""
 
+import importlib.metadata
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 
 from pymiopen.errors import BackendUnavailableError, UnsupportedError, failed_call
-from pymiopen.libraries.cuda_driver import HINT
 from pymiopen.libraries.nvidia import Library, Prototype, version_text
 from pymiopen.support.resource import Resource
 
@@ -151,6 +151,8 @@ _PROTOTYPES: dict[str, Prototype] = {
     },
 }
 
+_HINT = "install pymiopen's `cudnn` extra: pip install '.[cudnn]'"
+_CUDA_12_WHEEL = "nvidia-cudnn-cu12"  # its files have the same paths as those of the extra's wheel
 _OLDEST_VERSION = 90000  # 9.0.0
 
 # Values of cudnnStatus_t.
@@ -172,8 +174,15 @@ class Cudnn(Library):
         self._dll.cudnnGetErrorString.restype = c_char_p
         number = self._dll.cudnnGetVersion()
         if number < _OLDEST_VERSION:
-            raise BackendUnavailableError(f"{self.path} is older than cuDNN 9", hint=HINT, broken=True)
+            raise BackendUnavailableError(f"{self.path} is older than cuDNN 9", hint=self._hint(), broken=True)
         self.version = version_text(number)
+
+    def _hint(self) -> str:
+        try:
+            importlib.metadata.distribution(_CUDA_12_WHEEL)
+        except importlib.metadata.PackageNotFoundError:
+            return _HINT
+        return f"in another environment, since here it would overwrite {_CUDA_12_WHEEL}, {_HINT}"
 
     def _error(self, function: str, status: int) -> Exception:
         name = self._dll.cudnnGetErrorString(status).decode()

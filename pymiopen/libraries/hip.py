@@ -41,7 +41,7 @@ class Runtime:
         try:
             self.hip: Any = importlib.import_module("hip").hip
         except (ImportError, AttributeError) as error:
-            hint = "pip install hip-python (Linux on x86-64 only)"
+            hint = "pip install hip-python (only for Linux with glibc, on x86-64)"
             raise BackendUnavailableError(f"hip-python cannot be imported: {error}", hint=hint, broken=True) from None
         with _steered_to(self.hip, os.fsencode(self.path)):
             self.version: int = self.hip.hipRuntimeGetVersion()[1]

@@ -43,8 +43,12 @@ class Library(ABC):
             lines = [line.strip() for line in str(error).splitlines()]
             reason = lines[0] if lines else repr(error)
             raise BackendUnavailableError(
-                f"{self.title} cannot be loaded: {reason}", tried=lines[1:], hint=HINT, broken=True
+                f"{self.title} cannot be loaded: {reason}", tried=lines[1:], hint=self._hint(), broken=True
             ) from None
+
+    def _hint(self) -> str:
+        """How to get this library."""
+        return HINT
 
     def __getattr__(self, name: str) -> Any:
         """Bind a function at its first use. Later uses find it as an ordinary attribute."""
