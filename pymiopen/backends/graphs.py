@@ -52,7 +52,8 @@ def _capture(device: CudaDevice, work: Callable[[int], None]) -> Resource | None
     try:
         if not replayable or _reads_host_memory(device, graph):
             return None
-        return Resource(int(device.call("cuGraphInstantiate", graph, 0)), partial(device.call, "cuGraphExecDestroy"))
+        pointer = int(device.call("cuGraphInstantiate", graph, 0))
+        return Resource(pointer, partial(device.release, "cuGraphExecDestroy"))
     finally:
         device.call("cuGraphDestroy", graph)
 

@@ -55,6 +55,20 @@ while objects:
     print(current())
 """
 
+DROP_GRAPH = """
+import gc
+from pymiopen import RNN
+rnn = RNN("lstm", 16, 16, backend="cuda", device=1)
+x = np.ones((9, 4, 16), np.float32)
+for _ in range(3):  # a repeated call is captured
+    rnn.forward_training(x)
+print(any("CUDA graphs" in plan.engine for plan in gc.get_objects() if type(plan).__name__ == "CudaPlan"))
+first.activate()
+del rnn
+gc.collect()
+print(current())
+"""
+
 
 @pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.cuda), pytest.param("hip", marks=pytest.mark.miopen)])
 def with_two_gpus(request):
@@ -77,6 +91,11 @@ def test_an_array_is_imported_from_a_device_that_is_not_the_current_one(with_two
 
 def test_dropping_an_object_leaves_the_current_device_alone(with_two_gpus):
     assert with_two_gpus(DROP).split() == ["0", "0", "0"]
+
+
+@pytest.mark.parametrize("with_two_gpus", [pytest.param("cuda", marks=pytest.mark.cuda)], indirect=True)
+def test_dropping_a_network_with_a_cuda_graph_leaves_the_current_device_alone(with_two_gpus):
+    assert with_two_gpus(DROP_GRAPH).split() == ["True", "0"]
 
 
 @pytest.mark.cuda
