@@ -254,6 +254,7 @@ class TestOnTheRig:
         done = cli("rnn --backend cuda", env={"HOST_CUDA_ARCH": "75"})
         assert done.returncode == 3
         assert "the kernels cannot be built for sm_75, and cuDNN cannot be loaded" in done.stderr
+        assert "pip install '.[cudnn]'" in done.stderr
 
     def test_without_cudnn_our_kernels_run_all_that_fits(self):
         command = "rnnfp16 -m lstm -n 4096 -k 1 -W 4 -H 256 -c 1 -i 1"

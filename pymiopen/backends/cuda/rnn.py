@@ -76,7 +76,8 @@ class CudaRnn(RnnImplementation):
         try:
             return HandedPlan(self._tools.cudnn().build_plan(problem), reason)
         except BackendUnavailableError as error:
-            raise UnsupportedError(f"{reason}, and {error}") from None
+            advice = f"; {error.hint}" if error.hint else ""
+            raise UnsupportedError(f"{reason}, and {error}{advice}") from None
 
     def build_plan(self, problem: Problem) -> Plan[Problem]:
         forced = _forced_exchange()
