@@ -10,6 +10,7 @@ from pymiopen.backends.base import Backend, Plan
 from pymiopen.backends.logged import LoggedPlan, logging_enabled
 from pymiopen.errors import BackendUnavailableError, DeviceError, OutOfMemoryError
 from pymiopen.ops.base import P
+from pymiopen.support import forks
 from pymiopen.support.checks import checked_int
 
 # Each is a class in the package of its name, imported at first use.
@@ -36,6 +37,7 @@ def requested_name(name: str | None = None) -> str:
 
 
 @cache
+@forks.postponed()
 def _open(name: str, device: int) -> Backend:
     module = importlib.import_module(f"{__name__}.{name}")
     try:

@@ -42,6 +42,7 @@ class CudaDevice(Gpu):
         self.driver_version: int = call("cuDriverGetVersion")
         self._context = call("cuDevicePrimaryCtxRetain", device)
         self._set_current = driver().cuCtxSetCurrent
+        self._mark_opened()
 
     def environment(self) -> dict[str, str]:
         version = release_text(self.driver_version)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pymiopen.devices.base import Device, Stream, Timer
 from pymiopen.errors import OutOfMemoryError
+from pymiopen.support import forks
 from pymiopen.support.resource import Resource
 
 NOT_READY = 600  # an event's status before it has happened, in both runtimes
@@ -38,6 +39,10 @@ class Gpu(Device):
     def __init__(self) -> None:
         self._kept: list[tuple[Resource, object]] = []  # (an event, what must live until it has happened)
         self._keeping = threading.Lock()
+
+    def _mark_opened(self) -> None:
+        """From now on, a forked child gets an error from every device of this kind."""
+        forks.refuse_in_child(type(self), "__init__", "activate", "call", "_has_happened")
 
     @abstractmethod
     def activate(self) -> None:
@@ -107,15 +112,15 @@ class Gpu(Device):
 
 class _EventTimer(Timer):
     def __init__(self, device: Gpu, start: Resource, stop: Resource) -> None:
-        self._call = device.call
+        self._device = device
         self._functions = device.functions
         self._start = start
         self._stop = stop
 
     def start(self, stream: int) -> None:
-        self._call(self._functions.record_event, self._start.pointer, stream)
+        self._device.call(self._functions.record_event, self._start.pointer, stream)
 
     def stop(self, stream: int) -> float:
-        self._call(self._functions.record_event, self._stop.pointer, stream)
-        self._call(self._functions.synchronize_event, self._stop.pointer)
-        return float(self._call(self._functions.elapsed_time, self._start.pointer, self._stop.pointer))
+        self._device.call(self._functions.record_event, self._stop.pointer, stream)
+        self._device.call(self._functions.synchronize_event, self._stop.pointer)
+        return float(self._device.call(self._functions.elapsed_time, self._start.pointer, self._stop.pointer))

@@ -45,6 +45,7 @@ class HipDevice(Gpu):
         self.name = str(self._runtime.call("hipDeviceGetName", 256, index)).partition("\0")[0]
         self._is_one_of_several = count > 1
         self._kinds = self._runtime.hip.hipMemcpyKind
+        self._mark_opened()
 
     def activate(self) -> None:
         if self._is_one_of_several:

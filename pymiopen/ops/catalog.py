@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pymiopen.ops.rnn import flags as rnn_flags
 from pymiopen.ops.rnn.dialect import RnnDialect
 from pymiopen.ops.syntax import LogDialect, Subcommand
+from pymiopen.support import forks
 
 if TYPE_CHECKING:
     from pymiopen.ops.base import BaseProblem, Command, Operation
@@ -45,6 +46,7 @@ _ENTRY_OF_SUBCOMMAND = {name: entry for entry in ENTRIES for name in entry.subco
 
 
 @cache
+@forks.postponed()
 def operation(name: str) -> Operation[Any]:
     (entry,) = (entry for entry in ENTRIES if entry.name == name)
     loaded: Operation[Any] = pkgutil.resolve_name(entry.location)()

@@ -17,7 +17,7 @@ from pymiopen.devices.base import Device, StreamLike
 from pymiopen.ops.casefile import checked_inputs
 from pymiopen.ops.rnn import weights as layout
 from pymiopen.ops.rnn.command import canonical
-from pymiopen.ops.rnn.data import uniform_values
+from pymiopen.ops.rnn.data import generator, uniform_values
 from pymiopen.ops.rnn.problem import Network, Problem
 from pymiopen.rnn.calls import Tensor, as_lengths, imported, problem_of, shape_of
 from pymiopen.rnn.executor import Executor, Memory, Seeds
@@ -38,7 +38,7 @@ def _read_only_copy(array: Array) -> Array:
 
 
 def _initial_weights(network: Network, seed: int) -> Array:
-    values = uniform_values(np.random.default_rng(seed), network.weight_count)
+    values = uniform_values(generator(seed), network.weight_count)
     values /= np.float32(np.sqrt(network.hidden_size))
     return values.astype(network.numpy_dtype, copy=False)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pymiopen.rnn.calls import imported
+from pymiopen.support import forks
 from pymiopen.support.files import replacing
 from pymiopen.support.npz import opened_npz, save_npz
 from pymiopen.support.types import Array, FilePath
@@ -27,6 +28,7 @@ _NO_PICKLES = (
 )
 
 
+@forks.postponed()
 def _safetensors() -> Any:
     try:
         import ml_dtypes  # noqa: F401 (gives NumPy the bfloat16 that safetensors asks it for)

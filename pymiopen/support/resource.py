@@ -1,5 +1,6 @@
 """Ownership of native objects: one base class for `with`, `close()`, finalisers and parents."""
 
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
@@ -20,8 +21,10 @@ class Claim:
         self.kept = kept
 
 
-def _release(release: Callable[[int], object], pointer: int, kept: object) -> None:
+def _release(release: Callable[[int], object], pointer: int, kept: object, process: int) -> None:
     # `kept` is unused, but as an argument it keeps the parents alive until this object has been released.
+    if process != os.getpid():
+        return  # this is a forked child, where the parent's GPU runtime may hang
     try:
         release(pointer)
     except Exception as error:
@@ -49,7 +52,7 @@ class Resource:
         self._claim = Claim(kept)
         if release is not None:
             # At interpreter exit the runtime may be gone already, so the OS cleans up.
-            weakref.finalize(self._claim, _release, release, pointer, kept).atexit = False
+            weakref.finalize(self._claim, _release, release, pointer, kept, os.getpid()).atexit = False
 
     def claim(self) -> Claim:
         """Something to hold that keeps the native object alive, even after `close()`."""

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from pymiopen.support import forks
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]  # by tensor name
@@ -27,10 +30,16 @@ FLOAT_FORMATS = {
 DTYPES = tuple(FLOAT_FORMATS)
 
 
+@cache
+@forks.postponed()
+def _bfloat16() -> Any:
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
 def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """Like `np.dtype`, but it also knows the name "bfloat16"."""
     if isinstance(dtype, str) and dtype == "bfloat16":
-        import ml_dtypes
-
-        dtype = ml_dtypes.bfloat16
+        dtype = _bfloat16()
     return np.dtype(dtype)

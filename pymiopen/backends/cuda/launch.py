@@ -170,6 +170,7 @@ class Kernels:
         wanted = {repr(source): source for source in sources}
         missing = {key: source for key, source in wanted.items() if key not in self._modules}
         if missing:
+            self._device.activate()  # a forked child is refused here, before it can wait for a lock of NVRTC's
             codes = _map_in_threads(self._machine_code, list(missing.values()))
             for key, code in zip(missing, codes, strict=True):
                 self._modules[key] = self._device.call("cuModuleLoadData", code)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.random import default_rng
 
 from pymiopen.backends.base import Call
 from pymiopen.backends.rnn import RnnImplementation, RnnPlan
@@ -33,7 +33,7 @@ class _ReferencePlan(RnnPlan):
         masks = None
         if self.problem.drops:
             shape = (net.num_layers - 1, self.problem.batch.rows, net.output_size)
-            masks = np.random.default_rng(call.seed).random(shape) >= net.dropout
+            masks = default_rng(call.seed).random(shape) >= net.dropout
         evaluation = Evaluation(self.problem, call.tensors["w"], masks)
         call.state = _State(evaluation, masks)
         _write(call, evaluation.forward(*self._read(call, "x", "hx", "cx")))

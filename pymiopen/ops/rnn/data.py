@@ -11,6 +11,7 @@ from pymiopen.ops.rnn import check
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.ops.rnn.problem import Network, Problem
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support import forks
 from pymiopen.support.types import Array, Arrays, Shape
 
 _OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")
@@ -23,6 +24,11 @@ _DUMP_FILES = {
 }
 _TABLE_BYTES_A_STEP = 24  # a back end's tables of where each step starts
 _REFERENCE_BYTES_A_STEP = 500  # the Python objects that the reference keeps for its backward pass
+
+
+@forks.postponed()  # NumPy imports `random` at its first use
+def generator(seed: int | list[int]) -> np.random.Generator:
+    return np.random.default_rng(seed)
 
 
 def uniform_values(random: np.random.Generator, shape: int | Shape) -> Array:
@@ -55,7 +61,7 @@ def generate_inputs(problem: Problem, seed: int, given: Arrays) -> dict[str, Arr
         if name in given:
             inputs[name] = given[name]
             continue
-        values = uniform_values(np.random.default_rng([seed, index]), problem.shapes[name])
+        values = uniform_values(generator([seed, index]), problem.shapes[name])
         if name == "w":
             _scale_weights(problem.network, values)
         elif name in ("x", "dy"):
