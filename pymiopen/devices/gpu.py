@@ -1,6 +1,5 @@
 """What AMD's and NVIDIA's GPUs share. Their runtimes have the same calls under different names."""
 
-import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -38,7 +37,7 @@ class Gpu(Device):
 
     def __init__(self) -> None:
         self._kept: list[tuple[Resource, object]] = []  # (an event, what must live until it has happened)
-        self._keeping = threading.Lock()
+        self._keeping = forks.Lock()
 
     def _mark_opened(self) -> None:
         """From now on, a forked child gets an error from every device of this kind."""

@@ -6,7 +6,7 @@ import ctypes
 import platform
 import re
 import time
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from pymiopen.devices import dlpack
 from pymiopen.devices.base import Device, Stream, Timer
 from pymiopen.errors import OutOfMemoryError
+from pymiopen.support import forks
 from pymiopen.support.resource import Resource
 from pymiopen.support.system import system_file
 from pymiopen.support.types import Array
@@ -45,8 +46,8 @@ class HostDevice(Device):
     index = 0
     dlpack_type = dlpack.CPU
 
-    @cached_property
-    def name(self) -> str:  # type: ignore[override]
+    @forks.cached_property
+    def name(self) -> str:
         model = re.search(r"^model name\s*: *(\S.*)", system_file("/proc/cpuinfo"), re.MULTILINE)
         return model[1].strip() if model else f"{platform.machine()} CPU"
 

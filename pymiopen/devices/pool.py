@@ -16,6 +16,7 @@ import numpy as np
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.errors import OutOfMemoryError
+from pymiopen.support import forks
 from pymiopen.support.types import Shape
 
 _BLOCKS_FOR_EACH_SUPPLY = 3  # enough for a loop that still holds its last results while it makes the next
@@ -55,7 +56,7 @@ class _Shelf:
         self.shape, self.dtype, self.stream = shape, dtype, stream
         self.blocks: deque[_Block] = deque()
         self.supplies: weakref.WeakSet[_PoolSupply] = weakref.WeakSet()
-        self.lock = threading.Lock()
+        self.lock = forks.Lock()
 
 
 class _PoolSupply:
@@ -97,7 +98,7 @@ class Pool:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._shelves: weakref.WeakValueDictionary[object, _Shelf] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def supply(self, shape: Shape, dtype: np.dtype[Any], stream: int) -> Supply:
         thread = threading.get_ident() if stream == _PER_THREAD_STREAM else None

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from pymiopen.logs.patterns import PATTERNS_OF_NAME, Patterns
 from pymiopen.ops import catalog
 from pymiopen.ops.base import BaseProblem, Command
+from pymiopen.support import forks
 
 CACHED_LINES = 8192
 UNKNOWN_LETTER = "?"  # stands for a flag that the subcommand does not have
@@ -56,19 +57,19 @@ class Reading:
     text: str = ""  # the name, flags and values as they were written, with single spaces
     letters: str = ""  # of its flags, in order
 
-    @cached_property
+    @forks.cached_property
     def is_logged(self) -> bool:
         """Whether it has all the flags of a command that the library logged, in their order."""
         return bool(self.patterns.logged_letters.fullmatch(self.letters))
 
-    @cached_property
+    @forks.cached_property
     def is_start_of_logged(self) -> bool:
         """Whether it could be a logged command that was cut short."""
         if self.is_logged:
             return False
         return any(letters.startswith(self.letters) for letters in self.patterns.dialect.longest_letters)
 
-    @cached_property
+    @forks.cached_property
     def only_library_writes(self) -> bool:
         return self.patterns.dialect.only_library_writes(self.text, self.letters)
 

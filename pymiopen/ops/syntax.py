@@ -5,8 +5,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
+
+from pymiopen.support import forks
 
 
 class Flag(NamedTuple):
@@ -30,12 +31,12 @@ class Subcommand:
     flags: tuple[Flag, ...]
     inputs: tuple[str, ...]  # the tensors that `--load` can give
 
-    @cached_property
+    @forks.cached_property
     def letters(self) -> dict[str, str]:
         """The letter of the flag that each spelling means."""
         return {spelling: flag.letter for flag in self.flags for spelling in flag.spellings}
 
-    @cached_property
+    @forks.cached_property
     def defaults(self) -> dict[str, str]:
         return {flag.letter: flag.default for flag in self.flags if flag.default is not None}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -23,6 +22,7 @@ from pymiopen.rnn.calls import Tensor, as_lengths, imported, problem_of, shape_o
 from pymiopen.rnn.executor import Executor, Memory, Seeds
 from pymiopen.rnn.tape import Tape
 from pymiopen.rnn.weightfile import Weights, inferred_settings, read_weights, write_weights
+from pymiopen.support import forks
 from pymiopen.support.checks import checked_dtype, converted
 from pymiopen.support.npz import save_npz
 from pymiopen.support.types import Array, FilePath
@@ -74,7 +74,7 @@ class RNN:
         self._seeds = Seeds(seed)
         self._executor = Executor(backends.open_backend(backend, device), network)
         self._weights = self._executor.host_weights(partial(_initial_weights, network, seed))
-        self._changing_weights = threading.Lock()
+        self._changing_weights = forks.Lock()
 
     @classmethod
     def from_weights(cls, source: Weights, prefix: str | None = None, **settings: Any) -> RNN:

@@ -1,9 +1,8 @@
 """Running one network on given weights and arrays. `RNN`, the PyTorch layers and MegEngine's operator all use it."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from pymiopen.ops.rnn.problem import OUTPUTS, Network
 from pymiopen.rnn.calls import Lengths, Tensor, as_lengths, imported, problem_of
 from pymiopen.rnn.prepared import Prepared
 from pymiopen.rnn.tape import Tape
+from pymiopen.support import forks
 from pymiopen.support.checks import checked_seed, converted, next_seed
 from pymiopen.support.types import Array, Shape
 
@@ -42,7 +42,7 @@ class Seeds:
 
     def __init__(self, first: int) -> None:
         self.next = checked_seed(first)
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def take(self) -> int:
         with self._lock:
@@ -60,11 +60,11 @@ class HostWeights:
         self._make = make
         self._load = load
 
-    @cached_property
+    @forks.cached_property
     def flat(self) -> Array:
         return self._make()
 
-    @cached_property
+    @forks.cached_property
     def loaded(self) -> Any:
         return self._load(self.flat)
 

@@ -1,6 +1,5 @@
 """One shape of call, prepared: its plan, its memory, and the moving of its arrays to and from the device."""
 
-import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +13,7 @@ from pymiopen.devices.host import host_device
 from pymiopen.devices.pool import Allocator
 from pymiopen.ops.rnn.problem import Problem
 from pymiopen.rnn.calls import Tensor, operand
+from pymiopen.support import forks
 from pymiopen.support.types import Shape
 
 _BORROWED_FROM_BYTES = 1 << 15  # a smaller host array is quicker to copy than to wrap
@@ -29,7 +29,7 @@ class Prepared:
         self.plan = plan
         self.device = device
         self.stream = stream
-        self.lock = threading.Lock()
+        self.lock = forks.Lock()
         self._dtype = problem.network.numpy_dtype
         # The caller's [steps, batch, width] may be the problem's packed [rows, width].
         y_shape = (*x_shape[:-1], problem.network.output_size)

@@ -4,10 +4,10 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import TypeVar
 
 from pymiopen.errors import ClosedError
+from pymiopen.support import forks
 
 _R = TypeVar("_R", bound="Resource")
 
@@ -63,7 +63,7 @@ class Resource:
     def _closed_error(self) -> ClosedError:
         return ClosedError(f"this {type(self).__name__} is closed")
 
-    @cached_property
+    @forks.cached_property
     def pointer(self) -> int:
         """The native address, for calls that the wrappers do not make."""
         # Each call reads many addresses, so an open object has a plain attribute of this name, which hides this code.

@@ -1,7 +1,6 @@
 """Weights in the kernels' packed forms, which kernels/rnn.h and kernels/pack.c describe."""
 
 import ctypes
-import threading
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.host import host_device
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import Block, blocks
+from pymiopen.support import forks
 from pymiopen.support.types import Array
 
 _FLOAT_BYTES = 4
@@ -44,7 +44,7 @@ class PackedWeights:
         self._gate_rows = network.gates * whole_strips(network.hidden_size)  # of one direction, with padding
         self._layers = (CLayerWeights * network.num_layers)()
         self._memory: list[DeviceArray] = []  # all that the layers point to
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._has_backward = False
         self.pointer = ctypes.addressof(self._layers)
 

@@ -4,7 +4,6 @@ import concurrent.futures
 import ctypes
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from pymiopen.backends.cuda import compiler
@@ -12,6 +11,7 @@ from pymiopen.backends.cuda.tiling import NUMBERS, WARP_THREADS, Chip, Tiling, c
 from pymiopen.devices.cuda import CudaDevice
 from pymiopen.errors import DeviceError
 from pymiopen.libraries.cuda_driver import driver
+from pymiopen.support import forks
 
 _Source = tuple[str, Mapping[str, object]]  # a file in kernels/, and the macros to compile it with
 
@@ -141,7 +141,7 @@ class Kernels:
         attribute = getattr(driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self._device.call("cuDeviceGetAttribute", attribute, self._device.index))
 
-    @cached_property
+    @forks.cached_property
     def chip(self) -> Chip:
         shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")

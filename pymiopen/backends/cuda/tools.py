@@ -1,13 +1,12 @@
 """What the plans and weights on one GPU share."""
 
-import threading
-
 from pymiopen.backends import open_backend
 from pymiopen.backends.cuda import compiler
 from pymiopen.backends.cuda.blas import Blas
 from pymiopen.backends.cuda.launch import Kernels
 from pymiopen.backends.rnn import RnnImplementation, rnn_implementation
 from pymiopen.devices.cuda import cuda_device
+from pymiopen.support import forks
 
 _OLDEST_ARCHITECTURE = 80
 
@@ -17,7 +16,7 @@ class Tools:
 
     def __init__(self, index: int) -> None:
         self.device = cuda_device(index)
-        self.lock = threading.RLock()
+        self.lock = forks.RLock()
         self.nvrtc_version = compiler.version()
         self.kernels = Kernels(self.device)
         self.blas = Blas(self.device)

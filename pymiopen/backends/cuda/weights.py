@@ -1,6 +1,5 @@
 """Weights in the forms that our kernels and cuDNN read. Each form is made when a plan first needs it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.pool import Allocator
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import blocks
+from pymiopen.support import forks
 from pymiopen.support.types import Array
 
 
@@ -57,7 +57,7 @@ class HostWeights:
                 self._packed = self._packed or array
         return self._packed.pointer
 
-    @cached_property
+    @forks.cached_property
     def for_cudnn(self) -> Any:
         return self._tools.cudnn().load_weights(self._net, self._flat)
 
@@ -83,7 +83,7 @@ class WeightLoader:
         _pack(self._tools, self._net, self.areas, array.pointer, self._stream)
         return array
 
-    @cached_property
+    @forks.cached_property
     def for_cudnn(self) -> DeviceLoader:
         return self._tools.cudnn().device_loader(self._net, self._stream, self._allocator)
 
@@ -95,7 +95,7 @@ class DeviceWeights:
         self._loader = loader
         self._flat = flat
 
-    @cached_property
+    @forks.cached_property
     def _packed(self) -> DeviceArray:
         array = self._loader.pack(self._flat)
         # Use the copy from now on, so that a tape does not keep the caller's array as well.
@@ -107,6 +107,6 @@ class DeviceWeights:
         """The address of the `WeightAreas`."""
         return self._packed.pointer
 
-    @cached_property
+    @forks.cached_property
     def for_cudnn(self) -> Any:
         return self._loader.for_cudnn(self._flat)

@@ -1,9 +1,8 @@
 """cuDNN's handle."""
 
-import threading
-
 from pymiopen.devices.cuda import cuda_device
 from pymiopen.libraries.cudnn import load_cudnn
+from pymiopen.support import forks
 
 
 class Handle:
@@ -12,7 +11,7 @@ class Handle:
     def __init__(self, index: int) -> None:
         self.device = cuda_device(index)
         self.cudnn = load_cudnn()
-        self.lock = threading.RLock()
+        self.lock = forks.RLock()
         self.device.activate()
         self._handle = self.cudnn.create("")  # the handle's functions are plain cudnnCreate and cudnnDestroy
 

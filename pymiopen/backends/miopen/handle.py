@@ -1,8 +1,7 @@
 """The one MIOpen handle of a device. All plans share it, because it holds the compiled kernels."""
 
-import threading
-
 from pymiopen.native.handle import Handle
+from pymiopen.support import forks
 
 
 class SharedHandle:
@@ -10,7 +9,7 @@ class SharedHandle:
 
     def __init__(self, device: int) -> None:
         self.native = Handle(device)
-        self.lock = threading.Lock()
+        self.lock = forks.Lock()
         self._stream = 0
 
     def use(self, stream: int) -> None:

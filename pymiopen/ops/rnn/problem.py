@@ -6,13 +6,13 @@ import enum
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pymiopen.ops.base import PASS_NAMES, BaseProblem, Pass, TensorSpec
 from pymiopen.ops.rnn.flags import INPUTS
+from pymiopen.support import forks
 from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, checked_seed
 from pymiopen.support.types import Array, Shape, numpy_dtype
 
@@ -78,7 +78,7 @@ class Network:
         """What a value that dropout keeps is multiplied by."""
         return 1 / (1 - self.dropout) if self.dropout < 1 else 0.0
 
-    @cached_property
+    @forks.cached_property
     def numpy_dtype(self) -> np.dtype[Any]:
         return numpy_dtype(self.dtype)
 
@@ -144,11 +144,11 @@ class Batch:
                 runs.append((step, before - after))
         return cls(((steps, sizes[-1]), *reversed(runs)), steps, layout)
 
-    @cached_property
+    @forks.cached_property
     def size(self) -> int:
         return sum(count for _, count in self.runs)
 
-    @cached_property
+    @forks.cached_property
     def rows(self) -> int:
         """The steps of all sequences together, padding not counted."""
         return sum(length * count for length, count in self.runs)
@@ -266,7 +266,7 @@ class Problem(BaseProblem):
     def flops_of(self, step: Pass) -> int:
         return self.flops
 
-    @cached_property
+    @forks.cached_property
     def shapes(self) -> dict[str, Shape]:
         """The shape of every array that this network and batch have, by name."""
         net = self.network
@@ -279,7 +279,7 @@ class Problem(BaseProblem):
         shapes |= dict.fromkeys(("hx", "hy", "cx", "cy") if net.mode == "lstm" else ("hx", "hy"), state)
         return shapes | {f"d{name}": shape for name, shape in shapes.items()}
 
-    @cached_property
+    @forks.cached_property
     def tensors(self) -> dict[str, TensorSpec]:
         writers: dict[str, Pass | None] = dict.fromkeys(INPUTS)
         for step, names in OUTPUTS.items():
