@@ -28,6 +28,12 @@ def read(block, stream):
     return host.raw[0]
 a, b, event = new("hipMalloc", 8), new("hipMalloc", 8), new("hipEventCreate")
 blocking, one, other = (new("hipStreamCreateWithFlags", flags) for flags in (0, 1, 1))
+blas = new("rocblas_create_handle")
+def multiply(stream):
+    hip.rocblas_set_stream(blas, stream)
+    assert hip.rocblas_sgemv(blas, 111, 1, 1, byref(c_float(1)), a, 1, a, 1, byref(c_float(0)), b, 1) == 0
+def order(later, earlier):
+    hip.hipEventRecord(event, earlier), hip.hipStreamWaitEvent(later, event, 0)
 fill(a, 0, None), fill(b, 0, None), hip.hipDeviceSynchronize()
 """
 
@@ -58,6 +64,30 @@ def test_hip_s_rules(code):
 
 
 @pytest.mark.parametrize(
+    "code",
+    [
+        "multiply(one); hip.hipStreamSynchronize(one); multiply(other)",
+        "multiply(one); order(other, one); multiply(other); assert not done(one)",
+        "multiply(one); order(blocking, one); order(other, blocking); multiply(other)",
+        "multiply(blocking); multiply(None); multiply(blocking)",
+        "multiply(one); hip.rocblas_set_stream(blas, other); hip.hipStreamDestroy(one); multiply(other)",
+    ],
+    ids=["host-wait", "event", "two-events", "null-stream", "destroyed-after"],
+)
+def test_a_blas_handle_may_change_streams_in_order(code):
+    done = python(BARE + code)
+    assert done.returncode == 0, done.stderr
+
+
+def test_blas_handles_are_counted():
+    done = python(
+        f"{BARE}count = hip.host_rocm_live_blas_handles\n"
+        "new('rocblas_create_handle'); print(count()); hip.rocblas_destroy_handle(blas); print(count())"
+    )
+    assert done.stdout.split() == ["2", "1"]
+
+
+@pytest.mark.parametrize(
     ("code", "message"),
     [
         ("string_at(a, 1)", None),
@@ -69,6 +99,11 @@ def test_hip_s_rules(code):
         ("hip.hipMemcpy(a, bytes(9), 9, 1)", "overrun a block of 8"),
         ("hip.hipMemcpy(a, bytes(8), 8, 3)", "is not device memory"),
         ("hip.hipStreamDestroy(one); fill(a, 1, one)", "was destroyed"),
+        ("multiply(one); hip.hipStreamDestroy(one); multiply(other)", "a rocBLAS handle still had it"),
+        ("multiply(one); multiply(other)", "does not wait for its work"),
+        ("multiply(None); multiply(other)", "does not wait for its work"),
+        ("fill(a, 1, one); order(other, one); multiply(one); multiply(other)", "does not wait for its work"),
+        ("multiply(one); order(one, other); multiply(other)", "does not wait for its work"),
         ("hip.hipSetDevice(1); fill(a, 1, None)", "memory of device 0 is used on device 1"),
         ("hip.hipSetDevice(1); fill(new('hipMalloc', 8), 1, one)", "stream of device 0 is used on device 1"),
         (

@@ -6,17 +6,29 @@ enum { NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5, INTERNAL_ERROR = 6 };
 typedef struct {
     void *stream;
     int device;
+    Mark last_product;
 } Handle;
+static long live_handles;
+long host_rocm_live_blas_handles(void) { return live_handles; }
+
 int rocblas_create_handle(Handle **out) {
+    LOCKED;
     if (!(*out = malloc(sizeof **out))) return MEMORY_ERROR;
     **out = (Handle){NULL, current_device};
+    live_handles++;
     return OK;
 }
 int rocblas_destroy_handle(Handle *h) {
+    LOCKED;
+    live_handles--;
     free(h);
     return OK;
 }
+/* The real one asks HIP whether the old stream and the new one are capturing a graph. */
 int rocblas_set_stream(Handle *h, void *stream) {
+    LOCKED;
+    if (!stream_exists(h->stream)) misuse("stream %p was destroyed while a rocBLAS handle still had it", h->stream);
+    if (!stream_exists(stream)) misuse("%p is not a stream, or was destroyed", stream);
     h->stream = stream;
     return OK;
 }
@@ -88,7 +100,11 @@ static int queue_product(Handle *h, Product p) {
     if (p.beta) check_matrix(p.c, p.m, p.n);
     check_matrix(p.d, p.m, p.n);
     if (launch_fails()) return INTERNAL_ERROR;
-    submit(h->stream, run_product, &p, sizeof p);
+    /* Before ROCm 7.1 all of a handle's products share one workspace. */
+    Mark product = submit(h->stream, run_product, &p, sizeof p);
+    if (may_overlap(h->last_product, product) && !ignored("hipStreamWaitEvent"))
+        misuse("a rocBLAS handle is used on a stream that does not wait for its work on another");
+    h->last_product = product;
     return OK;
 }
 int rocblas_gemm_ex(Handle *h, int ta, int tb, int m, int n, int k, const void *alpha, const void *a, int a_type,

@@ -34,7 +34,17 @@ typedef struct {
     void (*entry)(void *args);
     int has_barrier;
 } Kernel;
+static long lookups, tallest_grid;
+long host_rocm_kernel_lookups(void) { return lookups; }
+long host_rocm_tallest_grid(void) {
+    LOCKED;
+    long tallest = tallest_grid;
+    tallest_grid = 0;
+    return tallest;
+}
 int hipModuleGetFunction(Kernel **k, void *m, const char *name) {
+    LOCKED;
+    lookups++;
     char symbol[512];
     snprintf(symbol, sizeof symbol, "%s.kernel", name);
     return (*k = dlsym(m, symbol)) ? OK : NOT_FOUND;
@@ -123,6 +133,7 @@ int hipExtModuleLaunchKernel(Kernel *k, uint32_t gx, uint32_t gy, uint32_t gz, u
     size_t items = (size_t)lx * ly * lz, bytes = *(size_t *)extra[3];
     if (!items || items > 1024 || !gx || !gy || !gz || bytes > MOST_WORDS * sizeof(void *)) return INVALID_VALUE;
     if (launch_fails()) return LAUNCH_FAILURE;
+    if ((gy + ly - 1) / ly > tallest_grid) tallest_grid = (gy + ly - 1) / ly;
     Launch launch = {k, {gx, gy, gz}, {lx, ly, lz}, (bytes + sizeof(void *) - 1) / sizeof(void *)};
     memcpy(launch.words, extra[1], bytes);
     for (size_t i = 0; i < launch.count; i++) check_owner(launch.words[i]);

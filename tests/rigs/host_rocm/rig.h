@@ -47,7 +47,13 @@ void expose(const void *pointer);
 void hide_exposed(void);
 
 /* streams.c. `submit` copies the arguments; `run` gets the copy when the work's turn comes. */
-void submit(void *stream, void (*run)(void *), const void *arguments, size_t bytes);
+typedef struct {
+    uintptr_t stream;
+    uint64_t ticket; /* tickets rise across all streams, so waits cannot form a cycle */
+} Mark;              /* a place in a stream */
+Mark submit(void *stream, void (*run)(void *), const void *arguments, size_t bytes);
+bool stream_exists(void *stream);
+bool may_overlap(Mark earlier, Mark later);
 void finish_stream(void *stream);
 void finish_device(int device);
 

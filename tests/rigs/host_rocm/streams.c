@@ -4,11 +4,6 @@
 #include <time.h>
 
 enum { NON_BLOCKING = 1, MOST_PENDING = 1 << 16 };
-/* A place in a stream. Tickets rise across all streams, so waits cannot form a cycle. */
-typedef struct {
-    uintptr_t stream;
-    uint64_t ticket;
-} Mark;
 typedef struct Work {
     struct Work *next;
     uint64_t ticket;
@@ -22,6 +17,7 @@ typedef struct Stream {
     bool is_blocking;
     Work *first, *last;
     size_t pending;
+    uint64_t searched; /* the last ticket that `waits_for` has looked at */
 } Stream;
 static Stream null_streams[2] = {{&null_streams[1], 1, 0}, {NULL, 2, 1}}, *streams = null_streams;
 static uint64_t last_ticket;
@@ -77,10 +73,28 @@ static void enqueue(Stream *s, void (*run)(void *), const void *arguments, size_
     if (!strict) finish(end_of(s));
     else if (s->pending > MOST_PENDING) finish((Mark){s->id, s->first->ticket + MOST_PENDING / 2});
 }
-void submit(void *stream, void (*run)(void *), const void *arguments, size_t bytes) {
+Mark submit(void *stream, void (*run)(void *), const void *arguments, size_t bytes) {
     Stream *s = stream_of(stream);
     if (s->device != current_device) misuse("a stream of device %d is used on device %d", s->device, current_device);
     enqueue(s, run, arguments, bytes);
+    return end_of(s);
+}
+bool stream_exists(void *stream) { return !stream || find((uintptr_t)stream); }
+/* Whether the work up to `later` includes `earlier`, or waits for it through any chain of streams. */
+static bool waits_for(Mark later, Mark earlier) {
+    Stream *s = find(later.stream);
+    if (!s || later.ticket < earlier.ticket) return false;
+    if (later.stream == earlier.stream) return true;
+    for (Work *work = s->first; work && work->ticket <= later.ticket; work = work->next) {
+        if (work->ticket <= s->searched) continue;
+        s->searched = work->ticket;
+        if (work->run == run_to && waits_for(*(Mark *)work->arguments, earlier)) return true;
+    }
+    return false;
+}
+bool may_overlap(Mark earlier, Mark later) {
+    for (Stream *s = streams; s; s = s->next) s->searched = 0;
+    return is_pending(earlier) && !waits_for(later, earlier);
 }
 void finish_stream(void *stream) {
     Stream *s = stream_of(stream);
