@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from pymiopen.devices.array import DeviceArray
-from pymiopen.devices.base import Device
+from pymiopen.devices.base import Device, Stream
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.base import P, Pass
 from pymiopen.support.types import Array
@@ -123,6 +123,10 @@ class Backend(ABC):
     @abstractmethod
     def environment(self) -> dict[str, str]:
         """The libraries in use, their versions and their settings."""
+
+    def timing_stream(self) -> Stream:
+        """The stream to run and time a command on."""
+        return self.device.create_stream()
 
     def implementation(self, operation: str) -> Implementation[Any]:
         if operation not in self.implementations:

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pymiopen.backends.base import Backend, Call, Implementation, Plan
+from pymiopen.backends.base import Backend, Call, ForwardingPlan, Implementation, Plan, aligned
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.devices.pool import Allocator
@@ -110,9 +111,30 @@ class _EmptyPlan(RnnPlan):
         return np.empty((network.num_layers - 1, 0, network.output_size), bool)
 
 
+class TrainingAsInference(ForwardingPlan[Problem]):
+    """A training forward pass for a caller that wants only its outputs. The reserve is part of the workspace."""
+
+    def __init__(self, inner: Plan[Problem]) -> None:
+        super().__init__(inner)
+        self._reserve_offset = aligned(inner.workspace_bytes)
+        self.workspace_bytes = self._reserve_offset + inner.reserve_bytes
+        self.reserve_bytes = 0
+
+    def run(self, step: Pass, call: Call) -> None:
+        reserve = call.workspace.view((self.inner.reserve_bytes,), np.uint8, self._reserve_offset)
+        self.inner.run(step, replace(call, reserve=reserve))
+
+
 class RnnImplementation(Implementation[Problem]):
     def plan(self, problem: Problem) -> Plan[Problem]:
         return self.build_plan(problem) if problem.batch.rows else _EmptyPlan(problem, self.device)
+
+    def sound_problem(self, problem: Problem) -> Problem:
+        """The problem to plan for a caller who wants this one's results, rather than to see the library's faults.
+
+        It may be a training forward pass in place of inference, which `TrainingAsInference` runs.
+        """
+        return problem
 
     @abstractmethod
     def build_plan(self, problem: Problem) -> Plan[Problem]:

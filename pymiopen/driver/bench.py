@@ -43,7 +43,7 @@ class Bench:
         self.samples: dict[Pass, list[Sample]] = {step: [] for step in problem.needed_passes}
         self._problem = problem
         self._device = device = backend.device
-        self._stream = device.create_stream()
+        self._stream = backend.timing_stream()
         self._timer = device.create_timer()
 
         implementation = backend.implementation(problem.operation)

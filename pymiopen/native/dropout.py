@@ -1,22 +1,18 @@
 """miopenDropoutDescriptor_t."""
 
 import ctypes
+import os
 from collections.abc import Callable
-from typing import NamedTuple
 
 from pymiopen import _capi
 from pymiopen.devices.array import DeviceArray
 from pymiopen.libraries.miopen import load_library
 from pymiopen.native.handle import Handle, stream_of
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, pointer_of
+from pymiopen.ops.rnn.faults import is_on
 from pymiopen.support.checks import checked_rate, checked_seed, next_seed
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import numpy_dtype
-
-
-class _Settings(NamedTuple):
-    rate: float
-    seed: int
 
 
 class DropoutDescriptor(Resource):
@@ -33,6 +29,7 @@ class DropoutDescriptor(Resource):
         self._next_seed = checked_seed(seed)
         self._handle = pointer_of("handle", handle, Handle)
         self.device = handle.device
+        self._is_logged = is_on(os.environ.get("MIOPEN_ENABLE_LOGGING_CMD"))
         self._descriptor_seed: int | None = None
         self._states_seed: int | None = None  # the seed that the generator's states were computed from
         self._states_size = self._library.size("miopenDropoutGetStatesSize", self._handle)
@@ -61,27 +58,29 @@ class DropoutDescriptor(Resource):
             self._states_seed = seed
             # A pass on another handle's stream must not start before the states are written.
             self.device.synchronize(stream_of(self._handle))
-        elif seed != self._descriptor_seed:
-            self._set(self._library.miopenRestoreDropoutDescriptor, seed)
+        # The states alone decide the mask. The descriptor's seed goes only into the command log and the kernel cache's
+        # key, where each new one would add entries for good.
+        shown_seed = seed if self._is_logged else 0
+        if shown_seed != self._descriptor_seed:
+            self._set(self._library.miopenRestoreDropoutDescriptor, shown_seed)
+        self._last_seed = seed
         if drawing:
             self._next_seed = next_seed(seed)
 
-    def _get(self) -> _Settings:
+    @property
+    def rate(self) -> float:
         rate, seed = ctypes.c_float(), ctypes.c_ulonglong()
         states, use_mask, state_evolves, generator = ctypes.c_void_p(), ctypes.c_bool(), ctypes.c_bool(), ctypes.c_int()
         self._library.miopenGetDropoutDescriptor(
             self.pointer, self._handle, rate, states, seed, use_mask, state_evolves, generator
         )
-        return _Settings(round(rate.value, 6), seed.value)
-
-    @property
-    def rate(self) -> float:
-        return self._get().rate
+        return round(rate.value, 6)
 
     @property
     def seed(self) -> int:
-        """The seed that the library holds: that of the last call."""
-        return self._get().seed
+        """The seed of the last call."""
+        self.claim()  # raises if this is closed
+        return self._last_seed
 
     def forward(self, desc: TensorDescriptor, x: DeviceArray, y: DeviceArray, seed: int | None = None) -> DeviceArray:
         """Dropout on its own, from `x` to `y`. Returns the mask, one byte an element, for `backward`."""

@@ -38,13 +38,19 @@ class Handle(Resource):
 
     @property
     def stream(self) -> int:
-        """The stream that calls are queued on. Assign a Stream, a raw pointer, or None for the default."""
+        """The stream that calls are queued on. Assign a Stream, a raw pointer, or None for the default.
+
+        The new stream then waits for the old one's work. A stream given as a pointer must live until it is replaced.
+        """
         return stream_of(self.pointer)
 
     @stream.setter
     def stream(self, stream: StreamLike) -> None:
+        address = stream_pointer(stream)
         self.device.activate()
-        self._library.miopenSetStream(self.pointer, stream_pointer(stream))
+        # Before ROCm 7.1 the handle has one rocBLAS workspace, which the old stream's work may still be using.
+        self.device.order(address, self.stream)
+        self._library.miopenSetStream(self.pointer, address)
         self._stream_keeper[0] = stream_keeper(stream)
 
     def synchronize(self) -> None:

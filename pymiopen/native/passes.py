@@ -4,8 +4,9 @@ import dataclasses
 import math
 import operator
 import os
+import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pymiopen.devices.array import DeviceArray
@@ -15,7 +16,7 @@ from pymiopen.native.handle import Handle
 from pymiopen.native.rnn_calls import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, RnnCalls, SequenceCalls, StepCalls
 from pymiopen.native.rnn_descriptor import RNNDescriptor
 from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor, array_pointer
-from pymiopen.ops.rnn.faults import LOST_DROPOUT, loses_dropout
+from pymiopen.ops.rnn.faults import bias_race, lost_dropout
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Array
 
@@ -28,12 +29,14 @@ class Reserve(DeviceArray):
 
     maker: object = None  # the token of the passes that made it
     is_filled = False  # by a forward pass whose backward pass has not run yet
+    forward_arrays: Mapping[str, DeviceArray | None] = {}  # those of that pass that the backward passes take again
 
 
 class _Passes(Resource):
     """Arrays are checked for type, device and element count. Calls are queued on the handle's stream.
 
     An absent input state means zeros, an absent output state is not computed, and padding in `y` and `dx` becomes zero.
+    The backward passes take their forward pass's `x`, `w`, `y`, `hx` and `cx`, or copies. Do not overwrite them.
     """
 
     def __init__(self, calls: RnnCalls, algorithm: int) -> None:
@@ -42,8 +45,11 @@ class _Passes(Resource):
         self.reserve_size = calls.reserve_size
         self._calls = calls
         self._token = object()
-        as_set_up = dataclasses.replace(self.problem, algorithm=algorithm)
-        self._loses_dropout = loses_dropout(as_set_up, load_library().version, os.environ)
+        release = load_library().version
+        training = dataclasses.replace(self.problem, algorithm=algorithm)
+        self._lost_dropout = lost_dropout(training, release, os.environ)
+        self._training_race = bias_race(training, release, os.environ)
+        self._inference_race = bias_race(dataclasses.replace(training, inference=True), release, os.environ)
         self._last_checked: dict[tuple[str, ...], tuple[object, list[int]]] = {}
         self._awaiting_weights: weakref.ref[Reserve] | None = None  # the reserve whose gradients are in the workspace
         self._inference_reserve: Reserve | None = None
@@ -68,8 +74,8 @@ class _Passes(Resource):
 
     def _training_reserve_address(self, reserve: Reserve) -> int:
         self._check_maker(reserve)
-        if self._loses_dropout:
-            raise UnsupportedError(LOST_DROPOUT)
+        if self._lost_dropout:
+            raise UnsupportedError(self._lost_dropout)
         return reserve.pointer
 
     def _inference_reserve_address(self) -> int:
@@ -101,6 +107,29 @@ class _Passes(Resource):
             self._last_checked[names] = properties, addresses
         return addresses
 
+    def _has_same_values(self, given: DeviceArray | None, original: DeviceArray | None) -> bool:
+        """None means zeros. It may wait for the stream and copy both to the host."""
+        if original is not None and original.closed:
+            return given is not None  # there is nothing left to compare with
+        stream = self._calls.stream
+        if given is None or original is None:
+            return not any(array.numpy(stream).any() for array in (given, original) if array is not None)
+        if given.pointer == original.pointer:
+            return True
+        return given.numpy(stream).tobytes() == original.numpy(stream).tobytes()
+
+    def _check_against_forward(self, reserve: Reserve, **arrays: DeviceArray | None) -> None:
+        """From other values MIOpen would compute wrong gradients, with no error."""
+        for name, given in arrays.items():
+            original = reserve.forward_arrays[name]
+            if given is original or self._has_same_values(given, original):
+                continue
+            if given is None:
+                raise ValueError(f"{name} is missing, but the forward pass had one")
+            if original is None:
+                raise ValueError(f"{name} must be None or zeros, because the forward pass had none")
+            raise ValueError(f"{name} differs from the {name} of the forward pass")
+
     def forward(
         self,
         x: DeviceArray,
@@ -120,10 +149,14 @@ class _Passes(Resource):
         else:
             addresses = [*addresses, self._training_reserve_address(reserve)]
             reserve.is_filled = False  # in case the pass fails
+        race = self._inference_race if reserve is None else self._training_race
+        if race:
+            warnings.warn(race, RuntimeWarning, stacklevel=2)
         self._awaiting_weights = None
         self._calls.forward(addresses, reserve is not None, seed)
         if reserve is not None:
             reserve.is_filled = True
+            reserve.forward_arrays = {"x": x, "w": w, "y": y, "hx": hx, "cx": cx}
 
     def backward_data(
         self,
@@ -144,6 +177,7 @@ class _Passes(Resource):
         addresses = [*addresses, self._training_reserve_address(reserve)]
         if not reserve.is_filled:
             raise ValueError("backward_data needs a training forward with this reserve before each call")
+        self._check_against_forward(reserve, y=y, w=w, hx=hx, cx=cx)
         reserve.is_filled = False
         self._awaiting_weights = None
         self._calls.backward_data(addresses)
@@ -156,7 +190,9 @@ class _Passes(Resource):
         addresses = [*self._addresses(BACKWARD_WEIGHTS, x, y, dw, hx), self._training_reserve_address(reserve)]
         if self._awaiting_weights is None or self._awaiting_weights() is not reserve:
             raise ValueError("backward_weights must directly follow backward_data with this reserve, once")
+        self._check_against_forward(reserve, x=x, y=y, hx=hx)
         self._awaiting_weights = None
+        reserve.forward_arrays = {}
         self._calls.backward_weights(addresses)
 
     def _check_readable(self, reserve: Reserve) -> None:

@@ -63,16 +63,20 @@ class RnnCalls(Resource, ABC):
         self._zero_c = zeros.pointer if net.mode == "lstm" else 0
         super().__init__(0, parents=[handle, rnn, state, zeros, *descriptors])
 
+    @property
+    def stream(self) -> int:
+        return stream_of(self._handle)
+
     def _clear(self, name: str, address: int) -> None:
         nbytes = math.prod(self.problem.shapes[name]) * self.problem.network.numpy_dtype.itemsize
-        self.device.fill(address, 0, nbytes, stream_of(self._handle))
+        self.device.fill(address, 0, nbytes, self.stream)
 
     def _queue(self, call: _BoundCall, h: int = 0, new_h: int = 0, c: int = 0, new_c: int = 0) -> None:
         """The states are those that empty sequences pass through."""
         try:
             call()
             if self._empty.exist:
-                stream = stream_of(self._handle)
+                stream = self.stream
                 self._empty.pass_through(h, new_h, stream)
                 self._empty.pass_through(c, new_c, stream)
         except BaseException:
@@ -96,7 +100,7 @@ class RnnCalls(Resource, ABC):
         try:
             self._queue(self._last_forward.call, hx, hy, cx, cy)
         except (BadParmError, NotSupportedError) as error:
-            raise explained(error, self.problem.network, self._algorithm) from None
+            raise explained(error, self.problem.network, self._algorithm, self._library.version) from None
 
     def backward_data(self, addresses: Addresses) -> None:
         """It overwrites the reserve, so it can run only once for each training forward."""
@@ -124,14 +128,14 @@ class RnnCalls(Resource, ABC):
         net, rows = self.problem.network, self.problem.batch.rows
         shape = (net.num_layers - 1, rows, net.output_size)
         end = self.reserve_size * rows // self._reserved_rows
-        return reserve.view(shape, "uint8", end - math.prod(shape)).numpy(stream_of(self._handle))
+        return reserve.view(shape, "uint8", end - math.prod(shape)).numpy(self.stream)
 
     def layer_outputs(self, reserve: DeviceArray) -> Array:
         """For ReLU and tanh: `[layers, rows, directions * H]`. They follow the pre-activations, of the same size."""
         net = self.problem.network
         shape = (net.num_layers, self.problem.batch.rows, net.output_size)
         offset = math.prod(shape) * net.numpy_dtype.itemsize
-        return reserve.view(shape, net.dtype, offset).numpy(stream_of(self._handle))
+        return reserve.view(shape, net.dtype, offset).numpy(self.stream)
 
     @property
     @abstractmethod

@@ -14,18 +14,41 @@ from pymiopen.libraries.miopen_status import BadParmError
 from pymiopen.native.dropout import DropoutDescriptor
 from pymiopen.native.handle import Handle
 from pymiopen.native.tensors import DATA_TYPES, DTYPE_NAMES, TensorDescriptor, array_pointer, pointer_of
+from pymiopen.ops.rnn.faults import ROUNDED_DYNAMIC_FROM, Release
 from pymiopen.ops.rnn.problem import Layout, Network
 from pymiopen.support.checks import checked_dtype, checked_index, checked_int
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Shape
 
 _MODES = {"relu": _capi.miopenRNNRELU, "tanh": _capi.miopenRNNTANH, "lstm": _capi.miopenLSTM, "gru": _capi.miopenGRU}
+_BF16_FROM = (3, 6, 3)
 
 
-def explained(error: Exception, network: Network, algorithm: int) -> Exception:
+def _dotted(release: Release) -> str:
+    return ".".join(map(str, release))
+
+
+def check_algorithm(algorithm: int, mode: str, release: Release) -> None:
+    """The library itself accepts any number, and runs algorithm 1 for one that it does not know."""
+    if algorithm != _capi.miopenRNNroundedDynamic:
+        return
+    if release < ROUNDED_DYNAMIC_FROM:
+        raise UnsupportedError(
+            f"this MIOpen ({_dotted(release)}) lacks the rounded dynamic algorithm (-a 2), and would run algorithm 1"
+        )
+    if mode != "lstm":
+        raise UnsupportedError(f"MIOpen's rounded dynamic algorithm (-a 2) runs LSTM only, not {mode}")
+
+
+def explained(error: Exception, network: Network, algorithm: int, release: Release) -> Exception:
     """The cause of MIOpen's refusal, if the settings hold something that only some releases run; else the error."""
     if network.dtype == "bfloat16":
-        return UnsupportedError(f"this MIOpen ({'.'.join(map(str, load_library().version))}) lacks bf16 RNNs")
+        if release < _BF16_FROM:
+            return UnsupportedError(f"this MIOpen ({_dotted(release)}) lacks bf16 RNNs")
+        if algorithm != _capi.miopenRNNdefault:
+            return UnsupportedError(
+                f"this MIOpen ({_dotted(release)}) runs bf16 RNNs only with the default algorithm, not -a {algorithm}"
+            )
     if algorithm == _capi.miopenRNNroundedDynamic:
         return UnsupportedError(
             "this MIOpen's rounded dynamic algorithm (-a 2) needs one direction, no skip input and no dropout"
@@ -65,9 +88,8 @@ class RNNDescriptor(Resource):
         self.dropout = dropout
         self.step_layout = Layout.PADDED if padded else Layout.PACKED  # of `x` and `y` in the per-step calls
         self._dropout_address = None if dropout is None else dropout.pointer
-        if algorithm == _capi.miopenRNNroundedDynamic and mode != "lstm":
-            raise UnsupportedError(f"MIOpen's rounded dynamic algorithm (-a 2) runs LSTM only, not {mode}")
         self._library = library = load_library()
+        check_algorithm(algorithm, mode, library.version)
         sizes = net.hidden_size, net.num_layers
         settings = net.skip_input, net.bidirectional, _MODES[mode], net.bias, algorithm, DATA_TYPES[net.dtype]
         borrowed = [] if dropout is None else [dropout]
@@ -81,7 +103,7 @@ class RNNDescriptor(Resource):
                 else:
                     library.miopenSetRNNDescriptor_V2(native.pointer, *sizes, dropout.pointer, *settings)
             except BadParmError as error:
-                raise explained(error, net, algorithm) from None
+                raise explained(error, net, algorithm, library.version) from None
             if padded:  # only then, since releases before ROCm 6 lack the function
                 library.miopenSetRNNPaddingMode(native.pointer, _capi.miopenRNNIOWithPadding)
             self._x_desc = x_desc.pointer

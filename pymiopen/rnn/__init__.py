@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pymiopen import backends
+from pymiopen.backends.rnn import rnn_implementation
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device, StreamLike
 from pymiopen.ops.casefile import checked_inputs
@@ -186,7 +187,8 @@ class RNN:
 
     def _problem(self, x: Tensor, lengths: Iterable[int] | None, batch_first: bool | None, training: bool) -> Problem:
         batch_first = self._is_batch_first(batch_first, x)
-        return problem_of(self._network, shape_of(x), as_lengths(lengths), batch_first, training, self._seeds.next)
+        asked = problem_of(self._network, shape_of(x), as_lengths(lengths), batch_first, training, self._seeds.next)
+        return rnn_implementation(self._executor.backend).sound_problem(asked)
 
     def __call__(
         self,
@@ -233,7 +235,7 @@ class RNN:
     def command(
         self, x: Tensor, lengths: Iterable[int] | None = None, training: bool = True, batch_first: bool | None = None
     ) -> str:
-        """The canonical driver command for that call, with the dropout seed that the next training call will take."""
+        """The canonical driver command that such a call runs, with the dropout seed of the next training call."""
         return canonical(self._problem(x, lengths, batch_first, training))
 
     def save_case(

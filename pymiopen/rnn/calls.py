@@ -1,6 +1,5 @@
 """From a caller's arguments to a problem, and to arrays that a back end can take."""
 
-import dataclasses
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +10,6 @@ from pymiopen.devices import dlpack
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device, StreamLike
 from pymiopen.devices.host import numpy_view
-from pymiopen.ops.rnn.faults import may_lose_dropout
 from pymiopen.ops.rnn.problem import Batch, Layout, Network, Problem
 from pymiopen.support.checks import converted
 from pymiopen.support.types import Shape
@@ -48,8 +46,7 @@ def problem_of(
     if shape != expected:
         raise ValueError(f"x must have shape {expected}, not {shape}")
     sequence_api = lengths is not None or batch_first
-    problem = Problem(network, batch, sequence_api, inference=not training, dropout_seed=seed)
-    return dataclasses.replace(problem, algorithm=1) if may_lose_dropout(problem) else problem
+    return Problem(network, batch, sequence_api, inference=not training, dropout_seed=seed)
 
 
 def as_lengths(lengths: Iterable[int] | None) -> Lengths:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pymiopen import backends
 from pymiopen.backends.base import Backend, Call
-from pymiopen.backends.rnn import rnn_implementation
+from pymiopen.backends.rnn import TrainingAsInference, rnn_implementation
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import StreamLike, stream_keeper, stream_pointer
 from pymiopen.devices.pool import Allocator, pool_of
@@ -87,10 +87,13 @@ def _prepare(
     batch_first: bool,
     training: bool,
 ) -> Prepared:
-    problem = problem_of(network, x_shape, lengths, batch_first, training)
+    problem = rnn_implementation(backend).sound_problem(problem_of(network, x_shape, lengths, batch_first, training))
     for fault in known_faults(problem, _environment(backend)):
         warnings.warn(fault, RuntimeWarning, stacklevel=4)  # past the executor and its caller, to the user's line
-    return Prepared(backends.plan(backend, problem), x_shape, backend.device, allocator, stream)
+    plan = backends.plan(backend, problem)
+    if not training and not problem.inference:
+        plan = TrainingAsInference(plan)
+    return Prepared(plan, x_shape, backend.device, allocator, stream)
 
 
 class Executor:

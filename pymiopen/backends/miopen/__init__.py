@@ -5,6 +5,7 @@ import importlib.metadata
 from pymiopen.backends.base import Backend
 from pymiopen.backends.miopen.handle import SharedHandle
 from pymiopen.backends.miopen.rnn import MIOpenRnn
+from pymiopen.devices.base import Stream
 from pymiopen.libraries.hip import runtime
 from pymiopen.libraries.miopen import load_library
 
@@ -17,6 +18,11 @@ class MIOpenBackend(Backend):
         handle = SharedHandle(device)
         self.device = handle.native.device
         self.implementations = {"rnn": MIOpenRnn(handle)}
+        self._own_stream = handle.own_stream
+
+    def timing_stream(self) -> Stream:
+        """The handle's own, borrowed. On a new one, each time would include two waits between streams."""
+        return Stream(self._own_stream.pointer, parents=[self._own_stream])
 
     def environment(self) -> dict[str, str]:
         library = load_library()

@@ -1,5 +1,7 @@
 """RNNs on MIOpen. A problem runs as given, even on a path with a known fault: a command has to show that fault."""
 
+import os
+
 import numpy as np
 
 from pymiopen.backends.base import Call, aligned
@@ -7,11 +9,13 @@ from pymiopen.backends.miopen.handle import SharedHandle
 from pymiopen.backends.rnn import DeviceLoader, RnnImplementation, RnnPlan
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.pool import Allocator
+from pymiopen.libraries.miopen import load_library
 from pymiopen.native.dropout import DropoutDescriptor
 from pymiopen.native.handle import Handle
 from pymiopen.native.rnn_calls import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, RnnCalls, SequenceCalls, StepCalls
 from pymiopen.native.rnn_descriptor import RNNDescriptor
 from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor
+from pymiopen.ops.rnn import faults
 from pymiopen.ops.rnn.problem import Layout, Network, Problem
 from pymiopen.support.types import Array
 
@@ -59,39 +63,35 @@ class _MIOpenPlan(RnnPlan):
         addresses = call.addresses(FORWARD)
         if self._reserve_offset is not None:
             addresses[-1] = call.workspace.pointer + self._reserve_offset
-        with self._handle.lock:
-            self._handle.use(call.stream)
-            self._calls.forward(addresses, self._training, call.seed)
+        self._handle.run(call.stream, self._calls.forward, addresses, self._training, call.seed)
 
     def backward_data(self, call: Call) -> None:
-        with self._handle.lock:
-            self._handle.use(call.stream)
-            self._calls.backward_data(call.addresses(BACKWARD_DATA))
+        self._handle.run(call.stream, self._calls.backward_data, call.addresses(BACKWARD_DATA))
 
     def backward_weights(self, call: Call) -> None:
-        with self._handle.lock:
-            self._handle.use(call.stream)
-            self._calls.backward_weights(call.addresses(BACKWARD_WEIGHTS))
+        self._handle.run(call.stream, self._calls.backward_weights, call.addresses(BACKWARD_WEIGHTS))
 
     def dropout_masks(self, call: Call) -> Array | None:
-        assert call.reserve is not None
-        with self._handle.lock:
-            self._handle.use(call.stream)
-            masks = self._calls.dropout_masks(call.reserve)
+        masks = self._handle.run(call.stream, self._calls.dropout_masks, call.reserve)
         # Anything but zeros and ones means that this release keeps the mask elsewhere.
         return masks.astype(bool) if np.all(masks <= 1) else None
 
     def relu_gates(self, call: Call) -> Array:
-        assert call.reserve is not None
-        with self._handle.lock:
-            self._handle.use(call.stream)
-            return self._calls.layer_outputs(call.reserve) > 0
+        return self._handle.run(call.stream, self._calls.layer_outputs, call.reserve) > 0
 
 
 class MIOpenRnn(RnnImplementation):
     def __init__(self, handle: SharedHandle) -> None:
         super().__init__(handle.native.device)
         self._handle = handle
+        self._release = load_library().version
+        self._first_variables = dict(os.environ)
+
+    def sound_problem(self, problem: Problem) -> Problem:
+        # MIOpen keeps the value that it first read. If a variable has changed since the start, that may be either one.
+        for variables in self._first_variables, os.environ:
+            problem = faults.sound_problem(problem, self._release, variables)
+        return problem
 
     def load_weights(self, network: Network, flat: Array) -> DeviceArray:
         return DeviceArray.from_numpy(flat, self.device)

@@ -16,6 +16,10 @@ _SEED_FLAGS = re.compile(r" -L \d+ -M \d+$")
 # The flags that are always there, the dropout seed, and flags at their usual value, such as " -l 1" or " -r 0".
 _DULL_FLAGS = re.compile(r" -(?:t 1|w 1|[LM] \d+|l 1|[bprac] 0)(?= |$)")
 _LAST_32_BITS = 2**32 - 1
+# Every line gets it, since the lines may be meant for another machine's driver.
+_BROKEN_DRIVER = (
+    'MIOpenDriver 3.5.1 (ROCm 7.2) runs no RNN line: it prints "Long Name: time Not Found" and exits with 0'
+)
 
 
 def _per_step_batch(flags: FlagValues, steps: int, warnings: list[str]) -> Batch:
@@ -166,7 +170,7 @@ def driver_caveats(problem: Problem) -> list[str]:
         caveats.append("rejects -a 2, so such a line has -a 0")
     if problem.dtype == "bfloat16":
         caveats.append("has no bf16 RNNs, so such a line needs a later release")
-    return [f"MIOpenDriver 3.4.0 {caveat}" for caveat in caveats]
+    return [_BROKEN_DRIVER, *(f"MIOpenDriver 3.4.0 {caveat}" for caveat in caveats)]
 
 
 def logged(problem: Problem, step: Pass, dropout_seed: int) -> str:

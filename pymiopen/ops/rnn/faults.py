@@ -1,36 +1,113 @@
-"""Shapes that MIOpen is known or reported to get wrong, and the releases that do."""
+"""Shapes that MIOpen is known or reported to get wrong, the releases that do, and the ways round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 
+from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Problem
 
+Release = tuple[int, ...]  # major, minor and patch
+Variables = Mapping[str, str]  # of the environment
+
+ROUNDED_DYNAMIC_FROM = (3, 4)  # the first release with algorithm 2
 _MOST_ROWS = 65_535
 _OVERFLOW_FROM = 0.85 * 2**31  # the size is an estimate, and one report has the failure at 0.86 of the limit
 _MULTI_STREAM_FROM_STEPS = 32
+_MOST_SCRATCH_FOR_SPEED = 2**27  # elements; above that, inference saves memory rather than launches
 _OFF = ("0", "no", "off", "false", "disable", "disabled")
-LOST_DROPOUT = (
-    "MIOpen 3.3 and 3.4 leave dropout out of the forward pass of a one-way LSTM with 32 steps or more, which spoils "
-    "the gradients, unless the algorithm is 1 or MIOPEN_RNNFWD_EXP is 0"
-)
 
 
-def _can_run_on_several_streams(problem: Problem) -> bool:
+def is_on(setting: str | None) -> bool:
+    """Whether one of MIOpen's switches is set to on."""
+    return setting is not None and setting.lower() not in _OFF
+
+
+def _multi_stream_switch(release: Release) -> str:
+    return "MIOPEN_RNNFWD_exp" if release < (3, 3) else "MIOPEN_RNNFWD_EXP"
+
+
+def _runs_on_several_streams(problem: Problem, release: Release, variables: Variables) -> bool:
+    """Whether MIOpen takes its multi-stream forward pass."""
     net = problem.network
-    return net.mode == "lstm" and not net.bidirectional and not net.skip_input and problem.algorithm == 0
-
-
-def may_lose_dropout(problem: Problem) -> bool:
-    """Whether the problem has dropout and by default takes MIOpen's multi-stream path, which has none."""
-    return problem.drops and _can_run_on_several_streams(problem) and problem.batch.longest >= _MULTI_STREAM_FROM_STEPS
-
-
-def loses_dropout(problem: Problem, release: Sequence[int], variables: Mapping[str, str]) -> bool:
-    if not (3, 3) <= tuple(release) < (3, 5):
+    is_plain_lstm = net.mode == "lstm" and not net.bidirectional and not net.skip_input
+    if release < (2, 20) or not is_plain_lstm or net.num_layers == 1 or problem.algorithm != 0:
         return False
-    setting = variables.get("MIOPEN_RNNFWD_EXP")  # turns the path on or off, whatever the length
-    if setting is None:
-        return may_lose_dropout(problem)
-    return problem.drops and _can_run_on_several_streams(problem) and setting.lower() not in _OFF
+    setting = variables.get(_multi_stream_switch(release))
+    if setting is not None and not is_on(setting):
+        return False
+    is_long = problem.batch.longest >= _MULTI_STREAM_FROM_STEPS
+    if release < (3, 2):
+        return is_long and net.dtype == "float32" and not problem.inference and not problem.drops
+    if problem.drops and release >= (3, 5, 1):
+        return False
+    return is_long or is_on(setting)
+
+
+def _way_round(release: Release) -> str:
+    return f"unless the algorithm is 1 or {_multi_stream_switch(release)} is 0"
+
+
+def lost_dropout(problem: Problem, release: Release, variables: Variables) -> str | None:
+    """The warning, if the problem has this fault. The multi-stream pass has no dropout."""
+    if not (problem.drops and _runs_on_several_streams(problem, release, variables)):
+        return None
+    return (
+        "MIOpen 3.2 to 3.4, and perhaps 3.5.0, leave dropout out of the forward pass of a one-way LSTM with 32 steps "
+        f"or more, which spoils the gradients, {_way_round(release)}"
+    )
+
+
+def bias_race(problem: Problem, release: Release, variables: Variables) -> str | None:
+    """The warning, if the problem has this fault. Two streams add to the first layer's gates at the same time."""
+    if not (release < (3, 6, 3) and problem.network.bias and _runs_on_several_streams(problem, release, variables)):
+        return None
+    return (
+        "MIOpen before 3.6.3 has a race between two streams that can now and then spoil the output of a one-way LSTM "
+        f"with bias, 2 layers or more and 32 steps or more, {_way_round(release)}"
+    )
+
+
+def _rounded_steps(steps: int, release: Release) -> int:
+    """Algorithm 2 rounds up to a power of two, and from 3.5 on to a sixteenth of one."""
+    power = 1 << (steps - 1).bit_length()
+    unit = power if release < (3, 5) else max(power // 16, 1)
+    return steps + -steps % unit
+
+
+def _is_rounded(problem: Problem) -> bool:
+    return problem.algorithm == 2 and not problem.inference
+
+
+def _scratch_size(problem: Problem, release: Release) -> int:
+    """About the number of elements in the workspace."""
+    net, batch = problem.network, problem.batch
+    steps = _rounded_steps(batch.steps, release) if _is_rounded(problem) else batch.steps
+    return 6 * net.num_layers * net.output_size * batch.size * steps
+
+
+def _tall_launch(problem: Problem, release: Release) -> str | None:
+    """One kernel, which adds the bias among other things, takes a work-group along y for each row."""
+    net, batch = problem.network, problem.batch
+    sums_gates_into_dx = net.mode == "lstm" and net.skip_input and problem.passes is not Pass.FORWARD
+    if release >= (3, 6) or not (net.bias or net.mode == "gru" or sums_gates_into_dx):
+        return None
+    rows = batch.size * _rounded_steps(batch.longest, release) if _is_rounded(problem) else batch.rows
+    if rows <= _MOST_ROWS:
+        return None
+    return (
+        f"one of MIOpen's kernels gets {rows:,} rows (batch x steps); above 65,535, MIOpen before 3.6 is reported to "
+        "give wrong results on RDNA4 GPUs (pytorch#177834)"
+    )
+
+
+def _overflow(problem: Problem, release: Release) -> str | None:
+    size = _scratch_size(problem, release)
+    if release >= (3, 5, 2) or size < _OVERFLOW_FROM:
+        return None
+    return (
+        f"6 x layers x steps x H x directions x batch is {size:,}; near 2^31, MIOpen before 3.5.2 overflows and fails "
+        'with "Lengths must be > 0" (pytorch#191924)'
+    )
 
 
 def known_faults(problem: Problem, environment: Mapping[str, str]) -> list[str]:
@@ -38,19 +115,35 @@ def known_faults(problem: Problem, environment: Mapping[str, str]) -> list[str]:
     if "miopen" not in environment:
         return []
     release = tuple(map(int, environment["miopen"].split(".")))
-    net = problem.network
-    faults = []
-    rows = problem.batch.size * problem.batch.steps
-    if release < (3, 6) and net.mode == "lstm" and net.bias and rows > _MOST_ROWS:
-        faults.append(
-            f"batch x steps is {rows:,}; above 65,535, MIOpen before 3.6 is reported to give wrong LSTM output "
-            "with bias on RDNA4 GPUs (pytorch#177834)"
-        )
-    if release < (3, 5, 2) and (size := 6 * net.num_layers * net.output_size * rows) >= _OVERFLOW_FROM:
-        faults.append(
-            f"6 x layers x steps x H x directions x batch is {size:,}; near 2^31, MIOpen before 3.5.2 is reported "
-            'to overflow and fail with "Lengths must be > 0" (pytorch#191924)'
-        )
-    if loses_dropout(problem, release, environment):
-        faults.append(LOST_DROPOUT)
-    return [f"{fault}; this is {environment['miopen']}" for fault in faults]
+    faults = (
+        _tall_launch(problem, release),
+        _overflow(problem, release),
+        lost_dropout(problem, release, environment),
+        bias_race(problem, release, environment),
+    )
+    return [f"{fault}; this is {environment['miopen']}" for fault in faults if fault]
+
+
+def _with_algorithm_2(problem: Problem, release: Release) -> Problem | None:
+    """None where it cannot run the problem, or where its larger arrays would do harm."""
+    if release < ROUNDED_DYNAMIC_FROM or problem.drops:
+        return None
+    # It is quick only in training, so inference runs as a training forward pass without dropout.
+    rounded = replace(problem, network=replace(problem.network, dropout=0.0), inference=False, algorithm=2)
+    if problem.inference and _scratch_size(rounded, release) > _MOST_SCRATCH_FOR_SPEED:
+        return None
+    for size_fault in _tall_launch, _overflow:
+        if size_fault(rounded, release) and not size_fault(problem, release):
+            return None
+    return rounded
+
+
+def sound_problem(problem: Problem, release: Release, variables: Variables) -> Problem:
+    """The problem itself, unless it would take a faulty path: then the cheapest one that has the same results.
+
+    The multi-stream switch would be cheaper still, but MIOpen reads it once, for all its users in the process.
+    Algorithm 1 takes about three times the launches of the default one, and algorithm 2 at most half of that.
+    """
+    if not (lost_dropout(problem, release, variables) or bias_race(problem, release, variables)):
+        return problem
+    return _with_algorithm_2(problem, release) or replace(problem, algorithm=1)
