@@ -4,14 +4,15 @@ import ctypes
 import gc
 import itertools
 import os
+import warnings
 import weakref
 from functools import partial
 
 import numpy as np
 import pytest
 
-from helpers import assert_close, distance, live_blocks, random
-from pymiopen import RNN, DeviceArray, DeviceError, OutOfMemoryError
+from helpers import assert_close, distance, live_blocks, python, random
+from pymiopen import RNN, DeviceArray, DeviceError, OutOfMemoryError, load_library, run
 from pymiopen.devices.hip import hip_device
 from pymiopen.libraries.hip import runtime
 
@@ -20,7 +21,8 @@ pytestmark = [
     pytest.mark.skipif(os.environ.get("HOST_ROCM_STRICT", "0") == "0", reason="needs HOST_ROCM_STRICT=1"),
 ]
 X, DY = random(0, 5, 4, 6), random(1, 5, 4, 8)
-LONG_X, LONG_DY = random(0, 33, 4, 6), random(1, 33, 4, 8)  # MIOpen gives a deep LSTM several streams from 32 steps
+# From 32 steps on, MIOpen gives a deep LSTM several streams. RNN lets it do so only without bias.
+LONG_X, LONG_DY = random(0, 33, 4, 6), random(1, 33, 4, 8)
 
 
 def rig():
@@ -58,15 +60,83 @@ def test_results_go_wrong_without_a_synchronisation(function, x, route, streams,
     upload, compute, download = (streams[index] for index in route)
 
     def error():
-        rnn = lstm(layers=3)
+        rnn = lstm(layers=3, bias=False)
         rnn.forward_training(-x, stream=compute)  # planning waits for the device
         on_device = DeviceArray.from_numpy(x, rnn.device, upload)
         y = rnn.forward_training(on_device, stream=compute)[0][0]
-        return distance(y.numpy(download), lstm("reference", 3)(x)[0])
+        return distance(y.numpy(download), lstm("reference", 3, bias=False)(x)[0])
 
     assert error() < 2e-5
     monkeypatch.setenv("HOST_ROCM_IGNORE", function)
     assert not error() < 1e-2  # it may be NaN
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("lengths", [None, [33, 7, 0, 32]], ids=["steps", "sequences"])
+def test_a_long_lstm_with_bias_stays_off_the_streams_that_race(training, lengths, monkeypatch):
+    """On one stream, the output does not depend on any wait between streams."""
+    if load_library().version >= (3, 6, 3):
+        pytest.skip("this release has no such race")
+    rnn, expected = lstm(layers=3), lstm("reference", 3)(LONG_X, lengths=lengths)
+    monkeypatch.setenv("HOST_ROCM_IGNORE", "hipStreamWaitEvent")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        got = rnn.forward_training(LONG_X, lengths=lengths)[0] if training else rnn(LONG_X, lengths=lengths)
+    assert_close(got, expected)
+    assert " -a 1" not in rnn.command(LONG_X, lengths, training)  # which takes about twice the launches of -a 2
+    assert (rnn.memory(LONG_X.shape, lengths, training).reserve > 0) == training
+
+
+def test_commands_and_new_streams_add_no_blas_handles():
+    rnn, counts = lstm(layers=3, bias=False), []
+    streams = [rnn.device.create_stream() for _ in range(3)]
+    for stream in streams:
+        assert run("rnn -m lstm -n 4 -k 33 -W 6 -H 8 -l 3 -i 1 -V 0", "miopen").record.passes
+        rnn(LONG_X, stream=stream)
+        counts.append(rig().host_rocm_live_blas_handles())
+    assert counts == counts[:1] * 3
+
+
+STREAMS = """
+import numpy as np, pymiopen
+from pymiopen import RNN, DeviceArray, Handle, RNNDescriptor, StepPasses, TensorDescriptor
+rnn, command = RNN("lstm", 6, 8, backend="miopen"), "rnn -m lstm -n 4 -k 5 -W 6 -H 8 -b 1 -i 1"
+x = DeviceArray.from_numpy(np.ones((5, 4, 6), "float32"), rnn.device)
+one, other = rnn.device.create_stream(1), rnn.device.create_stream(1)
+"""
+MOVE_A_HANDLE = """
+handle = Handle(stream=one)
+passes = StepPasses(handle, RNNDescriptor("lstm", 6, 8), [TensorDescriptor((4, 6))] * 5)
+w, y, z = (DeviceArray.zeros(passes.problem.shapes[name], "float32", rnn.device) for name in "wyy")
+passes.forward(x, w, y)
+handle.stream = other
+passes.forward(x, w, z)
+"""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "pymiopen.run(command, 'miopen'); pymiopen.run(command, 'miopen'); rnn(x)",
+        "rnn(x, stream=one.pointer)[0].numpy(); one.close(); rnn(x, stream=other)",
+        "results = [rnn(x, stream=stream) for stream in (one, other, None) * 2]",
+        MOVE_A_HANDLE,
+    ],
+    ids=["commands", "destroyed-stream", "alternating-streams", "low-level"],
+)
+def test_changing_streams_keeps_rocblas_s_rules(code):
+    """The rig aborts if a rocBLAS handle's old stream is gone, or may still be running its work."""
+    done = python(STREAMS + code)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_new_dropout_seeds_add_nothing_to_the_kernel_cache():
+    rnn = lstm(dropout=0.5, bias=False)  # MIOpen stores the kernel that sums the biases' gradients anew in each call
+    outputs = [train(rnn)[0].tobytes()]
+    before = rig().host_rocm_kernel_lookups()
+    outputs += [train(rnn)[0].tobytes() for _ in range(3)]
+    assert rig().host_rocm_kernel_lookups() == before
+    assert len(set(outputs)) == 4
 
 
 def fails(kind, n, run, expected=None):
@@ -111,7 +181,7 @@ def test_a_failure_at_each_n_leaks_nothing_and_the_rnn_still_works(kind, lengths
 
 def test_a_failure_among_miopen_s_own_streams_leaves_the_rnn_working(streams):
     """A failed call never joins them, and what it left there would run during the next."""
-    rnn, expected = lstm(layers=3), train(lstm("reference", 3), LONG_X, LONG_DY)
+    rnn, expected = lstm(layers=3, bias=False), train(lstm("reference", 3, bias=False), LONG_X, LONG_DY)
     for n in itertools.count(1, 23):
         if not fails("launch", n, lambda: train(rnn, -LONG_X, LONG_DY, stream=streams[0])):
             break
@@ -134,8 +204,8 @@ def test_a_tape_survives_a_failed_backward():
     ("x", "dy", "lengths"), [(X, DY, [3, 5, 0, 3]), (LONG_X, LONG_DY, None)], ids=["short", "long"]
 )
 def test_two_devices_take_turns(x, dy, lengths):
-    expected = train(lstm("reference", 3), x, dy, lengths=lengths)
-    rnns = [lstm(layers=3, device=index) for index in (1, 0)]
+    expected = train(lstm("reference", 3, bias=False), x, dy, lengths=lengths)
+    rnns = [lstm(layers=3, bias=False, device=index) for index in (1, 0)]
     passes = [rnn.forward_training(DeviceArray.from_numpy(x, rnn.device), lengths=lengths) for rnn in rnns]
     for index, (outputs, tape) in zip((1, 0), passes, strict=True):
         assert outputs[0].__dlpack_device__() == (10, index)

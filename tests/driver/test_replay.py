@@ -23,7 +23,6 @@ from helpers import LOGGING, cli, environment, miopen_driver, python, record
 from pymiopen import Record, Report, read_logs, read_results
 from pymiopen.driver.replay import take_shard
 from pymiopen.ops.catalog import parse
-from pymiopen.ops.rnn.faults import known_faults
 
 # The rig's faults pick a command by its -W.
 LOG = "".join(f"{count}\trnn -m lstm -n 4 -k 5 -W {width} -H 8\n" for count, width in [(1, 6), (9000, 13), (30, 14)])
@@ -137,40 +136,6 @@ def test_unsupported_and_oversized_commands_do_not_stop_the_rest():
     assert (done.returncode, statuses) == (1, ["ok", "ok", "ok", "unsupported", "error"])
     assert "out of memory" in done.stdout
     assert ("pytorch#177834" in done.stderr) == (pymiopen.load_library().version < (3, 6))
-
-
-@pytest.mark.parametrize(
-    ("flags", "release", "reports"),
-    [
-        ("-m lstm -b 1 -n 256 -k 256", "3.5.9", ["177834"]),
-        ("-m lstm -b 1 -n 256 -k 256", "3.6.0", []),
-        ("-m lstm -b 1 -n 255 -k 257", "3.4.0", []),
-        ("-m lstm -b 0 -n 256 -k 256", "3.4.0", []),
-        ("-m gru -b 1 -n 256 -k 256", "3.4.0", []),
-        ("-m lstm -n 64 -k 800 -H 1000 -l 3 -r 1", "3.5.1", ["191924"]),  # 0.858 of 2^31
-        ("-m lstm -n 64 -k 800 -H 1000 -l 3 -r 1", "3.5.2", []),
-        ("-m lstm -n 64 -k 800 -H 1000 -l 3", "3.5.1", []),
-        ("-m lstm -b 1 -n 9000 -k 9000", None, []),
-    ],
-)
-def test_reported_faults_are_tied_to_their_shapes_and_releases(flags, release, reports):
-    faults = known_faults(parse(f"rnn {flags}").problem, {"miopen": release} if release else {})
-    assert re.findall(r"#(\d+)", " ".join(faults)) == reports
-
-
-@pytest.mark.parametrize(
-    ("flags", "changes", "warned"),
-    [
-        ("", {}, True),
-        ("-k 31", {}, False),
-        ("-k 31", {"MIOPEN_RNNFWD_EXP": "1"}, True),
-        ("", {"MIOPEN_RNNFWD_EXP": "0"}, False),
-        *((flags, {}, False) for flags in ("-a 1", "-r 1", "-p 1", "-c 1", "-l 1", "-m gru")),
-    ],
-)
-def test_the_lost_dropout_is_warned_of_where_it_strikes(flags, changes, warned):
-    problem = parse(f"rnn -m lstm -l 2 -k 32 -U 1 -P 0.1 {flags}").problem
-    assert len(known_faults(problem, {"miopen": "3.4.0"} | changes)) == warned
 
 
 @pytest.mark.rig

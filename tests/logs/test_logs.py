@@ -315,6 +315,8 @@ def test_the_real_driver_runs_and_verifies_each_line_for_it():
 )
 def test_what_the_real_driver_gets_wrong_is_steered_around(line, caveat):
     listed = cli("replay - --for-driver", input=f"{line} -m lstm -n 4 -k 5 -W 6 -H 8")
-    assert caveat in listed.stderr if caveat else not listed.stderr
+    general, *own = listed.stderr.splitlines()
+    assert "MIOpenDriver 3.5.1 (ROCm 7.2) runs no RNN line" in general
+    assert caveat in own[0] if caveat else not own
     done = miopen_driver(listed.stdout.split("\t")[1])
     assert (done.returncode, "FAILED" in done.stdout, "Verifies" in done.stdout) == (0, False, True)

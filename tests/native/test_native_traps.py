@@ -114,6 +114,51 @@ def test_backward_passes_refuse_to_run_on_used_up_memory(handle, has_traps):
         assert min(distance(case["dx"], gradients[0]), distance(case["dw"], gradients[3])) > 0.01
 
 
+@pytest.mark.parametrize("lengths", [None, [3, 5, 1, 3]])
+def test_backward_passes_need_the_arrays_of_the_forward_pass(handle, lengths):
+    case = Case(handle, "lstm", lengths)
+    case.call("forward", "x w y hx cx reserve")
+    for function, names, shared in [
+        ("backward_data", "y dy w dx reserve hx cx", "y w hx cx"),
+        ("backward_weights", "x y dw reserve hx", "x y hx"),
+    ]:
+        copies = {name: DeviceArray.from_numpy(case.arrays[name].numpy(), handle.device) for name in shared.split()}
+        for name in copies:
+            others = " ".join(other for other in names.split() if other != name)
+            with pytest.raises(ValueError, match=f"{name} differs from"):
+                case.call(function, others, **{name: case.arrays[f"d{name}"]})
+            if name in ("hx", "cx"):
+                with pytest.raises(ValueError, match=f"{name} is missing"):
+                    case.call(function, others)
+        # A refusal uses nothing up, and copies serve as well as the arrays themselves.
+        case.call(function, " ".join(name for name in names.split() if name not in copies), **copies)
+    arrays = [case[name] for name in ("w", "x", "dy", "hx", "cx")]
+    gradients = oracle(case.rnn.network, *arrays, lengths=lengths)[1]
+    assert_close([case["dx"], case["dw"]], [gradients[0], gradients[3]])
+
+
+def test_backward_passes_take_only_zeros_for_a_state_that_the_forward_pass_lacked(handle):
+    case = Case(handle, "lstm")
+    zeros = DeviceArray.zeros(case["hx"].shape, "float32", handle.device)
+    case.call("forward", "x w y reserve", cx=zeros)
+    with pytest.raises(ValueError, match="hx must be None or zeros"):
+        case.call("backward_data", "y dy w dx reserve hx")
+    case.call("backward_data", "y dy w dx reserve", hx=zeros)
+    with pytest.raises(ValueError, match="hx must be None or zeros"):
+        case.call("backward_weights", "x y dw reserve hx")
+    case.call("backward_weights", "x y dw reserve")
+    assert_close(case["dw"], oracle(case.rnn.network, case["w"], case["x"], case["dy"])[1][3])
+
+
+def test_a_state_that_was_closed_after_the_forward_pass_is_still_needed(handle):
+    case = Case(handle, "gru")
+    with DeviceArray.from_numpy(case["hx"], handle.device) as hx:
+        case.call("forward", "x w y reserve", hx=hx)
+    with pytest.raises(ValueError, match="hx is missing"):
+        case.call("backward_data", "y dy w dx reserve")
+    case.call("backward_data", "y dy w dx reserve hx")
+
+
 def test_another_pass_between_the_backward_passes_is_noticed(handle):
     case = Case(handle, "lstm")
     case.call("forward", "x w y reserve")
@@ -211,18 +256,33 @@ def test_each_training_call_has_a_new_dropout_mask(handle, has_traps, lengths):
         assert case.passes.dropout_masks(case.arrays["reserve"]).tolist() == masks[0][1]
 
 
-def test_a_long_one_way_lstm_does_not_lose_its_dropout(handle, has_traps):
+@pytest.mark.filterwarnings("ignore:.*race between two streams")
+def test_a_long_one_way_lstm_does_not_lose_its_dropout(handle, library):
     rnn, x = pymiopen.RNN("lstm", 6, 8, 3, dropout=0.3, backend="miopen"), random(0, 33, 4, 6)
     (y, _, _), tape = rnn.forward_training(x)
     assert distance(y, rnn(x)[0]) > 0.01
     assert tape.backward(y)[0].all()
     assert pymiopen.run(f"{rnn.command(x)} -i 1", "miopen").record.status == "ok"
-    if has_traps:
+    has_fault = (3, 2) <= library.version < (3, 5, 1)
+    assert (" -a 1" in rnn.command(x)) == has_fault
+    if has_fault:
         case = Case(handle, "lstm", sizes=(4,) * 33, layers=3, dropout=DropoutDescriptor(handle, 0.3))
         with pytest.raises(pymiopen.UnsupportedError, match="algorithm is 1"):
             case.call("forward", "x w y reserve")
         with pytest.warns(RuntimeWarning, match="leave dropout out"):
             assert pymiopen.run(f"{rnn.command(x)} -a 0 -i 1", "miopen").record.status == "mismatch"
+
+
+def test_a_call_that_asks_for_the_racing_streams_runs_as_given_with_a_warning(handle, library):
+    if library.version >= (3, 6, 3):
+        pytest.skip("this release has no such race")
+    case = Case(handle, "lstm", sizes=(4,) * 33, layers=3)
+    for names in "x w y", "x w y reserve":
+        with pytest.warns(RuntimeWarning, match="race between two streams"):
+            case.call("forward", names)
+    with pytest.warns(RuntimeWarning, match="race between two streams"):
+        result = pymiopen.run("rnn -m lstm -n 4 -k 33 -W 6 -H 8 -l 3 -b 1 -c 1 -i 1", "miopen")
+    assert "algorithm 0" in result.record.engine
 
 
 def test_the_librarys_own_dropout_descriptor_is_only_borrowed(handle):
