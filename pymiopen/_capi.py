@@ -4,7 +4,8 @@
 from ctypes import CFUNCTYPE, POINTER, Structure, Union, c_bool, c_char_p, c_double, c_float, c_int, c_int32, c_int64, c_long, c_size_t, c_uint, c_uint32, c_uint64, c_ulonglong, c_void_p  # noqa: I001
 from typing import Any
 
-HEADER_VERSION = (3, 4, 0)
+HEADER_VERSIONS = ((3, 4, 0), (3, 5, 1))  # each name below is in at least one of these releases
+HEADER_VERSION = HEADER_VERSIONS[-1]
 
 
 class Function:
@@ -66,6 +67,8 @@ miopenDouble = 6
 miopenFloat8 = 7
 miopenBFloat8 = 8
 miopenInt64 = 9
+miopenFloat8_fnuz = 7
+miopenBFloat8_fnuz = 8
 
 miopenTensorLayout_t = c_int
 miopenTensorNCHW = 0
@@ -137,6 +140,7 @@ miopenActivationPOWER = 6
 miopenActivationCLIPPEDRELU = 7
 miopenActivationLEAKYRELU = 8
 miopenActivationELU = 9
+miopenActivationCLAMP = 10
 
 miopenSoftmaxAlgorithm_t = c_int
 MIOPEN_SOFTMAX_FAST = 0
@@ -182,6 +186,8 @@ miopenConvolutionFindModeFast = 2
 miopenConvolutionFindModeHybrid = 3
 miopenConvolutionFindModeDynamicHybrid = 5
 miopenConvolutionFindModeDefault = 5
+miopenConvolutionFindModeTrustVerify = 6
+miopenConvolutionFindModeTrustVerifyFull = 7
 
 miopenConvFwdAlgorithm_t = c_int
 miopenConvolutionFwdAlgoGEMM = 0
@@ -210,16 +216,6 @@ miopenConvolutionAlgoDirect = 1
 miopenConvolutionAlgoFFT = 2
 miopenConvolutionAlgoWinograd = 3
 miopenConvolutionAlgoImplicitGEMM = 5
-
-class _miopenConvAlgoPerf_t_0(Union):
-    _fields_ = [("fwd_algo", miopenConvFwdAlgorithm_t), ("bwd_weights_algo", miopenConvBwdWeightsAlgorithm_t), ("bwd_data_algo", miopenConvBwdDataAlgorithm_t)]
-
-class miopenConvAlgoPerf_t(Structure):
-    _anonymous_ = ["_0"]
-    _fields_ = [("_0", _miopenConvAlgoPerf_t_0), ("time", c_float), ("memory", c_size_t)]
-
-class miopenConvSolution_t(Structure):
-    _fields_ = [("time", c_float), ("workspace_size", c_size_t), ("solution_id", c_uint64), ("algorithm", miopenConvAlgorithm_t)]
 
 miopenFusionDirection_t = c_int
 miopenVerticalFusion = 0
@@ -352,9 +348,6 @@ miopenFindResultsOrderByWorkspaceSize = 1
 miopenMhaMask_t = c_int
 miopenMhaMaskNone = 0
 miopenMhaMaskCausal = 1
-
-class miopenTensorArgument_t(Structure):
-    _fields_ = [("id", miopenTensorArgumentId_t), ("descriptor", POINTER(miopenTensorDescriptor_t)), ("buffer", c_void_p)]
 
 miopenReduceCalculationNanPropagation_t = c_int
 MIOPEN_REDUCE_CALCULATION_NOT_PROPAGATE_NAN = 0
@@ -725,6 +718,26 @@ MIOPEN_LOSS_REDUCTION_NONE = 0
 MIOPEN_LOSS_REDUCTION_SUM = 1
 MIOPEN_LOSS_REDUCTION_MEAN = 2
 
+miopenTuningPolicy_t = c_int
+miopenTuningPolicyNone = 1
+miopenTuningPolicyDbUpdate = 2
+miopenTuningPolicySearch = 3
+miopenTuningPolicySearchDbUpdate = 4
+miopenTuningPolicyDbClean = 5
+
+class _miopenConvAlgoPerf_t_0(Union):
+    _fields_ = [("fwd_algo", miopenConvFwdAlgorithm_t), ("bwd_weights_algo", miopenConvBwdWeightsAlgorithm_t), ("bwd_data_algo", miopenConvBwdDataAlgorithm_t)]
+
+class miopenConvAlgoPerf_t(Structure):
+    _anonymous_ = ["_0"]
+    _fields_ = [("_0", _miopenConvAlgoPerf_t_0), ("time", c_float), ("memory", c_size_t)]
+
+class miopenConvSolution_t(Structure):
+    _fields_ = [("time", c_float), ("workspace_size", c_size_t), ("solution_id", c_uint64), ("algorithm", miopenConvAlgorithm_t)]
+
+class miopenTensorArgument_t(Structure):
+    _fields_ = [("id", miopenTensorArgumentId_t), ("descriptor", POINTER(miopenTensorDescriptor_t)), ("buffer", c_void_p)]
+
 miopenGetErrorString = Function(c_char_p, miopenStatus_t)
 miopenGetVersion = Function(miopenStatus_t, POINTER(c_size_t), POINTER(c_size_t), POINTER(c_size_t))
 miopenCreate = Function(miopenStatus_t, POINTER(miopenHandle_t))
@@ -983,3 +996,11 @@ miopenSoftMarginLossForward = Function(miopenStatus_t, miopenHandle_t, miopenTen
 miopenSoftMarginLossBackward = Function(miopenStatus_t, miopenHandle_t, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenLossReductionMode_t)
 miopenGetMultiMarginLossForwardWorkspaceSize = Function(miopenStatus_t, miopenHandle_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, c_long, c_float, miopenLossReductionMode_t, POINTER(c_size_t))
 miopenMultiMarginLossForward = Function(miopenStatus_t, miopenHandle_t, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, c_long, c_float, miopenLossReductionMode_t, c_void_p, c_size_t)
+miopenGetLayerNormBackwardWorkspaceSize = Function(miopenStatus_t, miopenHandle_t, miopenNormMode_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, c_int32, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, POINTER(c_size_t))
+miopenLayerNormBackward = Function(miopenStatus_t, miopenHandle_t, miopenNormMode_t, c_void_p, c_size_t, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, c_int32, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p)
+miopenBatchNormForwardTrainingActivation = Function(miopenStatus_t, miopenHandle_t, miopenBatchNormMode_t, c_void_p, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, c_void_p, c_void_p, c_double, c_void_p, c_void_p, c_double, c_void_p, c_void_p, miopenActivationDescriptor_t)
+miopenBatchNormForwardInferenceActivation = Function(miopenStatus_t, miopenHandle_t, miopenBatchNormMode_t, c_void_p, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, c_void_p, c_void_p, c_void_p, c_void_p, c_double, miopenActivationDescriptor_t)
+miopenBatchNormBackwardActivation = Function(miopenStatus_t, miopenHandle_t, miopenBatchNormMode_t, c_void_p, c_void_p, c_void_p, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, miopenTensorDescriptor_t, c_void_p, c_void_p, c_void_p, c_void_p, c_double, c_void_p, c_void_p, miopenActivationDescriptor_t)
+miopenExecuteFusionPlan_v2 = Function(miopenStatus_t, miopenHandle_t, miopenFusionPlanDescriptor_t, miopenTensorDescriptor_t, c_void_p, miopenTensorDescriptor_t, c_void_p, miopenOperatorArgs_t, c_void_p, c_size_t)
+miopenSetTuningPolicy = Function(miopenStatus_t, miopenHandle_t, miopenTuningPolicy_t)
+miopenGetTuningPolicy = Function(miopenStatus_t, miopenHandle_t, POINTER(miopenTuningPolicy_t))
