@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pymiopen import Record, Timing
+from pymiopen import Record, Timing, load_library
 from pymiopen.libraries.hip import runtime
 
 ROOT = Path(__file__).parents[1]
@@ -63,7 +63,15 @@ def rocm_file(relative):
 
 
 def miopen_driver(words, **options):
-    return execute(shutil.which("MIOpenDriver") or rocm_file("bin/MIOpenDriver"), *words.split(), **options)
+    """Run AMD's driver. Skips the test if it is one that stops on every RNN command, as 3.5.1's does."""
+    program = shutil.which("MIOpenDriver") or rocm_file("bin/MIOpenDriver")
+    done = execute(program, *words.split(), **options)
+    # A bare `rnn` tells whether the fault is the driver's or lies in these words. 3.4.0's driver is known to work.
+    complaint = "Long Name: time Not Found"
+    may_be_broken = load_library().version > (3, 4, 0)
+    if may_be_broken and complaint in done.stdout and complaint in execute(program, "rnn").stdout:
+        pytest.skip(f"this MIOpenDriver cannot run any RNN command: it stops with {complaint!r}")
+    return done
 
 
 def logged_lines(stderr):

@@ -1,5 +1,6 @@
 """The six operations, as a user runs them."""
 
+import functools
 import json
 import re
 
@@ -217,8 +218,7 @@ def test_every_flag_of_miopendriver_is_taken_and_explained(operation):
     assert by_long["status"] == "ok"
 
 
-@pytest.mark.miopen
-@pytest.mark.parametrize(
+every_kind_of_logged_line = pytest.mark.parametrize(
     "command",
     [
         "rnn",
@@ -230,11 +230,22 @@ def test_every_flag_of_miopendriver_is_taken_and_explained(operation):
         f"rnn_seqfp16 {SMALL} -K 3,5,1,3 -I 3 -a 1 -l 2 -U 1 -P 0.25 -L 7 -M 1",
     ],
 )
+
+
+@functools.cache
+def lines_logged_by(backend, command):
+    return logged_lines(cli(f"{command} -i 1 --backend {backend}", env=LOGGING).stderr)
+
+
+@pytest.mark.miopen
+@every_kind_of_logged_line
 def test_logged_lines_are_the_real_librarys(command):
+    assert lines_logged_by("cpu", command) == lines_logged_by("miopen", command) != []
+
+
+@pytest.mark.miopen
+@every_kind_of_logged_line
+def test_a_command_makes_the_calls_that_miopendriver_makes(command):
     """MIOpenDriver makes each call once, and we make it twice. Given no flags, this also compares the defaults."""
     theirs = [line.partition("MIOpenDriver ")[2] for line in logged_lines(miopen_driver(command, env=LOGGING).stderr)]
-    real, ours = (
-        logged_lines(cli(f"{command} -i 1 --backend {name}", env=LOGGING).stderr) for name in ("miopen", "cpu")
-    )
-    assert [line.partition("MIOpenDriver ")[2] for line in real] == theirs * 2 != []
-    assert ours == real
+    assert [line.partition("MIOpenDriver ")[2] for line in lines_logged_by("miopen", command)] == theirs * 2 != []

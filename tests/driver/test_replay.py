@@ -58,22 +58,29 @@ def train_three_steps(backend):
     )
 
 
-@pytest.mark.miopen
-def test_the_real_librarys_logs_replay_on_miopen_and_on_the_cpu():
-    program = train_three_steps("miopen")
-    driver = miopen_driver("rnn -m gru -n 4,3,1 -k 3 -W 6 -H 8 -b 1", env=LOGGING)
-    for name, done in ("program.log", program), ("driver.log", driver):
-        Path(name).write_text(done.stdout + done.stderr)
-    lstm = "rnn -n 4 -W 6 -H 8 -l 2 -b 1 -m lstm -p 0 -r 0 -k 5 -c 0{} -t 1 -w 1 -U 1 -P 0.500000 -L 0 -M 0"
-    gru = "rnn -n 4,3,1 -W 6 -H 8 -l 1 -b 1 -m gru -p 0 -r 0 -k 3 -c 0{} -t 1 -w 1"
-    expected = {form.format(f" -F {step}"): count for form, count in ((lstm, 3), (gru, 1)) for step in (1, 2, 4)}
-    expected[gru.format("")] = 1  # the driver's echo of its own arguments
+def assert_replays_on_miopen_and_on_the_cpu(done, counts):
+    Path("real.log").write_text(done.stdout + done.stderr)
     for name in "miopen", "cpu":
-        assert cli(f"replay program.log driver.log -i 1 --backend {name} --output {name}.jsonl").returncode == 0
+        assert cli(f"replay real.log -i 1 --backend {name} --output {name}.jsonl").returncode == 0
         records = read_results(f"{name}.jsonl")
-        assert {record.command: record.count for record in records} == expected
+        assert {record.command: record.count for record in records} == counts
         assert {(record.status, record.backend) for record in records} == {("ok", name)}
-    assert "over 7 of 7 commands" in cli("compare miopen.jsonl cpu.jsonl").stdout
+    assert f"over {len(counts)} of {len(counts)} commands" in cli("compare miopen.jsonl cpu.jsonl").stdout
+
+
+@pytest.mark.miopen
+def test_the_real_librarys_log_replays():
+    lstm = "rnn -n 4 -W 6 -H 8 -l 2 -b 1 -m lstm -p 0 -r 0 -k 5 -c 0 -F {} -t 1 -w 1 -U 1 -P 0.500000 -L 0 -M 0"
+    assert_replays_on_miopen_and_on_the_cpu(train_three_steps("miopen"), {lstm.format(step): 3 for step in (1, 2, 4)})
+
+
+@pytest.mark.miopen
+def test_the_real_drivers_log_replays():
+    driver = miopen_driver("rnn -m gru -n 4,3,1 -k 3 -W 6 -H 8 -b 1", env=LOGGING)
+    gru = "rnn -n 4,3,1 -W 6 -H 8 -l 1 -b 1 -m gru -p 0 -r 0 -k 3 -c 0{} -t 1 -w 1"
+    counts = {gru.format(f" -F {step}"): 1 for step in (1, 2, 4)}
+    counts[gru.format("")] = 1  # the driver's echo of its own arguments
+    assert_replays_on_miopen_and_on_the_cpu(driver, counts)
 
 
 def test_from_a_programs_log_to_a_verified_report(backend):
