@@ -22,11 +22,14 @@ once() {
   [ "$(cat "$stamp" 2>/dev/null)" = "$sum" ] || { "${@:3}" && echo "$sum" >"$stamp"; }
 }
 
-# install_package [EXTRA]: pymiopen, editable, in .venv.
-install_package() {
+make_venv() {
   command -v cc >/dev/null || apt_install gcc libc6-dev
   python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
   [ -x "$root/.venv/bin/pip" ] || python3 -m venv "$root/.venv"
+}
+
+# install_package [EXTRA]: pymiopen, editable, in the .venv that make_venv made.
+install_package() {
   local extras=${1:-plot}
   if has_nvidia_gpu; then extras+=,cuda; fi
   compgen -G "$root/pymiopen/backends/cpu/_kernels*.so" >/dev/null || rm -f "$root"/.venv/installed-*
