@@ -17,6 +17,7 @@ from pymiopen.devices.hip import hip_device
 from pymiopen.libraries.hip import runtime
 
 pytestmark = [
+    pytest.mark.miopen,
     pytest.mark.rig,
     pytest.mark.skipif(os.environ.get("HOST_ROCM_STRICT", "0") == "0", reason="needs HOST_ROCM_STRICT=1"),
 ]
@@ -85,6 +86,18 @@ def test_a_long_lstm_with_bias_stays_off_the_streams_that_race(training, lengths
     assert_close(got, expected)
     assert " -a 1" not in rnn.command(LONG_X, lengths, training)  # which takes about twice the launches of -a 2
     assert (rnn.memory(LONG_X.shape, lengths, training).reserve > 0) == training
+
+
+@pytest.mark.parametrize("lengths", [[33, 7, 0, 32], [32, 7, 3, 1]], ids=["unsorted", "last-step-empty"])
+def test_the_way_round_the_race_keeps_the_results(lengths):
+    """Algorithm 2 computes steps beyond the batch's own, which must reach neither the states nor the gradients."""
+    states = {"hx": random(2, 3, 4, 8), "cx": random(3, 3, 4, 8)}
+    got, expected = (
+        train(lstm(name, 3), LONG_X, LONG_DY, lengths=lengths, **states) for name in ("miopen", "reference")
+    )
+    assert_close(got, expected)
+    # Inference runs as a training forward pass, which must not drop anything.
+    assert_close(lstm(layers=3, dropout=0.5)(LONG_X, lengths=lengths, **states), expected[:3])
 
 
 def test_commands_and_new_streams_add_no_blas_handles():

@@ -80,6 +80,17 @@ def test_outputs_and_gradients_are_torchs(backend, data, mode, form):
     assert_close(results(ours, x, states, lengths), results(theirs, x, states, lengths), 1e-4)
 
 
+@pytest.mark.miopen
+@pytest.mark.rig
+@pytest.mark.filterwarnings("error:MIOpen")
+def test_a_long_lstm_stays_off_the_streams_that_race(monkeypatch):
+    (ours, theirs), x = pair("miopen", "lstm", 6, 8, 3), torch.randn(33, 4, 6)
+    if pymiopen.load_library().version < (3, 6, 3):
+        # The strict rig then spoils whatever MIOpen spreads over several streams.
+        monkeypatch.setenv("HOST_ROCM_IGNORE", "hipStreamWaitEvent")
+    assert_close(results(ours, x, x[:0]), results(theirs, x, x[:0]), 1e-4)
+
+
 def test_optimiser_steps_and_changes_through_data(backend):
     models, x = pair(backend, "lstm", 6, 8, 2), torch.randn(5, 4, 6)
     for model in models:

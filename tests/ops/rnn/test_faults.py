@@ -133,9 +133,10 @@ def rig():
     return ctypes.CDLL(runtime().path)
 
 
+@pytest.mark.miopen
 @pytest.mark.rig
 @pytest.mark.filterwarnings("ignore:MIOpen")
-@pytest.mark.parametrize("flags", ["", "-c 1", "-k 31", "-l 1", "-a 1", "-a 2", "-U 1 -P 0.3 -c 1"])
+@pytest.mark.parametrize("flags", ["", "-c 1", "-k 31", "-l 1", "-a 1", "-a 2", "-U 1 -P 0.3 -c 1", "-U 1 -P 0.3"])
 def test_the_race_is_warned_of_when_the_library_opens_more_streams(flags):
     problem = problem_of(f"-m lstm -b 1 -n 4 -W 6 -H 8 -l 3 -k 33 {flags}")
     net, handle, release = problem.network, Handle(), load_library().version
@@ -143,13 +144,19 @@ def test_the_race_is_warned_of_when_the_library_opens_more_streams(flags):
     rnn = RNNDescriptor("lstm", 6, 8, net.num_layers, dropout=dropout, algorithm=problem.algorithm)
     passes = StepPasses(handle, rnn, [TensorDescriptor((4, 6))] * problem.batch.steps)
     x, w, y = (DeviceArray.zeros(problem.shapes[name], "float32", handle.device) for name in "xwy")
+    reserve = None if problem.inference else passes.new_reserve()
+    if faults.lost_dropout(problem, release, {}):
+        with pytest.raises(UnsupportedError, match="leave dropout out"):
+            passes.forward(x, w, y, reserve=reserve)
+        return
     gc.collect()  # so that no older handle goes meanwhile
     before = rig().host_rocm_live_blas_handles()  # each of the library's streams has one
-    passes.forward(x, w, y, reserve=None if problem.inference else passes.new_reserve())
+    passes.forward(x, w, y, reserve=reserve)
     has_more_streams = rig().host_rocm_live_blas_handles() > before
     assert bool(faults.bias_race(problem, release, {})) == (has_more_streams and release < (3, 6, 3))
 
 
+@pytest.mark.miopen
 @pytest.mark.rig
 @pytest.mark.filterwarnings("ignore:one of MIOpen's kernels")
 @pytest.mark.parametrize("flags", ["-m lstm -b 1", "-m lstm", "-m gru", "-m tanh -b 1", "-m tanh"])
