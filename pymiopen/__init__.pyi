@@ -6,6 +6,7 @@ from . import torch as torch
 from ._version import __version__
 from .devices.array import DeviceArray
 from .devices.base import Device, Stream
+from .driver.judge import judge
 from .driver.replay import replay
 from .driver.run import Result, run
 from .driver.shrink import shrink
@@ -69,6 +70,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compare",
+    "judge",
     "load_library",
     "read_logs",
     "read_results",

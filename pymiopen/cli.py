@@ -11,16 +11,28 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
 import pymiopen
+from pymiopen.driver.progress import ERASE_LINE, progress_on_stderr
 from pymiopen.errors import BackendUnavailableError, PymiopenError, UnsupportedError
 from pymiopen.ops import catalog
 from pymiopen.ops.syntax import Flag, Subcommand
 from pymiopen.results.record import Status
-from pymiopen.results.text import failure_lines, printable, reproducer, result_text, shortened, where_lines
+from pymiopen.results.text import (
+    failure_lines,
+    printable,
+    reproducer,
+    shortened,
+    timing_text,
+    verdict_text,
+    where_lines,
+)
+
+if TYPE_CHECKING:
+    from pymiopen.ops.base import Command
 
 # Exit statuses.
 _FAILED = 1
@@ -28,14 +40,13 @@ _BAD_INPUT = 2
 _UNAVAILABLE = 3
 _INTERRUPTED = 130
 
-_ERASE_LINE = "\r\x1b[K"
 _OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _STDOUT = Path("-")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _warn(message: object, *_: object) -> None:
-    erase = _ERASE_LINE if sys.stderr.isatty() else ""  # a progress bar may be on the line
+    erase = ERASE_LINE if sys.stderr.isatty() else ""  # a progress bar may be on the line
     click.echo(f"{erase}warning: {printable(str(message))}", err=True)
 
 
@@ -126,7 +137,12 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
 
 
 _timeout = click.option(
-    "--timeout", type=float, default=600, show_default=True, metavar="S", help="Seconds allowed for one command."
+    "--timeout",
+    type=float,
+    default=600,
+    show_default=True,
+    metavar="S",
+    help="Seconds allowed for running one command. Verification has no limit.",
 )
 _INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -136,6 +152,56 @@ def _option_for(flag: Flag) -> click.Option:
     """Its value stays text. The operation reads it, as it does for a command from a log."""
     help_text = f"{flag.help}  [default: {flag.default}]" if flag.default else flag.help
     return click.Option(flag.spellings, metavar=flag.metavar, help=help_text)
+
+
+def _show_verdict(record: pymiopen.Record, as_json: bool) -> None:
+    click.echo(record.to_json() if as_json else verdict_text(record))
+
+
+def _run(
+    command: Command, backend: str | None, device: int, seed: int, as_json: bool, load: Path | None, save: Path | None
+) -> pymiopen.Record:
+    """The timings are shown before verification, so that they are not lost if that is cut short."""
+    from pymiopen import backends
+    from pymiopen.driver.run import measure, without_verdict
+    from pymiopen.driver.stdout import native_stdout_diverted
+    from pymiopen.ops.casefile import load_case, save_recording
+
+    backend = backends.requested_name(backend)
+    inputs = load_case(load, command.problem) if load else {}
+    if not as_json:
+        click.echo(catalog.canonical(command.problem))
+    with native_stdout_diverted():
+        measurement = measure(command, backend, device, seed, inputs)
+    if not as_json:
+        click.echo(timing_text(measurement.record))
+    try:
+        with progress_on_stderr() as on_progress:
+            measurement.verify(on_progress)
+    except KeyboardInterrupt:
+        _show_verdict(without_verdict(measurement.record, "interrupted"), as_json)
+        raise
+    _show_verdict(measurement.record, as_json)
+    if save and measurement.inputs:
+        save_recording(save, command.problem, measurement.recording)
+    return measurement.record
+
+
+def _judge(command: Command, as_json: bool, load: Path | None, save: Path | None) -> pymiopen.Record:
+    from pymiopen.driver.judge import judge_recording
+    from pymiopen.ops.casefile import load_recording
+
+    if load is None:
+        raise ValueError("--judge needs --load, with the file whose outputs it is to verify")
+    if save or command.dump or not command.verify:
+        raise ValueError("--judge only verifies, so it cannot go with --save, -o 1 or -V 0")
+    recording = load_recording(load, command.problem)
+    if not as_json:
+        click.echo(catalog.canonical(command.problem))
+    with progress_on_stderr() as on_progress:
+        record = judge_recording(command, recording, on_progress)
+    _show_verdict(record, as_json)
+    return record
 
 
 def _add_subcommand(subcommand: Subcommand) -> None:
@@ -149,28 +215,27 @@ def _add_subcommand(subcommand: Subcommand) -> None:
     @click.option(
         "--save", type=_OUTPUT_FILE, callback=_writable, help="Write all inputs and outputs to this .npz file."
     )
+    @click.option(
+        "--judge", is_flag=True, help="Run nothing, and verify the outputs in --load's file. Needs no device."
+    )
     def run_operation(
-        backend: str | None, device: int, seed: int, as_json: bool, load: Path | None, save: Path | None, **flags: Any
+        backend: str | None,
+        device: int,
+        seed: int,
+        as_json: bool,
+        load: Path | None,
+        save: Path | None,
+        judge: bool,
+        **flags: Any,
     ) -> None:
-        from pymiopen import backends
-        from pymiopen.driver.stdout import native_stdout_diverted
-        from pymiopen.ops.casefile import load_case
-        from pymiopen.support.npz import save_npz
-
         given = {letters[name]: value for name, value in flags.items() if value is not None}
         command = catalog.from_flags(subcommand.name, given)
-        backend = backends.requested_name(backend)
-        inputs = load_case(load, command.problem) if load else {}
         for warning in command.warnings:
             _warn(warning)
-        if not as_json:
-            click.echo(catalog.canonical(command.problem))
-        with native_stdout_diverted():
-            result = pymiopen.run(command, backend, device, seed, inputs)
-        record = result.record
-        click.echo(record.to_json() if as_json else result_text(record))
-        if save and result.arrays:
-            save_npz(save, result.arrays)
+        if judge:
+            record = _judge(command, as_json, load, save)
+        else:
+            record = _run(command, backend, device, seed, as_json, load, save)
         if record.failed:
             _fail(record.message, _UNAVAILABLE if record.status is Status.UNSUPPORTED else _FAILED)
 
@@ -322,10 +387,13 @@ def replay(
         _list(commands, for_driver)
     else:
         hidden = not sys.stderr.isatty()
-        with click.progressbar(
-            length=len(commands), label="replaying", show_pos=True, file=sys.stderr, hidden=hidden
-        ) as bar:
-            report = pymiopen.replay(log, on_record=lambda record: bar.update(1), **options)
+        with (
+            click.progressbar(
+                length=len(commands), label="replaying", show_pos=True, file=sys.stderr, hidden=hidden
+            ) as bar,
+            progress_on_stderr() as on_progress,
+        ):
+            report = pymiopen.replay(log, on_record=lambda record: bar.update(1), on_progress=on_progress, **options)
         if report.reused:
             taken = f"{report.reused} of {len(report.records)} records were taken from {options['output']}"
             click.echo(printable(f"{taken}, and not run again"), err=True)

@@ -131,15 +131,34 @@ def test_a_problem_too_large_is_a_failed_run(flags):
 def test_wrong_results_from_the_library_exit_1():
     done = cli(f"rnn {SMALL} -i 1 --backend miopen", env={"HOST_ROCM_FAULT": "skew 6"})
     assert done.returncode == 1
-    assert re.search(r"^y +\S+ +1.0e-04 +FAILED$", done.stdout, re.M)
+    (error, tolerance), *_ = re.findall(r"^y +(\S+) +(\S+) +FAILED$", done.stdout, re.M)
+    assert float(tolerance) <= 1e-4 < float(error)
     assert "status: mismatch: y is off by" in done.stdout
 
 
-def test_a_nan_exits_1_with_valid_json(tmp_path):
-    np.savez(tmp_path / "in.npz", x=np.full((4, 32), np.nan))
-    done = invoke("rnn -i 1 --json --backend cpu --load", tmp_path / "in.npz")
+def test_a_nan_in_an_output_exits_1_with_valid_json(tmp_path):
+    assert invoke("rnn -i 1 --backend cpu --save", tmp_path / "call.npz").exit_code == 0
+    np.savez(tmp_path / "nan.npz", **dict(np.load(tmp_path / "call.npz")) | {"y": np.full((4, 32), np.nan)})
+    done = invoke("rnn --json --judge --load", tmp_path / "nan.npz")
     record = json.loads(done.stdout, parse_constant=pytest.fail)
     assert (done.exit_code, record["status"], record["errors"]["y"]) == (1, "mismatch", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "value", "place", "judged"),
+    [
+        ("x", (7, 2), np.nan, "x has NaN at [7, 2]", []),
+        ("w", (4 * 8 * 6 + 9,), np.inf, "w (weight_hh_l0) has infinity at [1, 1]", []),
+        ("dy", (0, 5), np.nan, "dy has NaN at [0, 5]", ["y", "hy", "cy"]),
+    ],
+)
+def test_a_nan_in_an_input_is_named_with_its_place(tmp_path, name, index, value, place, judged):
+    array = np.zeros(parse(f"rnn {SMALL}").problem.shapes[name])
+    array[index] = value
+    np.savez(tmp_path / "in.npz", **{name: array})
+    record = record_of(f"rnn {SMALL} -i 1", "--load", tmp_path / "in.npz")
+    assert (record["status"], list(record["errors"])) == ("unverified", judged)
+    assert record["message"].startswith(f"the input {place}")
 
 
 def test_load_and_save(backend, tmp_path):

@@ -54,6 +54,7 @@ class Plan(ABC, Generic[P]):
     workspace_bytes = 0
     reserve_bytes = 0
     held_bytes = 0  # of device memory that must keep its contents between calls, so that the plan holds it
+    caveat = ""  # a fault that the plan avoids, but that the program which logged the problem may have met
 
     def __init__(self, problem: P, engine: str) -> None:
         self.problem = problem
@@ -82,6 +83,7 @@ class ForwardingPlan(Plan[P]):
         self.workspace_bytes = inner.workspace_bytes
         self.reserve_bytes = inner.reserve_bytes
         self.held_bytes = inner.held_bytes
+        self.caveat = inner.caveat
 
     @property
     def engine(self) -> str:

@@ -13,6 +13,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.ops.base import BaseProblem, Pass
 from pymiopen.ops.catalog import operation_of
 from pymiopen.results.record import Timing
+from pymiopen.support.arrays import same_bits
 from pymiopen.support.types import Array, Arrays
 
 _NAN_BYTE = 0xFF  # a value made of these is NaN in every floating-point type
@@ -26,10 +27,7 @@ class Observation:
     choices: dict[str, Array] = field(default_factory=dict)
 
     def has_same_bits(self, other: "Observation") -> bool:
-        return all(
-            np.array_equal(array.view(np.uint8), other.outputs[name].view(np.uint8))
-            for name, array in self.outputs.items()
-        )
+        return all(same_bits(array, other.outputs[name]) for name, array in self.outputs.items())
 
 
 class Sample(NamedTuple):

@@ -1,4 +1,7 @@
-"""The child process of a Worker. It says which back end it opened, and then answers each request with a record."""
+"""The child process of a Worker. It says which back end it opened, and then answers each request.
+
+An answer is a record. Before it may come a warning, the same record without its verdict, and reports of progress.
+"""
 
 import contextlib
 import ctypes
@@ -12,11 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from pymiopen import backends
-from pymiopen.driver.run import environment, run
+from pymiopen.driver.progress import throttled
+from pymiopen.driver.run import environment, measure
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.ops.catalog import parse
+from pymiopen.results.text import shortened
 
 _PR_SET_PDEATHSIG = 1
+_PROGRESS_SECONDS = 0.5
 
 
 def _tie_to(parent: int) -> None:
@@ -47,11 +53,21 @@ def serve(name: str, device: str, parent: str) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what the libraries print must not get into the replies
     hello = _hello(name, int(device))
-    print(json.dumps(hello), file=replies)
+
+    def send(**message: object) -> None:
+        print(json.dumps(message), file=replies)
+
+    send(**hello)
     warnings.simplefilter("ignore")  # the parent has given them already
     for line in sys.stdin:
         request = json.loads(line)
         command = parse(request["command"])
         command = dataclasses.replace(command, verify=request["verify"], iterations=request["iterations"])
-        record = run(command, hello["backend"], int(device), request["seed"]).record
-        print(record.to_json(), file=replies)
+        measurement = measure(command, hello["backend"], int(device), request["seed"], {})
+        if measurement.caveat:
+            send(warning=f"{shortened(measurement.record.command)}: {measurement.caveat}")
+        if measurement.awaits_verdict:
+            send(timed=measurement.record.to_json())
+            measurement.verify(throttled(lambda task, share: send(progress=[task, share]), _PROGRESS_SECONDS))
+        send(record=measurement.record.to_json())
+        del measurement  # or its arrays would still be there during the next command

@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 
+from pymiopen.driver.progress import Progress, no_progress
+from pymiopen.driver.run import without_verdict
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.logs.scan import Log, LoggedCommand, Source, read_logs
 from pymiopen.ops.base import Command
 from pymiopen.results.file import ResultFile
-from pymiopen.results.record import Record, Status, upgraded
+from pymiopen.results.record import VERIFICATION_STOPPED, Record, Status, upgraded
 from pymiopen.results.report import Report
 from pymiopen.support.checks import checked_int
 from pymiopen.support.types import FilePath
@@ -48,7 +50,8 @@ def _still_holds(record: Record, verify: bool, seed: int, timeout: float) -> boo
     record = upgraded(record)
     if record.seed != seed:
         return False
-    if verify and record.status is Status.UNVERIFIED and record.verify is False:
+    lacks_verdict = record.verify is False or record.cause == VERIFICATION_STOPPED
+    if verify and record.status is Status.UNVERIFIED and lacks_verdict:
         return False
     # To six digits, which is all that format version 1 kept.
     if record.timeout_s is not None and float(f"{record.timeout_s:g}") < float(f"{timeout:g}"):
@@ -72,6 +75,15 @@ def _warn_if_stale(reused: Sequence[Record], worker: Worker) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
+def _run(worker: Worker, command: Command, count: int, results: ResultFile | None) -> Record:
+    try:
+        return worker.run(command)
+    except KeyboardInterrupt:
+        if results and worker.timed:
+            results.append(dataclasses.replace(without_verdict(worker.timed, "interrupted"), count=count))
+        raise
+
+
 def replay(
     log: Log | Source | Iterable[Source],
     backend: str | None = None,
@@ -84,12 +96,13 @@ def replay(
     timeout: float = 600,
     shard: tuple[int, int] = (1, 1),
     on_record: Callable[[Record], None] = lambda record: None,
+    on_progress: Progress = no_progress,
 ) -> Report:
     """Time and verify each command of a log in a child process. A failure becomes that command's status.
 
     `log` is what `read_logs` gives or takes.
     With `output`, each record is appended to that file as it finishes, and commands found there are not run again.
-    `on_record` hears of each command's record, new or found.
+    `on_record` hears of each command's record, new or found. `on_progress` is as for `run`.
     """
     iterations = None if iterations is None else checked_int("iterations", iterations)
     log = log if isinstance(log, Log) else read_logs(log)
@@ -97,7 +110,7 @@ def replay(
     records = []
     reused = []
     with ExitStack() as stack:
-        worker = stack.enter_context(closing(Worker(backend, device, seed, timeout)))
+        worker = stack.enter_context(closing(Worker(backend, device, seed, timeout, on_progress)))
         results = None if output is None else stack.enter_context(closing(ResultFile(output)))
         if commands and worker.backend == "auto":
             worker.start()  # to learn which back end's records to look for
@@ -108,7 +121,7 @@ def replay(
                 reused.append(record)
             else:
                 worker.warn_of_known_faults(entry.problem)
-                record = worker.run(Command(entry.problem, bool(verify), iterations))
+                record = _run(worker, Command(entry.problem, bool(verify), iterations), entry.count, results)
             record = dataclasses.replace(record, count=entry.count)
             if results and record != found:
                 results.append(record)

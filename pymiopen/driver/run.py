@@ -1,10 +1,11 @@
 """One command: prepare it, time it, verify it."""
 
+import math
 import platform
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from pymiopen._version import __version__
 from pymiopen.backends.base import Backend
 from pymiopen.devices.host import host_device
 from pymiopen.driver.bench import Bench, Observation
+from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.driver.verify import Verdict, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
-from pymiopen.ops.base import PASS_NAMES, TOLERANCES, BaseProblem, Command
-from pymiopen.ops.casefile import checked_inputs
+from pymiopen.ops.base import PASS_NAMES, TOLERANCES, Command
+from pymiopen.ops.casefile import Recording, checked_inputs
 from pymiopen.ops.catalog import canonical, operation_of, parse
-from pymiopen.results.record import Record, Status
+from pymiopen.results.record import VERIFICATION_STOPPED, Record, Status
 from pymiopen.support.checks import checked_seed
 from pymiopen.support.system import available_bytes, size_text
 from pymiopen.support.types import Array, Arrays
@@ -36,10 +38,13 @@ class Result:
     arrays: dict[str, Array] = field(default_factory=dict)  # the inputs and outputs, by name
 
 
+def versions() -> dict[str, str]:
+    return {"pymiopen": __version__, "python": platform.python_version(), "numpy": np.__version__}
+
+
 def environment(backend: Backend) -> dict[str, str]:
     """What a result depends on besides the command and the device."""
-    versions = {"pymiopen": __version__, "python": platform.python_version(), "numpy": np.__version__}
-    return versions | backends.environment(backend)
+    return versions() | backends.environment(backend)
 
 
 def blank_record(command: Command, backend: str, device: str, seed: int, environment: dict[str, str]) -> Record:
@@ -56,23 +61,41 @@ def blank_record(command: Command, backend: str, device: str, seed: int, environ
     )
 
 
-def _check_host_memory(command: Command, backend: Backend) -> None:
-    """Refuse what cannot fit: Linux would grant the memory, and then kill the process without a word."""
-    sizes = operation_of(command.problem).host_bytes(command.problem, runs_on_host=backend.device is host_device())
-    needed = to_run = sizes.arrays + sizes.running
-    if command.verify or command.dump:
-        needed = max(to_run, sizes.arrays + sizes.reference + _BLAS_BYTES)
+def take_verdict(record: Record, verdict: Verdict) -> None:
+    record.status = verdict.status
+    record.message = verdict.message
+    record.errors = verdict.errors
+    record.tolerances = verdict.tolerances
+    record.wrong = list(verdict.faults)
+
+
+def without_verdict(record: Record, reason: str) -> Record:
+    """The record of a command that was timed, but whose verification did not finish."""
+    message = f"the verification stopped: {reason}"
+    return replace(record, status=Status.UNVERIFIED, message=message, cause=VERIFICATION_STOPPED)
+
+
+def _lack_of_memory(needed: int) -> str:
+    """Empty if there is enough. Linux would grant the memory, and then kill the process without a word."""
     available = available_bytes()
     if needed <= available:
-        return
-    message = (
+        return ""
+    return (
         f"out of memory: this needs about {size_text(needed)} of host memory, and {size_text(available)} is available"
     )
-    if to_run < available:
-        message += "; -V 0 needs less"
-    error = OutOfMemoryError(message)
-    error.cause = "too large for the host"
-    raise error
+
+
+def _check_host_memory(command: Command, backend: Backend) -> None:
+    problem = command.problem
+    sizes = operation_of(problem).host_bytes(problem, runs_on_host=backend.device is host_device())
+    needed = sizes.arrays + sizes.running
+    if command.dump:
+        values = sum(math.prod(tensor.shape) for tensor in problem.tensors.values() if tensor.written_by)
+        needed = max(needed, sizes.arrays + sizes.reference + _BLAS_BYTES + 8 * values)
+    if message := _lack_of_memory(needed):
+        error = OutOfMemoryError(message)
+        error.cause = "too large for the host"
+        raise error
 
 
 def wait_for_quiet() -> None:
@@ -84,21 +107,8 @@ def wait_for_quiet() -> None:
             return
 
 
-def _verdict(problem: BaseProblem, inputs: Arrays, first: Observation, last: Observation) -> Verdict:
-    """Stale scratch memory spoils only a first call, and a used-up input only later ones, so both are checked."""
-    verdict = verify(problem, inputs, last)
-    if verdict.status is not Status.OK or first.has_same_bits(last):
-        return verdict
-    of_first = verify(problem, inputs, first)
-    if of_first.status is Status.OK:
-        return verdict
-    of_first.message = f"on the first call only: {of_first.message}"
-    return of_first
-
-
-def _time_passes(command: Command, backend: Backend, inputs: Arrays, record: Record) -> tuple[Observation, Observation]:
+def _time_passes(command: Command, bench: Bench, record: Record) -> tuple[Observation, Observation]:
     """Fill in the record's timings, and return what the first and the last call gave."""
-    bench = Bench(backend, command.problem, inputs)
     wait_for_quiet()
     first = bench.observed_round()
     deadline = time.perf_counter() + _BUDGET_SECONDS
@@ -112,22 +122,104 @@ def _time_passes(command: Command, backend: Backend, inputs: Arrays, record: Rec
     return first, last
 
 
-def _measure(command: Command, backend: Backend, given: Arrays, result: Result) -> None:
-    problem, record = command.problem, result.record
-    operation = operation_of(problem)
-    _check_host_memory(command, backend)
-    inputs = operation.generate(problem, record.seed, given)
-    first, last = _time_passes(command, backend, inputs, record)
-    result.arrays = inputs | last.outputs
-    verdict = _verdict(problem, inputs, first, last) if command.verify else Verdict(Status.UNVERIFIED)
-    record.status = verdict.status
-    record.message = verdict.message
-    record.errors = verdict.errors
-    record.tolerances = {name: operation.tolerance(problem, name) for name in verdict.errors}
-    record.wrong = list(verdict.faults)
-    if command.dump:
-        for name, array in operation.dump_files(problem, inputs, last.choices).items():
+class Measurement:
+    """A command that has been run and timed. `verify` then gives its record the verdict."""
+
+    def __init__(self, command: Command, record: Record) -> None:
+        self.record = record
+        self.inputs: dict[str, Array] = {}
+        self.last = Observation({})
+        self.caveat = ""  # as in `Plan`
+        self._first: Observation | None = None  # only if it differs from the last
+        self._command = command
+
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.inputs, self.last.outputs, self.last.choices)
+
+    def take(self, backend: Backend, given: Arrays) -> None:
+        command = self._command
+        _check_host_memory(command, backend)
+        inputs = operation_of(command.problem).generate(command.problem, self.record.seed, given)
+        bench = Bench(backend, command.problem, inputs)
+        self.caveat = bench.plan.caveat
+        first, self.last = _time_passes(command, bench, self.record)
+        del bench  # its memory may be the host's
+        self.inputs = inputs
+        self.record.status = Status.UNVERIFIED
+        if command.verify and not first.has_same_bits(self.last):
+            self._first = first
+        if command.dump:
+            self._dump()
+
+    def _dump(self) -> None:
+        problem = self._command.problem
+        operation = operation_of(problem)
+        arrays = dict(self.inputs)
+        if not operation.missing_choice(problem, self.last.choices):
+            arrays |= operation.right_outputs(problem, self.inputs, self.last.choices)
+        for name, array in operation.dump_files(problem, arrays).items():
             Path(name).write_bytes(array.tobytes())
+
+    @property
+    def awaits_verdict(self) -> bool:
+        return self._command.verify and not self.record.failed
+
+    def _verdict(self, on_progress: Progress) -> Verdict:
+        """Stale scratch memory spoils only a first call, and a used-up input only later ones, so both are checked."""
+        problem = self._command.problem
+        verdict = verify(problem, self.inputs, self.last, on_progress)
+        if verdict.status is not Status.OK or self._first is None:
+            return verdict
+        of_first = verify(problem, self.inputs, self._first, on_progress)
+        if of_first.status is Status.OK:
+            return verdict
+        of_first.message = f"on the first call only: {of_first.message}"
+        return of_first
+
+    def verify(self, on_progress: Progress = no_progress) -> None:
+        """If the verification cannot finish, the record keeps its timings and says why."""
+        if not self.awaits_verdict:
+            return
+        problem = self._command.problem
+        needed = operation_of(problem).host_bytes(problem, runs_on_host=False).reference + _BLAS_BYTES
+        if message := _lack_of_memory(needed):
+            self.record = without_verdict(self.record, message)
+            return
+        try:
+            take_verdict(self.record, self._verdict(on_progress))
+        except MemoryError as error:
+            self.record = without_verdict(self.record, f"out of memory on the host: {error}")
+        except OSError as error:
+            reason = f"its temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
+            self.record = without_verdict(self.record, reason)
+
+
+def measure(command: Command, backend: str | None, device: int, seed: int, inputs: Mapping[str, Any]) -> Measurement:
+    """The first half of `run`."""
+    given = checked_inputs(command.problem, inputs)
+    seed = checked_seed(seed)
+    opened = backends.open_backend(backend, device)
+    record = blank_record(command, opened.name, opened.device.name, seed, environment(opened))
+    for fault in operation_of(command.problem).known_faults(command.problem, record.environment):
+        warnings.warn(fault, RuntimeWarning, stacklevel=3)
+    measurement = Measurement(command, record)
+    try:
+        measurement.take(opened, given)
+    except UnsupportedError as error:
+        record.status = Status.UNSUPPORTED
+        record.message = str(error)
+    except DeviceError as error:
+        record.status = Status.ERROR
+        record.message = str(error)
+        record.cause = error.cause or type(error).__name__
+    except MemoryError as error:
+        record.status = Status.ERROR
+        record.message = f"out of memory on the host: {error}"
+        record.cause = "MemoryError"
+    if measurement.caveat:
+        warnings.warn(measurement.caveat, RuntimeWarning, stacklevel=3)
+    return measurement
 
 
 def run(
@@ -136,29 +228,16 @@ def run(
     device: int = 0,
     seed: int = 0,
     inputs: Mapping[str, Any] | None = None,
+    *,
+    on_progress: Progress = no_progress,
 ) -> Result:
     """Run a driver command in this process, on `inputs` and on data from `seed` for the rest.
 
     A request that the back end cannot run, or fails on, gives a record with that status. Bad input raises ValueError,
-    and a back end that cannot start raises BackendUnavailableError.
+    and a back end that cannot start raises BackendUnavailableError. During verification, `on_progress` hears what is
+    being done and what share of it is done.
     """
     command = command if isinstance(command, Command) else parse(command)
-    given = checked_inputs(command.problem, inputs or {})
-    seed = checked_seed(seed)
-    opened = backends.open_backend(backend, device)
-    record = blank_record(command, opened.name, opened.device.name, seed, environment(opened))
-    for fault in operation_of(command.problem).known_faults(command.problem, record.environment):
-        warnings.warn(fault, RuntimeWarning, stacklevel=2)
-    result = Result(record)
-    try:
-        _measure(command, opened, given, result)
-    except UnsupportedError as error:
-        record.status = Status.UNSUPPORTED
-        record.message = str(error)
-    except DeviceError as error:
-        record.message = str(error)
-        record.cause = error.cause or type(error).__name__
-    except MemoryError as error:
-        record.message = f"out of memory on the host: {error}"
-        record.cause = "MemoryError"
-    return result
+    measurement = measure(command, backend, device, seed, inputs or {})
+    measurement.verify(on_progress)
+    return Result(measurement.record, measurement.inputs | measurement.last.outputs)

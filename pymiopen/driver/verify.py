@@ -1,16 +1,35 @@
-"""The verdict on a back end's outputs, from comparing them with the operation's float64 reference."""
+"""The verdict on a back end's outputs, from comparing them with the operation's reference.
+
+The first look allows the error that rounding causes on well-conditioned data. Only if that fails does a second look
+compute the reference again with rounding errors, to learn how much they grow on this data.
+"""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from pymiopen.driver.allowance import miscounted_term
 from pymiopen.driver.bench import Observation
-from pymiopen.driver.distance import distance, non_finite_fault
-from pymiopen.ops.base import BaseProblem
+from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
+from pymiopen.driver.progress import Progress, no_progress
+from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
+from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
 from pymiopen.ops.catalog import operation_of
+from pymiopen.ops.pieces import Piece
 from pymiopen.results.record import Status
-from pymiopen.support.types import FLOAT_FORMATS, Arrays
+from pymiopen.support.arrays import non_finite_values
+from pymiopen.support.threads import threaded_map
+from pymiopen.support.types import Array, Arrays
+
+# How many rounded evaluations the second look makes, up to each cost in flops. Small tensors need the most.
+_SAMPLES = ((5e8, 16), (5e10, 4), (math.inf, 2))
+_QUICK_FLOPS = 2e10  # of one pass
+_VALUES_AT_ONCE = 1 << 23  # that threads compare; each takes about 40 bytes meanwhile
+_FEWEST_FOR_THREADS = 1 << 18
+_FEW_VALUES = 32  # so few may all cancel by chance, and a large relative error then says nothing of the data
+_HOPELESS_NOISE = 0.25
 
 
 @dataclass
@@ -19,60 +38,200 @@ class Verdict:
     errors: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed, why
     message: str = ""
+    tolerances: dict[str, float] = field(default_factory=dict)  # for each of `errors`, what rounding can explain
 
 
-def _verdict_of(errors: dict[str, float], faults: dict[str, str]) -> Verdict:
-    return Verdict(Status.MISMATCH if faults else Status.OK, errors, faults, "; ".join(faults.values()))
+class _Comparison:
+    def __init__(self, problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress: Progress) -> None:
+        self._problem = problem
+        self._operation = operation_of(problem)
+        self._inputs = inputs
+        self._outputs = seen.outputs
+        self._choices = self._operation.evident_choices(problem, seen.outputs) | seen.choices
+        self._on_progress = on_progress
+
+    def _passes_of(self, names: Iterable[str]) -> Pass:
+        return Pass(sum({self._problem.pass_of(name) for name in names}))
+
+    def _reporter(self, task: str, passes: Pass) -> Callable[[int], None]:
+        total = sum(self._problem.flops_of(step) for step in self._problem.needed_passes if step <= passes)
+        done = 0
+
+        def on_work(flops: int) -> None:
+            nonlocal done
+            done += flops
+            self._on_progress(task, min(done / max(total, 1), 1.0))
+
+        return on_work
+
+    def _new_findings(self, names: Iterable[str]) -> dict[str, Findings]:
+        return {name: Findings(self._outputs[name], self._problem.dtype) for name in names}
+
+    def _compare(self, piece: Piece, noise: Array | None = None) -> PieceError:
+        return compare(piece, self._outputs[piece.tensor], self._problem.dtype, noise)
+
+    def _compare_all(self, pieces: list[Piece], findings: dict[str, Findings]) -> None:
+        is_large = sum(piece.values.size for piece in pieces) >= _FEWEST_FOR_THREADS
+        for found in threaded_map(self._compare, pieces) if is_large else map(self._compare, pieces):
+            findings[found.piece.tensor].add(found)
+
+    def first_look(self, names: list[str]) -> dict[str, Findings]:
+        """float32 is several times as fast as float64, and far more exact than the allowance of any type.
+
+        fp32 data still gets float64 where that is quick, so that the error shown is the back end's alone.
+        """
+        passes = self._passes_of(names)
+        is_quick = self._problem.flops_of(Pass.FORWARD) <= _QUICK_FLOPS
+        dtype = np.float64 if self._problem.dtype == "float32" and is_quick else np.float32
+        calculator = Calculator(dtype, MEMORY, self._reporter("verifying", passes))
+        findings = self._new_findings(names)
+        waiting: list[Piece] = []
+        waiting_values = 0
+        for piece in self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator):
+            if piece.tensor not in findings:
+                continue
+            if isinstance(piece, Piece):
+                if waiting_values + piece.values.size > _VALUES_AT_ONCE:
+                    self._compare_all(waiting, findings)
+                    waiting, waiting_values = [], 0
+                waiting.append(piece)
+                waiting_values += piece.values.size
+            elif message := miscounted_term(piece, self._outputs[piece.tensor]):
+                findings[piece.tensor].miscounts.append(message)
+        self._compare_all(waiting, findings)
+        return findings
+
+    def _pieces(self, names: list[str], calculator: Calculator) -> Iterator[Piece]:
+        passes = self._passes_of(names)
+        for piece in self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator):
+            if isinstance(piece, Piece) and piece.tensor in names:
+                yield piece
+
+    def second_look(self, names: list[str]) -> dict[str, Findings]:
+        cost = self._operation.reference_cost(self._problem)
+        samples = next(count for most, count in _SAMPLES if cost <= most)
+        memory = MEMORY // samples
+        reporter = self._reporter("checking whether rounding explains the error", self._passes_of(names))
+        calculators = [Calculator(np.float64, memory, reporter)]
+        calculators += [RoundingCalculator(self._problem.dtype, sample, memory) for sample in range(samples)]
+        findings = self._new_findings(names)
+        for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
+            furthest = np.max([abs(piece.values - exact.values) for piece in rounded], axis=0)
+            # The furthest of more samples lies further out. This brings it back to about a standard deviation.
+            findings[exact.tensor].add(self._compare(exact, furthest / math.sqrt(math.log2(samples))))
+        return findings
 
 
-def _compare(problem: BaseProblem, got: Arrays, expected: Arrays, disturbed: Arrays) -> Verdict:
-    errors, faults = {}, {}
-    with np.errstate(all="ignore"):
-        for name in expected:
-            errors[name], fault = distance(problem, name, got[name], expected[name], disturbed.get(name))
-            if fault:
-                faults[name] = fault
-    return _verdict_of(errors, faults)
+def _non_finite_input(problem: BaseProblem, inputs: Arrays) -> tuple[Pass, str] | None:
+    """The first pass that reads a NaN or an infinity, and a message that says where it is."""
+    for name in sorted(inputs, key=problem.pass_of):
+        if not non_finite_values(inputs[name]):
+            continue
+        for label, part in operation_of(problem).input_parts(problem, name, inputs[name]):
+            if found := non_finite_values(part):
+                message = f"the input {label} has {found}, so there is no right answer to compare with"
+                return problem.pass_of(name), message
+    return None
 
 
 def _without_reference(outputs: Arrays, missing_choice: str) -> Verdict:
     """A NaN is wrong whatever the back end chose."""
-    faults = {name: fault for name, array in outputs.items() if (fault := non_finite_fault(name, array))}
+    faults = {name: f"{name} has {found}" for name, array in outputs.items() if (found := non_finite_values(array))}
     if faults:
-        return _verdict_of({}, faults)
+        return Verdict(Status.MISMATCH, {}, faults, "; ".join(faults.values()))
     return Verdict(Status.UNVERIFIED, message=f"this back end's {missing_choice} cannot be read")
 
 
-def _overflowing(problem: BaseProblem, expected: Arrays, faults: dict[str, str]) -> str | None:
-    """A tensor whose right values do not fit the type, if no pass before its own is wrong."""
-    for step in problem.needed_passes:
-        for name in problem.outputs(step):
-            if FLOAT_FORMATS[problem.dtype].largest < np.abs(expected[name]).max(initial=0) < math.inf:
-                return name
-        if faults.keys() & problem.outputs(step):
-            break
-    return None
+def _is_swamped(part: Part) -> bool:
+    """Whether rounding changes the part so much that even its rough size is in doubt."""
+    return not part.noise <= _HOPELESS_NOISE**2 * part.size
 
 
-def verify(problem: BaseProblem, inputs: Arrays, seen: Observation) -> Verdict:
-    """Check every output of the problem's passes, at full size."""
+class _Judge:
+    """It collects faults, and doubts that keep outputs from being judged."""
+
+    def __init__(self, problem: BaseProblem, outputs: Arrays) -> None:
+        self._problem = problem
+        self.names = [name for name in problem.tensors if name in outputs]  # still to be judged
+        self.findings: dict[str, Findings] = {}
+        self.faults: dict[str, str] = {}
+        self.doubts: list[str] = []
+
+    def give_up_from(self, step: Pass, reason: str) -> None:
+        """The passes before that one are still judged."""
+        self.names = [name for name in self.names if self._problem.pass_of(name) < step]
+        self.doubts.append(reason)
+
+    def take_first_look(self, findings: dict[str, Findings]) -> list[str]:
+        """Returns the tensors that are wrong unless rounding explains it."""
+        self.findings = findings
+        if overflowing := next((name for name in self.names if findings[name].overflows), None):
+            reason = f"the right {overflowing} overflows {self._problem.dtype}"
+            self.give_up_from(self._problem.pass_of(overflowing), reason)
+        suspects: list[str] = []
+        for name in self.names:
+            wrong = findings[name].wrong_parts
+            if any(part.is_beyond_rounding for part in wrong):
+                self.faults[name] = summary([part.fault() for part in wrong])
+            elif findings[name].miscounts and not suspects:  # a term may also be off because an earlier output is
+                self.faults[name] = summary(findings[name].miscounts)
+            elif wrong:
+                suspects.append(name)
+        return suspects
+
+    def _proves_nothing(self, part: Part) -> bool:
+        """Whether an error that rounding explains is still too large to call the part right."""
+        first_output = self._problem.tensors[self._problem.outputs(self._problem.needed_passes[0])[0]]
+        if min(part.count, math.prod(first_output.shape)) < _FEW_VALUES:
+            return False
+        return part.error > TOLERANCES[self._problem.dtype] ** 2 * part.size
+
+    def take_second_look(self, findings: dict[str, Findings]) -> None:
+        doubts = []
+        for name, second in findings.items():
+            faults = []
+            for suspect in self.findings[name].wrong_parts:
+                part = second.parts[suspect.label]
+                if part.is_wrong and not _is_swamped(part):
+                    faults.append(part.fault())
+                elif part.is_wrong or self._proves_nothing(part):
+                    doubts.append(suspect.fault())
+            if faults:
+                self.faults[name] = summary(faults)
+        self.findings |= findings
+        if doubts:
+            self.doubts.append(
+                f"{doubts[0]}; but on this data rounding alone can do that, so the comparison proves nothing"
+            )
+
+    def verdict(self) -> Verdict:
+        faults = {name: self.faults[name] for name in self._problem.tensors if name in self.faults}
+        if faults:
+            status, message = Status.MISMATCH, "; ".join(faults.values())
+        else:
+            status, message = Status.UNVERIFIED if self.doubts else Status.OK, "; ".join(self.doubts)
+        errors = {name: findings.error for name, findings in self.findings.items()}
+        tolerance = TOLERANCES[self._problem.dtype]
+        tolerances = {
+            name: float(f"{findings.allowed_error:.1e}") if 0 < findings.allowed_error < math.inf else tolerance
+            for name, findings in self.findings.items()
+        }
+        return Verdict(status, errors, faults, message, tolerances)
+
+
+def verify(problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress: Progress = no_progress) -> Verdict:
+    """Check every value of the outputs that were seen."""
     operation = operation_of(problem)
-    if missing := operation.missing_choice(problem, seen.choices):
-        return _without_reference(seen.outputs, missing)
-    expected = operation.evaluate(problem, inputs, seen.choices)
-    verdict = _compare(problem, seen.outputs, expected, {})
-    if choice_faults := operation.choice_faults(problem, seen.choices):
-        faults = verdict.faults | choice_faults
-        return _verdict_of(verdict.errors, {name: faults[name] for name in expected if name in faults})
-    if verdict.status is Status.OK:
-        return verdict
-    if name := _overflowing(problem, expected, verdict.faults):
-        return Verdict(Status.UNVERIFIED, verdict.errors, message=f"the right {name} overflows {problem.dtype}")
-    if not all(map(math.isfinite, verdict.errors.values())):
-        return verdict
-    # Before blaming the back end, ask whether any back end could do better.
-    disturbed = operation.evaluate_with_rounding(problem, inputs, seen.choices)
-    if _compare(problem, seen.outputs, expected, disturbed).faults:
-        return verdict
-    message = f"{verdict.message}; but on this data rounding alone can do that, so the comparison proves nothing"
-    return Verdict(Status.UNVERIFIED, verdict.errors, message=message)
+    judge = _Judge(problem, seen.outputs)
+    with np.errstate(all="ignore"):
+        if found := _non_finite_input(problem, inputs):
+            judge.give_up_from(*found)
+        if not judge.names:
+            return judge.verdict()
+        if missing := operation.missing_choice(problem, seen.choices):
+            return _without_reference({name: seen.outputs[name] for name in judge.names}, missing)
+        comparison = _Comparison(problem, inputs, seen, on_progress)
+        if suspects := judge.take_first_look(comparison.first_look(judge.names)):
+            judge.take_second_look(comparison.second_look(suspects))
+    judge.faults |= operation.choice_faults(problem, seen.choices)
+    return judge.verdict()

@@ -5,6 +5,7 @@ Each side writes one JSON value a line. `child.py` has the other side.
 
 import contextlib
 import json
+import math
 import os
 import select
 import signal
@@ -13,9 +14,11 @@ import sys
 import tempfile
 import time
 import warnings
+from typing import Any
 
 from pymiopen import backends
-from pymiopen.driver.run import blank_record
+from pymiopen.driver.progress import Progress, no_progress
+from pymiopen.driver.run import blank_record, without_verdict
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.ops.base import BaseProblem, Command
 from pymiopen.ops.catalog import canonical, operation_of
@@ -49,6 +52,7 @@ class _Process:
         assert self._popen.stdin is not None and self._popen.stdout is not None
         self._requests = self._popen.stdin
         self._replies = self._popen.stdout
+        self._unread = b""
 
     @property
     def is_alive(self) -> bool:
@@ -60,13 +64,12 @@ class _Process:
         while unsent:
             unsent = unsent[self._requests.write(unsent) :]
 
-    def receive(self, seconds: float) -> bytes:
-        """One line. Raises TimeoutError, or EOFError if the child has died."""
+    def receive(self, seconds: float) -> Any:
+        """One message. Raises TimeoutError, or EOFError if the child has died."""
         deadline = time.monotonic() + seconds
         poll = select.poll()
         poll.register(self._replies, select.POLLIN)
-        line = b""
-        while not line.endswith(b"\n"):
+        while b"\n" not in self._unread:
             left = deadline - time.monotonic()
             if left <= 0:
                 raise TimeoutError(f"no result within {seconds:g} s")
@@ -74,8 +77,9 @@ class _Process:
                 piece = self._replies.read(1 << 16)
                 if not piece:
                     raise EOFError
-                line += piece
-        return line
+                self._unread += piece
+        line, _, self._unread = self._unread.partition(b"\n")
+        return json.loads(line)
 
     def exit_code(self) -> int:
         """Of a child that has closed its pipes. A negative one is a signal."""
@@ -111,11 +115,15 @@ def _death_text(code: int) -> str:
 class Worker:
     """The parent's side. The child is started when needed, and again after any failure."""
 
-    def __init__(self, backend: str | None, device: int, seed: int, timeout: float) -> None:
+    def __init__(
+        self, backend: str | None, device: int, seed: int, timeout: float, on_progress: Progress = no_progress
+    ) -> None:
         if not timeout > 0:
             raise ValueError(f"the timeout must be more than 0 seconds, not {timeout}")
         self.backend = backends.requested_name(backend)
         self.environment: dict[str, str] = {}
+        self.timed: Record | None = None  # of the command that is being verified
+        self._on_progress = on_progress
         self._timeout = timeout
         self._device = checked_int("device", device, 0)
         self._seed = checked_seed(seed)
@@ -128,7 +136,7 @@ class Worker:
             return
         self._child = child = _Process(self.backend, self._device)
         try:
-            hello = json.loads(child.receive(max(self._timeout, _LEAST_START_SECONDS)))
+            hello = child.receive(max(self._timeout, _LEAST_START_SECONDS))
         except (EOFError, TimeoutError) as error:
             cause = str(error) if isinstance(error, TimeoutError) else _death_text(child.exit_code())
             message = f"the back end did not start: {cause}{child.stderr_tail()}"
@@ -150,6 +158,19 @@ class Worker:
         for fault in operation_of(problem).known_faults(problem, self.environment):
             warnings.warn(f"{shortened(canonical(problem))}: {fault}", RuntimeWarning, stacklevel=3)
 
+    def _answer(self, child: _Process) -> Record:
+        """The timeout is for the back end, so it ends once the command has been timed."""
+        message = child.receive(self._timeout)
+        while "record" not in message:
+            if "timed" in message:
+                self.timed = Record.from_json(message["timed"])
+            elif "warning" in message:
+                warnings.warn(message["warning"], RuntimeWarning, stacklevel=1)
+            else:
+                self._on_progress(*message["progress"])
+            message = child.receive(math.inf)
+        return Record.from_json(message["record"])
+
     def _ask(self, child: _Process, command: Command) -> Record:
         record = blank_record(command, self.backend, self._device_name, self._seed, self.environment)
         try:
@@ -161,13 +182,15 @@ class Worker:
                     "seed": self._seed,
                 }
             )
-            return Record.from_json(child.receive(self._timeout))
+            return self._answer(child)
         except TimeoutError as error:
             record.status = Status.TIMEOUT
             record.message = str(error)
             record.timeout_s = self._timeout
         except (EOFError, BrokenPipeError):
             code = child.exit_code()
+            if self.timed is not None:
+                return without_verdict(self.timed, _death_text(code))
             record.status = Status.CRASH
             record.message = _death_text(code)
             record.cause = f"exit code {code}"
@@ -180,6 +203,7 @@ class Worker:
         self.start()
         assert self._child is not None
         record = self._ask(self._child, command)
+        self.timed = None
         if record.status in (Status.ERROR, Status.CRASH, Status.TIMEOUT):
             record.message += self._child.stderr_tail()
             self.close()  # after an error too, since a GPU's error can stick to its process

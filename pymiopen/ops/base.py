@@ -10,10 +10,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from pymiopen.ops.calculator import Calculator
+from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
 from pymiopen.support.types import Array, Arrays, Shape
 
-TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}  # of a tensor's relative L2 error
+# A relative L2 error above this is not called right, even where rounding explains it.
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
 
 
 class Pass(enum.IntFlag):
@@ -32,6 +35,7 @@ class TensorSpec(NamedTuple):
     shape: Shape
     dtype: np.dtype[Any]
     written_by: Pass | None = None  # None for an input
+    first_read_by: Pass = Pass.FORWARD  # of an input
 
 
 class BaseProblem(ABC):
@@ -61,6 +65,11 @@ class BaseProblem(ABC):
     def outputs(self, step: Pass) -> tuple[str, ...]:
         return tuple(name for name, tensor in self.tensors.items() if tensor.written_by == step)
 
+    def pass_of(self, name: str) -> Pass:
+        """The pass that writes an output, or the first that reads an input."""
+        tensor = self.tensors[name]
+        return tensor.written_by or tensor.first_read_by
+
 
 P = TypeVar("P", bound=BaseProblem)
 
@@ -76,20 +85,12 @@ class Command:
     warnings: tuple[str, ...] = ()
 
 
-class Part(NamedTuple):
-    """A piece of a tensor whose rows are alike, so that verification can measure each against the others."""
-
-    label: str
-    rows: Array  # a matrix
-    varies_smoothly: bool = False  # whether the rows around a row tell how large it should be
-
-
 class HostBytes(NamedTuple):
-    """An estimate of a command's host memory. It needs `arrays`, and the larger of the other two."""
+    """An estimate of a command's host memory."""
 
     arrays: int  # the inputs and outputs
-    running: int
-    reference: int
+    running: int  # besides the arrays, while the passes are timed
+    reference: int  # besides the arrays, while they are verified
 
 
 class Operation(ABC, Generic[P]):
@@ -100,6 +101,7 @@ class Operation(ABC, Generic[P]):
 
     inputs: ClassVar[tuple[str, ...]]  # the names that any of its problems can have
     outputs: ClassVar[tuple[str, ...]]
+    choices: ClassVar[tuple[str, ...]] = ()
     self_test: ClassVar[tuple[str, ...]] = ()  # small commands for `pymiopen info --check`
 
     # Commands
@@ -157,25 +159,46 @@ class Operation(ABC, Generic[P]):
     @abstractmethod
     def host_bytes(self, problem: P, runs_on_host: bool) -> HostBytes: ...
 
-    def dump_files(self, problem: P, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-        """What MIOpenDriver's dump flag writes, by file name."""
+    def dump_files(self, problem: P, arrays: Arrays) -> dict[str, Array]:
+        """What MIOpenDriver's dump flag writes, by file name, from the inputs and the right outputs."""
         return {}
 
     # The right answer
 
     @abstractmethod
-    def evaluate(self, problem: P, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-        """The outputs of the needed passes, computed in float64."""
+    def evaluate(
+        self, problem: P, inputs: Arrays, choices: Arrays, passes: Pass, calculator: Calculator
+    ) -> Iterator[Piece | Terms]:
+        """Every value of the outputs of those passes, and perhaps of others.
 
-    def evaluate_with_rounding(self, problem: P, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-        """Like `evaluate`, disturbed as much as rounding would. The change shows how ill-conditioned the data is."""
-        return self.evaluate(problem, inputs, choices)
+        Calculators with equal memory must get the same pieces in the same order. No piece may change afterwards.
+        """
 
-    def tolerance(self, problem: P, name: str) -> float:
-        return TOLERANCES[problem.dtype]
+    def right_outputs(self, problem: P, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
+        """The outputs of the needed passes, whole and in float64."""
+        names = [name for step in problem.needed_passes for name in problem.outputs(step)]
+        outputs = {name: np.empty(problem.tensors[name].shape) for name in names}
+        with np.errstate(all="ignore"):
+            write_pieces(
+                self.evaluate(problem, inputs, choices, Pass(sum(problem.needed_passes)), Calculator()), outputs
+            )
+        return outputs
 
-    def parts(self, problem: P, name: str, array: Array) -> Iterator[Part]:
-        yield Part(name, array.reshape(-1, array.shape[-1]))
+    def reference_cost(self, problem: P) -> int:
+        """About how long `evaluate` takes, in flops."""
+        return sum(map(problem.flops_of, problem.needed_passes))
+
+    def input_parts(self, problem: P, name: str, array: Array) -> Iterator[tuple[str, Array]]:
+        """An input's values that matter, each part with its label. It is asked only to name the place of a NaN."""
+        yield name, array
+
+    def choice_shapes(self, problem: P) -> dict[str, Shape]:
+        """The choices that a back end may report for this problem."""
+        return {}
+
+    def evident_choices(self, problem: P, outputs: Arrays) -> dict[str, Array]:
+        """What the outputs show of the choices, for a back end that does not report them."""
+        return {}
 
     def missing_choice(self, problem: P, choices: Arrays) -> str | None:
         """The name, in words, of a choice that `evaluate` needs and the back end did not report."""

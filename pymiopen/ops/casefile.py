@@ -1,13 +1,18 @@
-"""A case: a problem's inputs, from `--load`, `run(inputs=...)` or `RNN.save_case`."""
+"""A case is a problem's inputs, from `--load`, `run(inputs=...)` or `RNN.save_case`. A recording adds outputs."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pymiopen.ops.base import BaseProblem
-from pymiopen.ops.catalog import operation_of
+from pymiopen.ops.catalog import canonical, operation_of, parse
 from pymiopen.support.checks import converted
-from pymiopen.support.npz import opened_npz
-from pymiopen.support.types import Array, FilePath
+from pymiopen.support.npz import opened_npz, save_npz
+from pymiopen.support.types import Array, FilePath, Shape
+
+_SAVED_BY = "pymiopen "
 
 
 def checked_inputs(problem: BaseProblem, arrays: Mapping[str, Any]) -> dict[str, Array]:
@@ -15,7 +20,7 @@ def checked_inputs(problem: BaseProblem, arrays: Mapping[str, Any]) -> dict[str,
     operation = operation_of(problem)
     inputs = {}
     for name in arrays:
-        if name in operation.outputs:
+        if name in operation.outputs or name in operation.choices:
             continue
         if name not in operation.inputs:
             raise ValueError(f"there is no input named {name!r}; the inputs are {' '.join(operation.inputs)}")
@@ -28,7 +33,77 @@ def checked_inputs(problem: BaseProblem, arrays: Mapping[str, Any]) -> dict[str,
     return inputs
 
 
-def load_case(path: FilePath, problem: BaseProblem) -> dict[str, Array]:
+def _shapes(problem: BaseProblem) -> dict[str, Shape]:
     shapes = {name: tensor.shape for name, tensor in problem.tensors.items()}
-    with opened_npz(path, shapes) as arrays:
+    return shapes | operation_of(problem).choice_shapes(problem)
+
+
+def load_case(path: FilePath, problem: BaseProblem) -> dict[str, Array]:
+    with opened_npz(path, _shapes(problem)) as arrays:
         return checked_inputs(problem, arrays)
+
+
+class Recording(NamedTuple):
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+    choices: dict[str, Array]
+
+
+def _recorded(name: str, value: Any, shape: Shape) -> Array:
+    """It keeps its type: narrowing an output could round its error away."""
+    array = np.ascontiguousarray(value)
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    return array
+
+
+def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Recording:
+    """No input is made up, since any guess would make right outputs look wrong."""
+    inputs = checked_inputs(problem, arrays)
+    shapes = _shapes(problem)
+    wanted = [name for step in problem.needed_passes for name in problem.outputs(step)]
+    outputs = {name: _recorded(name, arrays[name], shapes[name]) for name in wanted if name in arrays}
+    if not outputs:
+        raise ValueError(f"there is nothing to judge: none of {' '.join(wanted)} is there")
+    for name, array in outputs.items():
+        if array.itemsize < problem.tensors[name].dtype.itemsize:
+            raise ValueError(f"{name} is {array.dtype}, which is too coarse for a {problem.dtype} command")
+    last_pass = max(map(problem.pass_of, outputs))
+    needed = [name for name, tensor in problem.tensors.items() if not tensor.written_by]
+    if missing := [name for name in needed if problem.pass_of(name) <= last_pass and name not in inputs]:
+        raise ValueError(
+            f"a verdict needs every input, and it lacks {' '.join(missing)}; store zeros where a call had none"
+        )
+    choices = {}
+    for name, shape in operation_of(problem).choice_shapes(problem).items():
+        if name in arrays:
+            choices[name] = _recorded(name, arrays[name], shape)
+    return Recording(inputs, outputs, choices)
+
+
+def _without_passes(problem: Any) -> dict[str, object]:
+    return {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem) if field.name != "passes"}
+
+
+def _check_command(saved_by: str, problem: BaseProblem) -> None:
+    """Under another command, right outputs would look wrong. Only the choice of passes may differ."""
+    other = parse(saved_by).problem
+    if _without_passes(other) != _without_passes(problem):
+        raise ValueError(f"another command saved it, so judge it with that: {canonical(other)}")
+
+
+def load_recording(path: FilePath, problem: BaseProblem) -> Recording:
+    with opened_npz(path, _shapes(problem)) as arrays:
+        if arrays.comment.startswith(_SAVED_BY):
+            _check_command(arrays.comment.removeprefix(_SAVED_BY), problem)
+        return checked_recording(problem, arrays)
+
+
+def save_recording(path: FilePath, problem: BaseProblem, recording: Recording) -> None:
+    """The command goes into the zip file's comment, where NumPy does not see it."""
+    arrays = recording.inputs | recording.outputs
+    for name, choice in recording.choices.items():
+        arrays[name] = choice.view(np.uint8) if choice.dtype == bool else choice
+    save_npz(path, arrays, _SAVED_BY + canonical(problem))

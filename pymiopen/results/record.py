@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SCHEMA = 1
+VERIFICATION_STOPPED = "verification stopped"  # the `cause` of a record that has timings, but no verdict yet
 # Written only where they apply. Earlier releases read records that have them, and wrote none.
 _OPTIONAL_FIELDS = ("cause", "signal", "timeout_s", "verify")
 _PLAIN_TYPES: dict[object, Any] = {
@@ -62,7 +63,7 @@ class Record:
     passes: dict[str, Timing] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     tolerance: float  # of the data type
-    tolerances: dict[str, float] = field(default_factory=dict)  # of each tensor in `errors`
+    tolerances: dict[str, float] = field(default_factory=dict)  # for each of `errors`, what rounding can explain
     wrong: list[str] = field(default_factory=list)  # the tensors that failed verification, in the order of the passes
     message: str = ""
     environment: dict[str, str] = field(default_factory=dict)

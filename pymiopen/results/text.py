@@ -100,13 +100,16 @@ def _error_table(record: Record) -> list[str]:
     return table(rows, "<>><")
 
 
-def result_text(record: Record) -> str:
-    """Everything but the canonical command, which is printed before the run starts."""
+def timing_text(record: Record) -> str:
+    """What is known before verification, but for the canonical command, which is printed before the run starts."""
     lines = where_lines(record)
     if record.passes:
         lines += ["", *_timing_table(record)]
-    if record.errors:
-        lines += ["", *_error_table(record)]
+    return "\n".join(lines)
+
+
+def verdict_text(record: Record) -> str:
+    lines = ["", *_error_table(record)] if record.errors else []
     status = f"status: {record.status}"
     if record.message:
         status += f": {record.message}"

@@ -15,9 +15,9 @@ from pymiopen.backends.rnn import rnn_implementation
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device, StreamLike
 from pymiopen.ops.casefile import checked_inputs
+from pymiopen.ops.draws import generator, uniform_values
 from pymiopen.ops.rnn import weights as layout
 from pymiopen.ops.rnn.command import canonical
-from pymiopen.ops.rnn.data import generator, uniform_values
 from pymiopen.ops.rnn.problem import Network, Problem
 from pymiopen.rnn.calls import Tensor, as_lengths, imported, problem_of, shape_of
 from pymiopen.rnn.executor import Executor, Memory, Seeds

@@ -17,6 +17,7 @@ from pymiopen.support.system import available_bytes, size_text
 from pymiopen.support.types import Array, Arrays, FilePath, Shape
 
 _LONGEST_HEADER = 1 << 13
+_LONGEST_COMMENT = 65535
 # What zipfile, the decompressors and NumPy's header parser raise for a bad file.
 _UNREADABLE = (
     OSError,
@@ -39,11 +40,12 @@ def _read_header(file: IO[bytes]) -> tuple[Shape, np.dtype[Any], int]:
     return shape, dtype, npy.MAGIC_LEN + head.tell()
 
 
-class _Npz(Mapping[str, Array]):
+class Npz(Mapping[str, Array]):
     """Reads an array when it is asked for. Its header is checked first, since a small file can expand to any size."""
 
     def __init__(self, archive: zipfile.ZipFile, shapes: Mapping[str, Shape]) -> None:
         self._archive = archive
+        self.comment = archive.comment.decode(errors="replace")
         self._shapes = shapes
         self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
@@ -68,6 +70,9 @@ class _Npz(Mapping[str, Array]):
             file.seek(0)
             return npy.read_array(file, allow_pickle=False)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
 
@@ -76,7 +81,7 @@ class _Npz(Mapping[str, Array]):
 
 
 @contextmanager
-def opened_npz(path: FilePath, shapes: Mapping[str, Shape] | None = None) -> Iterator[Arrays]:
+def opened_npz(path: FilePath, shapes: Mapping[str, Shape] | None = None) -> Iterator[Npz]:
     """The file's arrays. Those named in `shapes` must have that shape.
 
     Any error in the block becomes a ValueError that names the file.
@@ -86,15 +91,17 @@ def opened_npz(path: FilePath, shapes: Mapping[str, Shape] | None = None) -> Ite
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is not an .npz file")
             with zipfile.ZipFile(file) as archive:
-                yield _Npz(archive, shapes or {})
+                yield Npz(archive, shapes or {})
     except _UNREADABLE as error:
         raise ValueError(f"cannot load {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def save_npz(path: FilePath, arrays: Arrays) -> None:
-    """NumPy's format has no bfloat16, so that is widened to float32."""
-    values: dict[str, Any] = {}
-    for name, array in arrays.items():
-        values[name] = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-    with replacing(path) as file:
-        np.savez(file, **values)
+def save_npz(path: FilePath, arrays: Arrays, comment: str = "") -> None:
+    """NumPy's format has no bfloat16, so that is widened to float32. A comment too long for a zip file is left out."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        if len(comment.encode()) <= _LONGEST_COMMENT:
+            archive.comment = comment.encode()
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                widened = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+                npy.write_array(member, widened, allow_pickle=False)

@@ -10,8 +10,7 @@ from pymiopen import backends
 from pymiopen.driver.bench import Bench, Observation
 from pymiopen.driver.verify import verify
 from pymiopen.ops.base import TOLERANCES
-from pymiopen.ops.catalog import parse
-from pymiopen.ops.rnn.check import evaluate
+from pymiopen.ops.catalog import operation_of, parse
 from pymiopen.ops.rnn.data import generate_inputs
 from pymiopen.ops.rnn.weights import blocks
 
@@ -35,7 +34,8 @@ def test_one_bad_row_among_100000(operation, name):
     verdict = verify(problem, inputs, seen)
     assert verdict.errors[name] < TOLERANCES[problem.network.dtype]  # the whole tensor's error does not show it
     assert (verdict.status, list(verdict.faults)) == ("mismatch", [name])
-    assert f"row 70001 of {name}" in verdict.message
+    assert verdict.message.startswith(name)
+    assert "in row 70,001" in verdict.message
 
 
 @every_type
@@ -51,7 +51,8 @@ def test_a_faint_row_or_layer_of_a_deep_network(operation, name, index):
 def test_a_mask_that_ignores_the_rate(kept):
     problem, inputs, seen = observe("rnn -m lstm -k 20 -l 2 -U 1 -P 0.3")
     masks = np.full_like(seen.choices["masks"], kept)
-    verdict = verify(problem, inputs, Observation(evaluate(problem, inputs, {"masks": masks}), {"masks": masks}))
+    outputs = operation_of(problem).right_outputs(problem, inputs, {"masks": masks})
+    verdict = verify(problem, inputs, Observation(outputs, {"masks": masks}))
     assert (verdict.status, verdict.message) == (
         "mismatch",
         f"the dropout mask keeps {kept:.1%} of the values, not 70.0%",
@@ -176,3 +177,23 @@ def test_a_chaotic_network_is_unverified_not_a_mismatch():
     record = pymiopen.run("rnn -m tanh -k 300 -c 1 -i 1", "cpu", inputs={"w": w}).record
     assert record.status == "unverified"
     assert "rounding alone" in record.message
+
+
+@pytest.mark.miopen
+def test_one_value_that_nearly_cancels_is_no_mismatch():
+    assert pymiopen.run("rnnfp16 -m gru -n 1 -k 1 -W 1 -H 16 -b 1 -i 1", "miopen", seed=80).record.status == "ok"
+
+
+def test_a_direction_with_masks_of_its_own():
+    """Each direction's outputs are those of a network that has its masks for both."""
+    problem, inputs, seen = observe("rnn -m gru -n 4 -k 5 -W 6 -H 8 -l 2 -r 1 -U 1 -P 0.5")
+    masks = {"masks": seen.choices["masks"], "reverse_masks": ~seen.choices["masks"]}
+    right_outputs = operation_of(problem).right_outputs
+    only_forward = {"dy": inputs["dy"] * (np.arange(16) < 8), "dhy": inputs["dhy"] * (np.arange(4) != 3)[:, None, None]}
+    only_reverse = {name: inputs[name] - part for name, part in only_forward.items()}
+    forward = right_outputs(problem, inputs | only_forward, {"masks": masks["masks"]})
+    reverse = right_outputs(problem, inputs | only_reverse, {"masks": masks["reverse_masks"]})
+    outputs = {name: forward[name] + reverse[name] for name in ("dx", "dhx", "dw")}
+    outputs["y"] = np.concatenate([forward["y"][:, :8], reverse["y"][:, 8:]], axis=1)
+    assert verify(problem, inputs, Observation(outputs, masks)).status == "ok"
+    assert verify(problem, inputs, Observation(outputs, seen.choices)).status == "mismatch"

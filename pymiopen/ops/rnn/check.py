@@ -1,9 +1,10 @@
-"""What verification needs to know of RNNs: the reference's outputs, tolerances, and the parts of each tensor.
+"""What verification needs to know of RNNs: the right answer, and what a back end is free to choose.
 
-A back end reports up to two choices. Each is one `[rows, directions * H]` array a layer, with rows in packed order:
+A back end reports up to three choices. Each is one `[rows, directions * H]` array a layer, with rows in packed order:
 
 - "masks": true where dropout kept a value, for each layer but the last;
-- "gates": true where a ReLU network lets the gradient through.
+- "reverse_masks": the same for the reverse direction's input, if it has masks of its own, as in cuDNN;
+- "gates": true where a ReLU network lets the gradient through, for each layer, or for the last alone.
 """
 
 import math
@@ -11,101 +12,63 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymiopen.ops.base import TOLERANCES, Part, Pass
+from pymiopen.ops.base import Pass
+from pymiopen.ops.calculator import Calculator
+from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.ops.rnn.problem import Problem
-from pymiopen.ops.rnn.reference import Evaluation, ReluRule, Tanh
+from pymiopen.ops.rnn.reference import Evaluation
 from pymiopen.ops.rnn.weights import blocks
-from pymiopen.support.types import FLOAT_FORMATS, Array, Arrays
+from pymiopen.support.types import Array, Arrays, Shape
 
-# In units of one rounding error. A back end rounds at every step, while the weights are disturbed only once.
-_WEIGHT_NOISE = 4
-_ACTIVATION_NOISE = 2
-_NARROWEST_TIE = 4e-6  # relative to a typical pre-activation
 _MOST_DEVIATIONS = 7  # of a mask's count of kept values from its mean
+_FLOPS_A_STEP = 2_000_000  # NumPy could do about as many in the time that Python takes for a step's calls
 
 
-def tolerance(problem: Problem, name: str) -> float:
-    """`dw` is a sum over all rows, which a library may keep in the data's own type, as MIOpen's fp16 GRU does.
-
-    The rounding error of such a sum grows with the root of its length. It is capped, so that a missing term shows.
-    """
-    if name != "dw":
-        return TOLERANCES[problem.dtype]
-    of_the_sum = FLOAT_FORMATS[problem.dtype].rounding * math.sqrt(problem.batch.rows) / 4
-    capped = min(of_the_sum, max(TOLERANCES.values()))
-    return max(TOLERANCES[problem.dtype], float(f"{capped:.1e}"))
+def evaluate(
+    problem: Problem, inputs: Arrays, choices: Arrays, passes: Pass, calculator: Calculator
+) -> Iterator[Piece | Terms]:
+    evaluation = Evaluation(problem, inputs, choices, calculator)
+    training = passes is not Pass.FORWARD
+    yield from evaluation.forward(training)
+    if training:
+        yield from evaluation.backward(inputs, with_weights=Pass.BACKWARD_WEIGHTS in passes)
 
 
-def parts(problem: Problem, name: str, array: Array) -> Iterator[Part]:
-    hidden = problem.network.hidden_size
-    if name != "dw":
-        # A row that has few values, or comes from few, may be small by chance.
-        width = array.shape[-1]
-        yield Part(name, array.reshape(-1, width), varies_smoothly=min(width, hidden) >= 4)
-        return
-    # Each block stands alone, so that the large ones cannot hide an error in a small one.
-    for block in blocks(problem.network):
-        width = hidden if block.is_bias else block.shape[1]
-        yield Part(f"dw ({block.name})", block.of(array).reshape(-1, width))
-
-
-def _relu_rule(problem: Problem, gates: Array | None, flip_ties: bool) -> ReluRule | None:
-    """ReLU's derivative jumps at zero, so a near-tie that rounding broke the other way changes whole gradient rows.
-
-    Within the tolerance of zero, and only there, the reference follows the back end's `gates`. Without those,
-    `flip_ties` takes the opposite side at each near-tie, to show how much the ties matter.
-    """
+def reference_cost(problem: Problem) -> int:
     net = problem.network
-    if net.mode != "relu" or problem.passes is Pass.FORWARD:
-        return None
-    typical = [0.0] * net.num_layers  # the largest root mean square of a step so far
-    tie_width = max(_WEIGHT_NOISE * FLOAT_FORMATS[net.dtype].rounding, _NARROWEST_TIE)
-
-    def rule(layer: int, rows: slice, columns: slice, z: Array) -> Array:
-        typical[layer] = max(typical[layer], float(np.sqrt(np.mean(z * z))))
-        if gates is not None:
-            return np.where(abs(z) <= TOLERANCES[net.dtype] * typical[layer], gates[layer, rows, columns], z > 0)
-        is_open: Array = z > 0
-        if flip_ties:
-            is_open ^= abs(z) <= tie_width * typical[layer]
-        return is_open
-
-    return rule
+    steps = problem.batch.longest * net.num_layers * net.directions
+    return len(problem.needed_passes) * (problem.flops + _FLOPS_A_STEP * steps)
 
 
-def _outputs(
-    problem: Problem, inputs: Arrays, masks: Array | None, relu: ReluRule | None, tanh: Tanh = np.tanh
-) -> dict[str, Array]:
-    evaluation = Evaluation(problem, inputs["w"], masks, relu, tanh)
-    with np.errstate(all="ignore"):
-        outputs = evaluation.forward(inputs["x"], inputs.get("hx"), inputs.get("cx"))
-        if Pass.BACKWARD_DATA in problem.needed_passes:
-            outputs |= evaluation.backward_data(inputs["dy"], inputs.get("dhy"), inputs.get("dcy"))
-        if Pass.BACKWARD_WEIGHTS in problem.needed_passes:
-            outputs |= evaluation.backward_weights()
-    return outputs
+def input_parts(problem: Problem, name: str, array: Array) -> Iterator[tuple[str, Array]]:
+    if name == "w":
+        for block in blocks(problem.network):
+            yield f"w ({block.name})", block.of(array)
+    elif name in ("x", "dy") and array.ndim == 3:
+        without_padding = array.copy()
+        without_padding[problem.batch.is_padding] = 0
+        yield name, without_padding
+    else:
+        yield name, array
 
 
-def evaluate(problem: Problem, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-    relu = _relu_rule(problem, choices.get("gates"), flip_ties=False)
-    return _outputs(problem, inputs, choices.get("masks"), relu)
+def choice_shapes(problem: Problem) -> dict[str, Shape]:
+    net = problem.network
+    shapes: dict[str, Shape] = {}
+    if problem.drops:
+        shapes["masks"] = (net.num_layers - 1, problem.batch.rows, net.output_size)
+        if net.bidirectional:
+            shapes["reverse_masks"] = shapes["masks"]
+    if net.mode == "relu" and problem.passes is not Pass.FORWARD:
+        shapes["gates"] = (net.num_layers, problem.batch.rows, net.output_size)
+    return shapes
 
 
-def evaluate_with_rounding(problem: Problem, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-    """The activations are disturbed too: a saturated gate's derivative is tiny, so rounding changes it greatly."""
-    random = np.random.default_rng(0)
-    rounding = FLOAT_FORMATS[problem.dtype].rounding
-
-    def disturbed(values: Array, units: int) -> Array:
-        result: Array = values * (1 + random.choice([-units, units], values.shape) * rounding)
-        return result
-
-    def noisy_tanh(z: Array) -> Array:
-        return disturbed(np.tanh(z), _ACTIVATION_NOISE)
-
-    inputs = {**inputs, "w": disturbed(inputs["w"].astype(np.float64), _WEIGHT_NOISE)}
-    relu = _relu_rule(problem, choices.get("gates"), flip_ties=True)
-    return _outputs(problem, inputs, choices.get("masks"), relu, noisy_tanh)
+def evident_choices(problem: Problem, outputs: Arrays) -> dict[str, Array]:
+    """The last layer's ReLU gates are open where `y` is positive."""
+    if "gates" not in choice_shapes(problem) or "y" not in outputs:
+        return {}
+    return {"gates": problem.batch.pack(outputs["y"] > 0)[np.newaxis]}
 
 
 def missing_choice(problem: Problem, choices: Arrays) -> str | None:
@@ -115,7 +78,7 @@ def missing_choice(problem: Problem, choices: Arrays) -> str | None:
 def choice_faults(problem: Problem, choices: Arrays) -> dict[str, str]:
     """Outputs that agree with a mask prove little unless the mask was drawn at the right rate."""
     share = 1 - problem.network.dropout
-    for mask in choices.get("masks", ()):
+    for mask in [*choices.get("masks", ()), *choices.get("reverse_masks", ())]:
         kept = np.count_nonzero(mask)
         deviation = math.sqrt(mask.size * share * (1 - share))
         if abs(kept - share * mask.size) > _MOST_DEVIATIONS * (deviation + 1):

@@ -1,20 +1,16 @@
 """An RNN command's data: generated inputs, the host memory that it needs, and MIOpenDriver's dump files."""
 
-from __future__ import annotations  # so that importing this does not import numpy.random
-
 import math
 
-import numpy as np
-
 from pymiopen.ops.base import HostBytes, Pass
-from pymiopen.ops.rnn import check
+from pymiopen.ops.calculator import MEMORY
+from pymiopen.ops.draws import generator, uniform_values
 from pymiopen.ops.rnn.flags import INPUTS
-from pymiopen.ops.rnn.problem import Network, Problem
+from pymiopen.ops.rnn.problem import OUTPUT_GRADIENTS, Network, Problem
+from pymiopen.ops.rnn.reference import trace_bytes
 from pymiopen.ops.rnn.weights import blocks
-from pymiopen.support import forks
-from pymiopen.support.types import Array, Arrays, Shape
+from pymiopen.support.types import Array, Arrays
 
-_OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")
 _DUMP_FILES = {
     "x": "dump_in.bin",
     "w": "dump_wei.bin",
@@ -23,20 +19,6 @@ _DUMP_FILES = {
     "dw": "dump_bwd_dwei_cpu.bin",
 }
 _TABLE_BYTES_A_STEP = 24  # a back end's tables of where each step starts
-_REFERENCE_BYTES_A_STEP = 500  # the Python objects that the reference keeps for its backward pass
-
-
-@forks.postponed()  # NumPy imports `random` at its first use
-def generator(seed: int | list[int]) -> np.random.Generator:
-    return np.random.default_rng(seed)
-
-
-def uniform_values(random: np.random.Generator, shape: int | Shape) -> Array:
-    """float32 values from -1 to 1, made in place."""
-    values: Array = random.random(shape, np.float32)
-    values *= 2
-    values -= 1
-    return values
 
 
 def _scale_weights(network: Network, w: Array) -> None:
@@ -56,7 +38,7 @@ def generate_inputs(problem: Problem, seed: int, given: Arrays) -> dict[str, Arr
     """Padding is filled too, since a back end must ignore it."""
     inputs = {}
     for index, name in enumerate(INPUTS):
-        if name not in problem.shapes or (name in _OUTPUT_GRADIENTS and problem.passes is Pass.FORWARD):
+        if name not in problem.shapes or (name in OUTPUT_GRADIENTS and problem.passes is Pass.FORWARD):
             continue
         if name in given:
             inputs[name] = given[name]
@@ -82,21 +64,18 @@ def host_bytes(problem: Problem, runs_on_host: bool) -> HostBytes:
     if runs_on_host and not problem.inference:
         running += 4 * layer_output * net.num_layers * (net.gates + 1)  # the float32 reserve
 
-    reference = 8 * 2 * elements  # float64 outputs, and their differences from the back end's
-    if problem.inference:
-        reference += 8 * layer_output * net.gates
-    else:
-        reference += 8 * layer_output * net.num_layers * (2 * net.gates + 2)
-        reference += _REFERENCE_BYTES_A_STEP * batch.longest * net.num_layers * net.directions
+    # The reference holds some chunks, and one direction's weights, their gradient and a chunk's share of that.
+    weights = (
+        net.gates
+        * net.hidden_size
+        * (max(net.input_columns(0), net.input_columns(net.num_layers - 1)) + net.hidden_size)
+    )
+    reference = min(3 * trace_bytes(problem, 8), 3 * MEMORY) + 8 * weights * len(problem.needed_passes)
     return HostBytes(arrays, running, reference)
 
 
-def dump_files(problem: Problem, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
-    """The inputs and the reference's outputs. As in MIOpenDriver, the rows of `rnn_seq` are packed."""
-    arrays = dict(inputs)
-    if not check.missing_choice(problem, choices):
-        masks_alone = {name: value for name, value in choices.items() if name == "masks"}
-        arrays |= check.evaluate(problem, inputs, masks_alone)
+def dump_files(problem: Problem, arrays: Arrays) -> dict[str, Array]:
+    """As in MIOpenDriver, the rows of `rnn_seq` are packed."""
     files = {}
     for name, file_name in _DUMP_FILES.items():
         if name in arrays:

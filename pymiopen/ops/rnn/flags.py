@@ -37,7 +37,7 @@ _COMMON = (
     Flag("P", ("dropout",), "0", "Dropout rate, from 0 to 1.", "RATE"),
     Flag("L", ("seed_low",), "0", "Low 32 bits of the dropout seed."),
     Flag("M", ("seed_high",), "0", "High 32 bits of the dropout seed."),
-    Flag("V", ("verify",), "1", "1 compares every output with a float64 reference; 0 does not."),
+    Flag("V", ("verify",), "1", "1 compares every output with a reference; 0 does not."),
     Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget."),
     Flag("o", ("dump_output",), "0", "1 writes MIOpenDriver's dump_*.bin files to the current folder."),
     Flag("t", ("time",), "1", "Accepted because logs carry it. Timing is always on."),

@@ -18,6 +18,7 @@ _SELF_TEST = (
 class RnnOperation(Operation[Problem]):
     inputs = INPUTS
     outputs = tuple(name for names in OUTPUTS.values() for name in names)
+    choices = ("masks", "reverse_masks", "gates")
     self_test = tuple(f"{text} -W 6 -H 8 -b 1 -i 1" for text in _SELF_TEST)
 
     from_flags = staticmethod(command.from_flags)
@@ -34,9 +35,10 @@ class RnnOperation(Operation[Problem]):
     dump_files = staticmethod(data.dump_files)
 
     evaluate = staticmethod(check.evaluate)
-    evaluate_with_rounding = staticmethod(check.evaluate_with_rounding)
-    tolerance = staticmethod(check.tolerance)
-    parts = staticmethod(check.parts)
+    reference_cost = staticmethod(check.reference_cost)
+    input_parts = staticmethod(check.input_parts)
+    choice_shapes = staticmethod(check.choice_shapes)
+    evident_choices = staticmethod(check.evident_choices)
     missing_choice = staticmethod(check.missing_choice)
     choice_faults = staticmethod(check.choice_faults)
 

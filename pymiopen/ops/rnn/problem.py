@@ -19,6 +19,7 @@ from pymiopen.support.types import Array, Shape, numpy_dtype
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
 LARGEST_SIZE = 2**24  # of a width, a batch or a number of steps
 MOST_LAYERS = 4096
+OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")  # the inputs that only the backward passes read
 # What each pass writes. Only an LSTM has the cell states.
 OUTPUTS = {Pass.FORWARD: ("y", "hy", "cy"), Pass.BACKWARD_DATA: ("dx", "dhx", "dcx"), Pass.BACKWARD_WEIGHTS: ("dw",)}
 
@@ -191,10 +192,21 @@ class Batch:
         if self.layout is Layout.PACKED:
             return np.arange(self.rows)
         step, rank = np.nonzero(np.arange(self.size) < self.batch_sizes[:, None])
-        sequence = self.order[rank]
+        return self.padded_row(step, self.order[rank])
+
+    def padded_row(self, step: Array, sequence: Array) -> Array:
+        """Where those steps of those sequences are in a padded array, seen as `[-1, width]`."""
         step_stride, sequence_stride = (self.size, 1) if self.layout is Layout.PADDED else (1, self.steps)
         index: Array = step * step_stride + sequence * sequence_stride
         return index
+
+    @property
+    def is_padding(self) -> Array:
+        """For each row of this layout's array, whether it belongs to no sequence."""
+        if self.layout is Layout.PACKED:
+            return np.zeros(self.rows, bool)
+        by_step: Array = np.arange(self.steps)[:, None] >= self.lengths
+        return by_step if self.layout is Layout.PADDED else by_step.T
 
     def pack(self, array: Array) -> Array:
         """A copy of an array in this layout, as packed rows."""
@@ -285,4 +297,9 @@ class Problem(BaseProblem):
         for step, names in OUTPUTS.items():
             writers |= dict.fromkeys(names, step)
         dtype = self.network.numpy_dtype
-        return {name: TensorSpec(self.shapes[name], dtype, writers[name]) for name in writers if name in self.shapes}
+        tensors = {}
+        for name, writer in writers.items():
+            if name in self.shapes:
+                reader = Pass.BACKWARD_DATA if name in OUTPUT_GRADIENTS else Pass.FORWARD
+                tensors[name] = TensorSpec(self.shapes[name], dtype, writer, reader)
+        return tensors

@@ -1,212 +1,211 @@
-"""The RNN passes in float64 NumPy, written to be read. Verification compares every back end with them."""
+"""The right answer to an RNN problem, which verification compares every back end with.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+It goes layer by layer, then direction by direction, then chunk by chunk. Only one direction's weights are widened at a
+time. The layers' outputs wait in a store that overflows to a temporary file. If the cells' activations do not fit in
+memory, the backward pass computes each chunk's again, from the states that the chunk began with.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
+from pymiopen.ops.calculator import Calculator
+from pymiopen.ops.pieces import Axis, Piece, Place, Terms
+from pymiopen.ops.rnn.chunks import Chunk, Chunks, Group
+from pymiopen.ops.rnn.gradient import BlockGradient
 from pymiopen.ops.rnn.problem import Problem
-from pymiopen.ops.rnn.weights import blocks
-from pymiopen.support.types import Array
+from pymiopen.ops.rnn.sweep import Sweep, Trace
+from pymiopen.ops.rnn.weights import Block, blocks
+from pymiopen.support.spill import ArrayStore
+from pymiopen.support.types import Array, Arrays
 
-# A cell takes the input side and recurrent side of its gates, and the states h and c.
-# It returns the new states and its backward function: (dh, dc) -> (d input side, d recurrent side, dh, dc).
-# The dh that comes back is only the part that bypasses the recurrent matrix.
-Backward = Callable[[Array, Array], tuple[Array, Array, Array | float, Array]]
-Step = tuple[Array, Array, Backward]
-Tanh = Callable[[Array], Array]  # np.tanh, unless a checker wants to see what rounding it would do
-
-
-def _sigmoid(z: Array, tanh: Tanh) -> Array:
-    result: Array = 0.5 + 0.5 * tanh(0.5 * z)
-    return result
+_MOST_CHUNK_ROWS = 4096
+_CHUNK_BYTES_A_VALUE = 32  # a chunk has about four float64 arrays as wide as its gates
+_TRACE_BYTES_A_STEP = 1500  # of Python objects
 
 
-def _tanh_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
-    new_h = tanh(a + b)
-
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dz = dh * (1 - new_h**2)
-        return dz, dz, 0.0, dc
-
-    return new_h, c, backward
+def _as_rows(array: Array) -> Array:
+    return array.reshape(-1, array.shape[-1])
 
 
-def _relu_cell(a: Array, b: Array, c: Array, is_open: Array) -> Step:
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dz = dh * is_open
-        return dz, dz, 0.0, dc
-
-    return np.maximum(a + b, 0), c, backward
-
-
-def _lstm_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
-    zi, zf, zo, zg = np.split(a + b, 4, axis=1)
-    i, f, o, g = _sigmoid(zi, tanh), _sigmoid(zf, tanh), _sigmoid(zo, tanh), tanh(zg)
-    new_c = f * c + i * g
-    squashed = tanh(new_c)
-
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dc = dc + dh * o * (1 - squashed**2)
-        dz = np.hstack([dc * g * i * (1 - i), dc * c * f * (1 - f), dh * squashed * o * (1 - o), dc * i * (1 - g**2)])
-        return dz, dz, 0.0, dc * f
-
-    return o * squashed, new_c, backward
-
-
-def _gru_cell(a: Array, b: Array, h: Array, c: Array, tanh: Tanh) -> Step:
-    (az, ar, an), (bz, br, bn) = np.split(a, 3, axis=1), np.split(b, 3, axis=1)
-    z, r = _sigmoid(az + bz, tanh), _sigmoid(ar + br, tanh)
-    bn = bn.copy()  # a view would keep all of b alive until the backward pass
-    n = tanh(an + r * bn)
-
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, Array, Array]:
-        dn = dh * (1 - z) * (1 - n**2)
-        dz, dr = dh * (h - n) * z * (1 - z), dn * bn * r * (1 - r)
-        return np.hstack([dz, dr, dn]), np.hstack([dz, dr, dn * r]), dh * z, dc
-
-    return (1 - z) * n + z * h, c, backward
-
-
-_CELLS = {"tanh": _tanh_cell, "lstm": _lstm_cell, "gru": _gru_cell}
-
-# (layer, rows, columns, pre-activations) -> where ReLU lets the gradient through. Rows and columns index the
-# layer's packed output. At a pre-activation within rounding of zero either answer is right, so a checker may choose.
-ReluRule = Callable[[int, slice, slice, Array], Array]
-
-
-@dataclass
-class _Sweep:
-    """What one direction of one layer keeps for the backward passes."""
-
-    x: Array
-    previous_h: Array
-    steps: list[tuple[slice, Backward]] = field(default_factory=list)
-    d_input_side: Any = None
-    d_recurrent_side: Any = None
+def trace_bytes(problem: Problem, itemsize: int) -> int:
+    """The memory that the activations of a whole forward pass take."""
+    net, batch = problem.network, problem.batch
+    widths = net.input_size + net.num_layers * (net.output_size + (net.gates + 3) * net.hidden_size)
+    return net.directions * (batch.rows * widths * itemsize + _TRACE_BYTES_A_STEP * batch.longest * net.num_layers)
 
 
 class Evaluation:
-    """One forward pass and its backward passes. Arrays go in and out in the problem's layout, as float64.
+    """One forward pass, and any number of backward passes after it. `check.py` describes the choices."""
 
-    Inside, sequences are sorted longest first and packed, so the sequences that reach a step are the first few.
-    `masks` is true where dropout kept a value: `[layers - 1, rows, directions * H]`, with rows in packed order.
-    """
+    def __init__(self, problem: Problem, inputs: Arrays, choices: Arrays, calculator: Calculator) -> None:
+        self._problem = problem
+        self._net = net = problem.network
+        self._inputs = inputs
+        self._choices = choices
+        self._calculator = calculator
+        width = net.gates * net.hidden_size + max(net.input_size, net.output_size)
+        most_rows = calculator.memory // (_CHUNK_BYTES_A_VALUE * width)
+        self._chunks = Chunks(problem.batch, min(max(most_rows, 1), _MOST_CHUNK_ROWS))
+        self._store = ArrayStore(calculator.memory // 2)
+        self._keeps_traces = trace_bytes(problem, calculator.dtype.itemsize) <= calculator.memory
+        self._traces: dict[object, Trace] = {}
+        self._blocks: defaultdict[tuple[int, int], dict[str, Block]] = defaultdict(dict)
+        for block in blocks(net):
+            self._blocks[block.layer, block.direction][block.kind] = block
 
-    def __init__(
-        self, problem: Problem, w: Array, masks: Array | None = None, relu: ReluRule | None = None, tanh: Tanh = np.tanh
-    ) -> None:
-        self._problem, self._net, self._masks = problem, problem.network, masks
-        self._relu: ReluRule = relu or (lambda layer, rows, columns, z: z > 0)
-        self._tanh = tanh
-        self._order = problem.batch.order
-        self._weights = self._by_block(w.astype(np.float64))
-        self._sweeps: dict[tuple[int, int], _Sweep] = {}
+    def _columns(self, direction: int) -> slice:
+        """That direction's part of a layer's output."""
+        return slice(direction * self._net.hidden_size, (direction + 1) * self._net.hidden_size)
 
-    def _by_block(self, flat: Array) -> dict[tuple[str, int, int], Array]:
-        return {(block.kind, block.layer, block.direction): block.of(flat) for block in blocks(self._net)}
+    def _sweep(self, layer: int, direction: int) -> Sweep:
+        return Sweep(self._problem, self._blocks[layer, direction], self._inputs["w"], self._calculator)
 
-    def _pack(self, array: Array) -> Array:
-        return self._problem.batch.pack(array).astype(np.float64)
+    def _state(self, given: Array | None, layer: int, direction: int, group: Group) -> Array:
+        if given is None:
+            return np.zeros((len(group.sequences), self._net.hidden_size), self._calculator.dtype)
+        return self._calculator.load(given[layer * self._net.directions + direction, group.sequences])
 
-    def _unpack(self, rows: Array) -> Array:
-        result = np.zeros(self._problem.batch.shape(rows.shape[1]))
-        result.reshape(-1, rows.shape[1])[self._problem.batch.row_index] = rows
-        return result
-
-    def _sorted_state(self, state: Array | None) -> Array:
-        return np.zeros(self._problem.shapes["hx"]) if state is None else state[:, self._order].astype(np.float64)
-
-    def _results(self, names: tuple[str, ...], rows: Array, h: Array, c: Array) -> dict[str, Array]:
-        restore = np.argsort(self._order)
-        values = zip(names, (self._unpack(rows), h[:, restore], c[:, restore]), strict=True)
-        return {name: value for name, value in values if name in self._problem.shapes}
-
-    def _step_rows(self, direction: int) -> list[slice]:
-        sizes = self._problem.batch.batch_sizes
-        rows = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True) if size]
-        return rows[::-1] if direction else rows
-
-    def _directions(self, layer: int) -> Iterator[tuple[int, int, slice]]:
-        """Each direction, its index in the states, and its columns in the layer's output."""
-        size = self._net.hidden_size
-        for direction in range(self._net.directions):
-            yield direction, layer * self._net.directions + direction, slice(direction * size, (direction + 1) * size)
-
-    def _dropout(self, layer: int, rows: Array) -> Array:
+    def _dropout(self, layer: int, direction: int, chunk: Chunk, values: Array) -> Array:
         """Dropout at a layer's input. It is linear, so this is also its gradient."""
-        if layer == 0 or self._masks is None:
-            return rows
-        kept: Array = rows * self._masks[layer - 1] * self._net.dropout_scale
-        return kept
+        if "masks" not in self._choices:
+            return values
+        name = "reverse_masks" if direction and "reverse_masks" in self._choices else "masks"
+        mask = self._choices[name][layer - 1, self._chunks.packed_rows(chunk)]
+        return self._calculator.round(values * mask * self._net.dropout_scale)
 
-    def forward(self, x: Array, hx: Array | None = None, cx: Array | None = None) -> dict[str, Array]:
-        rows, h, c = self._pack(x), self._sorted_state(hx), self._sorted_state(cx)
+    def _layer_input(self, layer: int, direction: int, chunk: Chunk) -> Array:
+        if layer == 0:
+            return self._calculator.load(_as_rows(self._inputs["x"])[self._chunks.rows(chunk)])
+        below = [self._store.get(("y", layer - 1, side, chunk.key)) for side in range(self._net.directions)]
+        return self._dropout(layer, direction, chunk, np.concatenate(below, axis=1))
+
+    def _relu_gates(self, layer: int, direction: int, chunk: Chunk) -> Array | None:
+        gates = self._choices.get("gates", ())
+        index = len(gates) - (self._net.num_layers - layer)  # they are those of the last layers
+        if index < 0:
+            return None
+        reported: Array = gates[index][self._chunks.packed_rows(chunk), self._columns(direction)]
+        return reported
+
+    def _rows_piece(self, name: str, rows: Array, columns: slice, values: Array) -> Piece:
+        *outer, width = self._problem.shapes[name]
+        row_axis = Axis("row", rows, int(np.prod(outer)))
+        column_axis = Axis("unit" if name == "y" else "column", np.arange(width)[columns], width)
+        return Piece(name, name, values, Place(_as_rows, (rows, columns)), row_axis, column_axis, varies_smoothly=True)
+
+    def _padding_pieces(self, name: str) -> Iterator[Piece]:
+        for rows in self._chunks.padding():
+            zeros = np.zeros((len(rows), self._problem.shapes[name][-1]))
+            yield self._rows_piece(name, rows, slice(None), zeros)._replace(label=f"{name}'s padding", is_padding=True)
+
+    def _state_pieces(self, states: Arrays, layer: int, direction: int, group: Group) -> Iterator[Piece]:
+        net = self._net
+        part = f"layer {layer}, reverse" if direction else f"layer {layer}"
+        place = Place(np.asarray, (layer * net.directions + direction, group.sequences))
+        sequences = Axis("sequence", group.sequences, self._problem.batch.size)
+        units = Axis("unit", np.arange(net.hidden_size), net.hidden_size)
+        for name, values in states.items():
+            if name in self._problem.shapes:
+                yield Piece(name, f"{name} ({part})", values, place, sequences, units)
+
+    def forward(self, training: bool) -> Iterator[Piece]:
+        """Only a training pass can be followed by a backward pass."""
         for layer in range(self._net.num_layers):
-            x = self._dropout(layer, rows)
-            rows = np.empty((len(x), self._net.output_size))
-            for direction, state, columns in self._directions(layer):
-                self._sweep_forward(layer, direction, x, h[state], c[state], rows, columns)
-        return self._results(("y", "hy", "cy"), rows, h, c)
+            for direction in range(self._net.directions):
+                yield from self._sweep_forward(layer, direction, training)
+            if layer > 0 and (self._keeps_traces or not training):
+                self._drop_outputs(layer - 1)
+        yield from self._padding_pieces("y")
 
-    def _sweep_forward(
-        self, layer: int, direction: int, x: Array, h: Array, c: Array, y: Array, columns: slice
-    ) -> None:
-        """Fill `y[:, columns]`, and carry `h` and `c` to their final values in place."""
-        w_ih, w_hh, b_ih, b_hh = (
-            self._weights.get((kind, layer, direction)) for kind in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    def _drop_outputs(self, layer: int) -> None:
+        for chunk in self._chunks:
+            for direction in range(self._net.directions):
+                self._store.drop(("y", layer, direction, chunk.key))
+
+    def _sweep_forward(self, layer: int, direction: int, training: bool) -> Iterator[Piece]:
+        sweep = self._sweep(layer, direction)
+        for group in self._chunks.groups:
+            h = self._state(self._inputs.get("hx"), layer, direction, group)
+            c = self._state(self._inputs.get("cx"), layer, direction, group)
+            for chunk in group.in_order(direction):
+                if training and not self._keeps_traces:
+                    self._store.put(("states", layer, direction, chunk.key), np.stack([h, c]))
+                x = self._layer_input(layer, direction, chunk)
+                y, trace = sweep.forward(chunk, x, h, c, self._relu_gates(layer, direction, chunk))
+                if training and self._keeps_traces:
+                    self._traces[layer, direction, chunk.key] = trace
+                del trace  # or it would still be there beside the next chunk's
+                self._calculator.on_work(len(x) * sweep.flops_a_row)
+                if layer + 1 < self._net.num_layers:
+                    self._store.put(("y", layer, direction, chunk.key), y)
+                else:
+                    yield self._rows_piece("y", self._chunks.rows(chunk), self._columns(direction), y)
+            yield from self._state_pieces({"hy": h, "cy": c}, layer, direction, group)
+
+    def _trace(self, sweep: Sweep, layer: int, direction: int, chunk: Chunk) -> Trace:
+        if self._keeps_traces:
+            return self._traces[layer, direction, chunk.key]
+        h, c = self._store.get(("states", layer, direction, chunk.key)).copy()
+        _, trace = sweep.forward(
+            chunk, self._layer_input(layer, direction, chunk), h, c, self._relu_gates(layer, direction, chunk)
         )
-        assert w_hh is not None
-        input_side = np.tile(x, self._net.gates) if w_ih is None else x @ w_ih.T
-        if b_ih is not None:
-            input_side += b_ih
-        sweep = _Sweep(x, np.empty((len(x), self._net.hidden_size)))
-        for rows in self._step_rows(direction):
-            active = rows.stop - rows.start
-            sweep.previous_h[rows] = h[:active]
-            a, b = input_side[rows], h[:active] @ w_hh.T + (0 if b_hh is None else b_hh)
-            if self._net.mode == "relu":
-                step = _relu_cell(a, b, c[:active], self._relu(layer, rows, columns, a + b))
-            else:
-                step = _CELLS[self._net.mode](a, b, sweep.previous_h[rows], c[:active].copy(), self._tanh)
-            h[:active], c[:active], backward = step
-            y[rows, columns] = h[:active]
-            if not self._problem.inference:
-                sweep.steps.append((rows, backward))
-        if not self._problem.inference:
-            self._sweeps[layer, direction] = sweep
+        return trace
 
-    def backward_data(self, dy: Array, dhy: Array | None = None, dcy: Array | None = None) -> dict[str, Array]:
-        d_rows, dh, dc = self._pack(dy), self._sorted_state(dhy), self._sorted_state(dcy)
+    def backward(self, gradients: Arrays, with_weights: bool) -> Iterator[Piece | Terms]:
+        """`gradients` holds `dy`, and perhaps `dhy` and `dcy`."""
         for layer in reversed(range(self._net.num_layers)):
-            from_each_direction = [
-                self._sweep_backward(layer, direction, d_rows[:, columns], dh[state], dc[state])
-                for direction, state, columns in self._directions(layer)
-            ]
-            d_rows = self._dropout(layer, np.sum(from_each_direction, axis=0))
-        return self._results(("dx", "dhx", "dcx"), d_rows, dh, dc)
+            for direction in range(self._net.directions):
+                yield from self._sweep_backward(layer, direction, gradients, with_weights)
+        yield from self._padding_pieces("dx")
 
-    def _sweep_backward(self, layer: int, direction: int, dy: Array, dh: Array, dc: Array) -> Array:
-        """Return the gradient of the sweep's input, and carry `dh` and `dc` back to the start in place."""
-        sweep, w_hh = self._sweeps[layer, direction], self._weights["weight_hh", layer, direction]
-        da = sweep.d_input_side = np.empty((len(dy), len(w_hh)))
-        db = sweep.d_recurrent_side = np.empty_like(da) if self._net.mode == "gru" else da
-        for rows, backward in reversed(sweep.steps):
-            active = rows.stop - rows.start
-            da[rows], db[rows], bypass, dc[:active] = backward(dh[:active] + dy[rows], dc[:active])
-            dh[:active] = db[rows] @ w_hh + bypass
-        w_ih = self._weights.get(("weight_ih", layer, direction))
-        dx: Array = np.sum(np.split(da, self._net.gates, axis=1), axis=0) if w_ih is None else da @ w_ih
+    def _output_gradient(self, layer: int, direction: int, chunk: Chunk, dy: Array) -> Array:
+        if layer + 1 < self._net.num_layers:
+            return self._store.pop(("dy", layer, direction, chunk.key))
+        return self._calculator.load(_as_rows(dy)[self._chunks.rows(chunk), self._columns(direction)])
+
+    def _pass_down(self, layer: int, direction: int, chunk: Chunk, dx: Array) -> Iterator[Piece]:
+        """The gradient of a layer's input is the sum over its directions."""
+        if layer > 0:
+            dx = self._dropout(layer, direction, chunk, dx)
+        if direction > 0:
+            dx = self._calculator.round(dx + self._store.pop(("first direction's dx", chunk.key)))
+        if direction + 1 < self._net.directions:
+            self._store.put(("first direction's dx", chunk.key), dx)
+        elif layer == 0:
+            yield self._rows_piece("dx", self._chunks.rows(chunk), slice(None), dx)
+        else:
+            for below in range(self._net.directions):
+                self._store.put(("dy", layer - 1, below, chunk.key), dx[:, self._columns(below)].copy())
+
+    def _chunk_backward(
+        self, sweep: Sweep, trace: Trace, chunk: Chunk, dy: Array, dh: Array, dc: Array, sums: list[BlockGradient]
+    ) -> Array:
+        dx, da, db = sweep.backward(trace, dy, dh, dc)
+        for gradient in sums:
+            if gradient.block.kind.endswith("ih"):
+                gradient.add(chunk, da, trace.x)
+            else:
+                gradient.add(chunk, db, trace.previous_h)
+        self._calculator.on_work(len(dx) * sweep.flops_a_row * (2 if sums else 1))
         return dx
 
-    def backward_weights(self) -> dict[str, Array]:
-        dw = np.empty(self._net.weight_count)
-        for (kind, layer, direction), block in self._by_block(dw).items():
-            sweep = self._sweeps[layer, direction]
-            if kind.endswith("ih"):
-                dz, x = sweep.d_input_side, sweep.x
-            else:
-                dz, x = sweep.d_recurrent_side, sweep.previous_h
-            block[...] = dz.T @ x if kind.startswith("weight") else dz.sum(axis=0)
-        return {"dw": dw}
+    def _sweep_backward(
+        self, layer: int, direction: int, gradients: Arrays, with_weights: bool
+    ) -> Iterator[Piece | Terms]:
+        sweep = self._sweep(layer, direction)
+        sums = []
+        if with_weights:
+            own_blocks = self._blocks[layer, direction].values()
+            sums = [BlockGradient(self._problem, block, self._calculator) for block in own_blocks]
+        for group in self._chunks.groups:
+            dh = self._state(gradients.get("dhy"), layer, direction, group)
+            dc = self._state(gradients.get("dcy"), layer, direction, group)
+            for chunk in reversed(group.in_order(direction)):
+                dy = self._output_gradient(layer, direction, chunk, gradients["dy"])
+                dx = self._chunk_backward(sweep, self._trace(sweep, layer, direction, chunk), chunk, dy, dh, dc, sums)
+                yield from self._pass_down(layer, direction, chunk, dx)
+            yield from self._state_pieces({"dhx": dh, "dcx": dc}, layer, direction, group)
+        for gradient in sums:
+            yield from gradient.pieces()

@@ -64,6 +64,11 @@ def blocks(network: Network) -> Iterator[Block]:
             offset += size
 
 
+def gate_words(mode: str) -> tuple[str, ...]:
+    """Such as "forget gate", in MIOpen's order. The one gate of a plain cell has no name."""
+    return tuple(f"{word} gate" for _, word in _GATE_NAMES.get(mode, ()))
+
+
 def _gate_index(mode: str, gate: str | None) -> int:
     names = _GATE_NAMES.get(mode, ((None,),))  # the one gate of a plain cell has no name
     for index, spellings in enumerate(names):

@@ -7,8 +7,11 @@ import pytest
 
 from helpers import MODES, assert_close, random
 from oracle import oracle
+from pymiopen.ops.base import Pass
+from pymiopen.ops.calculator import MEMORY, Calculator
+from pymiopen.ops.pieces import write_pieces
+from pymiopen.ops.rnn.check import evaluate
 from pymiopen.ops.rnn.problem import Batch, Layout, Network, Problem
-from pymiopen.ops.rnn.reference import Evaluation
 
 SWITCHES = list(itertools.product([False, True], repeat=3))
 
@@ -16,7 +19,8 @@ SWITCHES = list(itertools.product([False, True], repeat=3))
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("bidirectional", "bias", "skip_input"), SWITCHES)
 @pytest.mark.parametrize(("layers", "dropout"), [(1, 0), (3, 0), (3, 0.4)])
-def test_agrees_with_autograd(mode, bidirectional, bias, skip_input, layers, dropout):
+@pytest.mark.parametrize("memory", [MEMORY, 1500, 0], ids=["whole", "in chunks", "row by row from a file"])
+def test_agrees_with_autograd(mode, bidirectional, bias, skip_input, layers, dropout, memory):
     net = Network(mode, 3 if skip_input else 4, 3, layers, bias, bidirectional, skip_input, dropout)
     lengths = [2, 5, 0, 4, 2]
     problem = Problem(net, Batch.from_lengths(lengths, 6, Layout.PADDED), sequence_api=True)
@@ -27,9 +31,9 @@ def test_agrees_with_autograd(mode, bidirectional, bias, skip_input, layers, dro
     rows = [(step, sequence) for step in range(6) for sequence in (1, 3, 0, 4) if step < lengths[sequence]]
     masks = np.stack([kept[:, step, sequence] for step, sequence in rows], axis=1)
 
-    evaluation = Evaluation(problem, a["w"], masks if dropout else None)
-    got = evaluation.forward(a["x"], a["hx"], a.get("cx"))
-    got |= evaluation.backward_data(a["dy"], a["dhy"], a.get("dcy")) | evaluation.backward_weights()
+    got = {name: np.full(tensor.shape, np.nan) for name, tensor in problem.tensors.items() if tensor.written_by}
+    choices = {"masks": masks} if dropout else {}
+    write_pieces(evaluate(problem, a, choices, Pass.ALL, Calculator(memory=memory)), got)
 
     outputs, gradients = oracle(net, **a, lengths=lengths, factors=kept / 0.6 if dropout else None)
     assert_close([got.get(name) for name in ("y", "hy", "cy", "dx", "dhx", "dcx", "dw")], outputs + gradients, 1e-12)

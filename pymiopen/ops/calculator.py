@@ -1,0 +1,89 @@
+"""The arithmetic that a reference computes with: exact, or with the rounding errors that a right back end may make."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pymiopen.ops.draws import generator
+from pymiopen.support.types import FLOAT_FORMATS, Array
+
+MEMORY = 256 << 20
+# A GPU's fast tanh, which cuDNN's persistent algorithms use, is about this far off in fp32.
+_LEAST_ROUNDING = 2.0**-18
+
+
+class Calculator:
+    """Exact arithmetic. A reference takes each input through `load`, and each intermediate result through `round`.
+
+    It sizes its slices, and what it keeps between them, by `memory` in bytes. It reports the flops of each slice to
+    `on_work`.
+    """
+
+    is_exact = True
+
+    def __init__(
+        self, dtype: DTypeLike = np.float64, memory: int = MEMORY, on_work: Callable[[int], None] = lambda flops: None
+    ) -> None:
+        self.dtype = np.dtype(dtype)
+        self.memory = memory
+        self.on_work = on_work
+
+    def load(self, array: Array) -> Array:
+        """A new array, in the calculator's type."""
+        return self.round(array.astype(self.dtype))
+
+    def round(self, values: Array) -> Array:
+        return values
+
+    def tanh(self, z: Array) -> Array:
+        result: Array = np.tanh(z)
+        return result
+
+    def sigmoid(self, z: Array) -> Array:
+        result = self.tanh(z * 0.5)
+        result *= 0.5
+        result += 0.5
+        return result
+
+    def is_positive(self, z: Array, typical: float) -> Array:
+        """For a decision that jumps at zero, as ReLU's derivative does. `typical` is the size of the terms of `z`."""
+        return z > 0
+
+
+class RoundingCalculator(Calculator):
+    """It rounds every value to the precision of `data_type`, and flushes subnormal numbers to zero as some GPUs do.
+
+    Each `sample` rounds to a grid of its own, so several of them show the spread of right answers. Random noise would
+    not do: equal values get equal errors, and those add up.
+    """
+
+    is_exact = False
+
+    def __init__(self, data_type: str, sample: int, memory: int) -> None:
+        super().__init__(np.float64, memory)
+        self._random = generator(sample)
+        self._grid = self._random.uniform(1, 2)
+        self._rounding = max(FLOAT_FORMATS[data_type].rounding, _LEAST_ROUNDING)
+        self._smallest = FLOAT_FORMATS[data_type].smallest_normal
+        self._splitter = self._rounding * 2.0**53 + 1
+
+    def round(self, values: Array) -> Array:
+        # Veltkamp's splitting: the two subtractions cancel all but the leading bits.
+        scaled = values * self._grid
+        spread = scaled * self._splitter
+        rounded: Array = (spread - (spread - scaled)) / self._grid
+        rounded[abs(rounded) < self._smallest] = 0
+        return rounded
+
+    def tanh(self, z: Array) -> Array:
+        # The grid does not hold 1 itself, and a gate above 1 would make a state grow without end.
+        return self.round(np.tanh(self.round(z))).clip(-1, 1)
+
+    def sigmoid(self, z: Array) -> Array:
+        return self.round(super().sigmoid(z)).clip(0, 1)
+
+    def is_positive(self, z: Array, typical: float) -> Array:
+        """It takes the wrong side of most near-ties, since a back end may do so at any of them."""
+        is_tie = abs(z) < self._random.uniform(2, 8, z.shape) * self._rounding * typical
+        return (z > 0) ^ is_tie

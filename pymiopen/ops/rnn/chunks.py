@@ -1,0 +1,85 @@
+"""A batch cut into chunks of a few steps of some sequences, so that the reference's memory does not grow with it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pymiopen.ops.rnn.problem import Batch, Layout
+from pymiopen.support.types import Array
+
+
+class Chunk(NamedTuple):
+    """Its rows are packed: step after step, and in each step the sequences that reach it, longest first."""
+
+    first_rank: int  # of its first sequence, when the sequences are sorted longest first
+    first_step: int
+    sizes: Array  # how many rows each of its steps has
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.first_rank, self.first_step
+
+    def step_rows(self) -> list[slice]:
+        ends = np.cumsum(self.sizes).tolist()
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+class Group(NamedTuple):
+    """Sequences that go through their steps together."""
+
+    sequences: Array
+    chunks: list[Chunk]
+
+    def in_order(self, direction: int) -> list[Chunk]:
+        return self.chunks[::-1] if direction else self.chunks
+
+
+class Chunks:
+    def __init__(self, batch: Batch, most_rows: int) -> None:
+        self._batch = batch
+        self._most_rows = most_rows
+        self._order = batch.order
+        self._lengths = batch.lengths
+        self._sizes = batch.batch_sizes
+        self._step_starts = np.cumsum(self._sizes) - self._sizes
+        self.groups = [self._group(first_rank) for first_rank in range(0, batch.size, most_rows)]
+
+    def _group(self, first_rank: int) -> Group:
+        sequences = self._order[first_rank : first_rank + self._most_rows]
+        longest = self._lengths[sequences[0]]
+        sizes = np.minimum(self._sizes[:longest] - first_rank, len(sequences))
+        chunks = []
+        step = 0
+        while step < longest:
+            count = self._most_rows // int(sizes[step])
+            chunks.append(Chunk(first_rank, step, sizes[step : step + count]))
+            step += count
+        return Group(sequences, chunks)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for group in self.groups:
+            yield from group.chunks
+
+    def _steps_and_ranks(self, chunk: Chunk) -> tuple[Array, Array]:
+        steps, ranks = np.nonzero(np.arange(chunk.sizes[0]) < chunk.sizes[:, None])
+        return steps + chunk.first_step, ranks + chunk.first_rank
+
+    def packed_rows(self, chunk: Chunk) -> Array:
+        """Where the chunk's rows are among the packed rows of the whole batch."""
+        steps, ranks = self._steps_and_ranks(chunk)
+        rows: Array = self._step_starts[steps] + ranks
+        return rows
+
+    def rows(self, chunk: Chunk) -> Array:
+        """Where the chunk's rows are in an array of the batch's layout, seen as `[-1, width]`."""
+        if self._batch.layout is Layout.PACKED:
+            return self.packed_rows(chunk)
+        steps, ranks = self._steps_and_ranks(chunk)
+        return self._batch.padded_row(steps, self._order[ranks])
+
+    def padding(self) -> Iterator[Array]:
+        """The rows that belong to no sequence, some at a time."""
+        rows = np.flatnonzero(self._batch.is_padding)
+        for start in range(0, len(rows), self._most_rows):
+            yield rows[start : start + self._most_rows]

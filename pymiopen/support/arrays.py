@@ -1,0 +1,35 @@
+"""Questions about arrays so large that even a mask of their size should not be made."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pymiopen.support.types import Array
+
+_SLICE = 1 << 22
+
+
+def _slices(array: Array) -> Iterator[tuple[int, Array]]:
+    flat = array.reshape(-1)
+    for start in range(0, flat.size, _SLICE):
+        yield start, flat[start : start + _SLICE]
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    pairs = zip(_slices(a.view(np.uint8)), _slices(b.view(np.uint8)), strict=True)
+    return all(np.array_equal(of_a, of_b) for (_, of_a), (_, of_b) in pairs)
+
+
+def non_finite_values(array: Array) -> str:
+    """Such as "NaN at [3, 5]". Empty if every value is finite."""
+    first, count = 0, 0
+    for start, values in _slices(array):
+        found = np.flatnonzero(~np.isfinite(values))
+        if found.size and not count:
+            first = start + int(found[0])
+        count += found.size
+    if not count:
+        return ""
+    index = np.unravel_index(first, array.shape)
+    text = f"{'NaN' if np.isnan(array[index]) else 'infinity'} at {list(map(int, index))}"
+    return text if count == 1 else f"{text}, the first of {count:,} values that are not finite"
