@@ -152,6 +152,8 @@ class _Passes(Resource):
         race = self._inference_race if reserve is None else self._training_race
         if race:
             warnings.warn(race, RuntimeWarning, stacklevel=2)
+        if self._calls.key_collision:
+            warnings.warn(f"{self._calls.key_collision}; use another Handle", RuntimeWarning, stacklevel=2)
         self._awaiting_weights = None
         self._calls.forward(addresses, reserve is not None, seed)
         if reserve is not None:

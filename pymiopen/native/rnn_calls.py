@@ -1,6 +1,7 @@
 """MIOpen's RNN calls on raw addresses, with the repairs that they need. The caller checks and owns all memory."""
 
 import ctypes
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import UnsupportedError
 from pymiopen.libraries.miopen import load_library
 from pymiopen.libraries.miopen_status import BadParmError, NotSupportedError
+from pymiopen.native.activation_keys import key_collision, note_keys
 from pymiopen.native.empty_sequences import EmptySequences
 from pymiopen.native.handle import Handle, stream_of
 from pymiopen.native.rnn_descriptor import RNNDescriptor, explained
@@ -62,6 +64,9 @@ class RnnCalls(Resource, ABC):
         self._zero_h = zeros.pointer
         self._zero_c = zeros.pointer if net.mode == "lstm" else 0
         super().__init__(0, parents=[handle, rnn, state, zeros, *descriptors])
+        with_algorithm = dataclasses.replace(problem, algorithm=rnn.algorithm)
+        self.key_collision = key_collision(handle, with_algorithm)
+        note_keys(handle, with_algorithm)
 
     @property
     def stream(self) -> int:

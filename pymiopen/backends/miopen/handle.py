@@ -1,8 +1,10 @@
-"""The one MIOpen handle of a device. All plans share it, because it holds the compiled kernels."""
+"""The MIOpen handle of a device. Plans share it, because it holds the compiled kernels."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+from pymiopen.devices.base import Stream
 from pymiopen.native.handle import Handle
 from pymiopen.support import forks
 
@@ -17,14 +19,25 @@ class SharedHandle:
     Also, rocBLAS touches the old stream on a switch, and a caller may have destroyed it by then.
     """
 
-    def __init__(self, device: int) -> None:
+    def __init__(self, device: int, first: "SharedHandle | None" = None) -> None:
+        """A further handle of the device takes turns with the `first`, on the same stream."""
         self.native = Handle(device)
-        self.lock = forks.Lock()
+        self._index = device
         self._device = self.native.device
-        self.own_stream = self._device.create_stream(_NON_BLOCKING)
+        self.lock: AbstractContextManager[bool] = first.lock if first else forks.Lock()
+        self.own_stream: Stream = first.own_stream if first else self._device.create_stream(_NON_BLOCKING)
+        self._next: SharedHandle | None = None
         self._own = self.own_stream.pointer
         self._current = 0
         self._event = self._device.record_event(self._own)
+
+    def first_that(self, suits: Callable[[Handle], bool]) -> "SharedHandle":
+        """This handle, or else a further one, which is made if need be. The caller holds the lock."""
+        if suits(self.native):
+            return self
+        if self._next is None:
+            self._next = SharedHandle(self._index, self)
+        return self._next.first_that(suits)
 
     def _switch(self, stream: int) -> None:
         if stream != self._current:
