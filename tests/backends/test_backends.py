@@ -155,7 +155,7 @@ def test_repeated_calls_follow_new_data_and_weights(backend):
 def test_dropout_is_verified_with_the_back_ends_mask(backend, mode, batch):
     command = f"{batch} -m {mode} -k 5 -W 6 -H 8 -l 3 -r 1 -b 1 -U 1 -P 0.3 -L 7 -i 2"
     record = pymiopen.run(command, backend).record
-    assert (record.status, bool(record.errors)) == (("unverified", False) if backend == "cudnn" else ("ok", True))
+    assert (record.status, bool(record.errors)) == ("ok", True)
 
 
 def test_dropout_draws_a_new_mask_for_each_call_and_repeats_with_the_seed(backend):

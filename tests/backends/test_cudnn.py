@@ -27,6 +27,23 @@ def test_tuning_passes_over_the_algorithm_that_is_fastest_but_wrong(mode):
     assert (record.status, "small" in record.engine) == ("ok", False)
 
 
+@pytest.mark.parametrize("flags", ["-b 1 -c 1", "-b 1 -l 3", "-b 1 -l 3 -r 1 -U 1 -P 0.5"])
+def test_tuning_notices_an_algorithm_that_disagrees(flags):
+    """cuDNN 9.19's small algorithm gets three in four of these sequences wrong."""
+    record = pymiopen.run(f"rnnfp16 -m lstm -n 16 -k 6 -W 24 -H 40 {flags} -i 1", "cudnn").record
+    assert record.status == "ok", record.message
+
+
+@pytest.mark.parametrize("operation", ["rnn_seq", "rnn_seqfp16", "rnn_seqbfp16"])
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "batch", ["-K 2,5,0,2,3 -I 2", "-K 0,4,0,0,3 -I 3 -r 1", "-K 5,4,4,1,0 -I 1 -r 1", "-I 3 -r 1"]
+)
+def test_dropout_is_verified(operation, mode, batch):
+    record = pymiopen.run(f"{operation} -m {mode} -n 5 -k 6 {batch} -W 3 -H 23 -l 3 -U 1 -P 0.3 -i 1", "cudnn").record
+    assert record.status == "ok", record.message
+
+
 def test_the_dynamic_algorithm_serves_any_number_of_steps(monkeypatch):
     monkeypatch.setenv("PYMIOPEN_CUDNN_ALGORITHM", "dynamic")
     for steps in 20, 7:

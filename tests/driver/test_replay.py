@@ -91,7 +91,7 @@ def test_from_a_programs_log_to_a_verified_report(backend):
     assert sorted((*record.passes, record.count) for record in records) == [
         ("backward_data", 3), ("backward_weights", 3), ("forward", 3),
     ]  # fmt: skip
-    assert {(r.status, r.backend) for r in records} == {("unverified" if backend == "cudnn" else "ok", backend)}
+    assert {(r.status, r.backend) for r in records} == {("ok", backend)}
 
 
 def test_from_python_one_child_serves_all_commands():

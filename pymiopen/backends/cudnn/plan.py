@@ -3,10 +3,8 @@
 import ctypes
 import math
 
-import numpy as np
-
 from pymiopen.backends.base import Call, aligned
-from pymiopen.backends.cudnn import descriptors
+from pymiopen.backends.cudnn import descriptors, reserve_layout
 from pymiopen.backends.cudnn.descriptors import Dropout
 from pymiopen.backends.cudnn.handle import Handle
 from pymiopen.backends.cudnn.weights import weight_layout
@@ -23,7 +21,6 @@ _FORWARD = ("x", "y", "hx", "hy", "cx", "cy", "w")
 _BACKWARD_DATA = ("y", "dy", "dx", "hx", "dhy", "dhx", "cx", "dcy", "dcx", "w")
 _BACKWARD_WEIGHTS = ("x", "hx", "y", "dw")
 _ADD_TO_GRADIENT = 0  # CUDNN_WGRAD_MODE_ADD, the only mode that cuDNN runs
-_RESERVE_ALIGNMENT = 32
 
 
 class CudnnPlan(GraphedPlan):
@@ -139,20 +136,12 @@ class CudnnPlan(GraphedPlan):
             for ours, theirs, size in self._weights.spans:
                 self._device.copy(dw + ours, target + theirs, size, stream)
 
-    def relu_gates(self, call: Call) -> Array | None:
-        """cuDNN lets the gradient through at exactly zero, which fp16 often hits, so the outputs would not tell.
+    def choices(self, call: Call) -> dict[str, Array]:
+        found = super().choices(call)
+        masks = reserve_layout.dropout_masks(self.problem, call) if self._drops else None
+        if masks is not None:
+            found |= dict(zip(("masks", "reverse_masks"), masks, strict=False))
+        return found
 
-        The reserve holds the lower layers' outputs, then the pre-activations. That is not documented, so the last
-        layer's are checked against y.
-        """
-        assert call.reserve is not None
-        net, batch = self.problem.network, self.problem.batch
-        layer_bytes = batch.rows * net.output_size * net.numpy_dtype.itemsize
-        offset = math.ceil((net.num_layers - 1) * layer_bytes / _RESERVE_ALIGNMENT) * _RESERVE_ALIGNMENT
-        if self._drops or offset + net.num_layers * layer_bytes > call.reserve.nbytes:
-            return None
-        shape = net.num_layers, net.directions, batch.rows, net.hidden_size
-        z: Array = call.reserve.view(shape, net.dtype, offset).numpy(call.stream).astype(np.float32)
-        z = z.swapaxes(1, 2).reshape(net.num_layers, batch.rows, net.output_size)
-        y = batch.pack(call.tensors["y"].numpy(call.stream)).astype(np.float32)
-        return z >= 0 if np.array_equal(np.maximum(z[-1], 0), y) else None
+    def relu_gates(self, call: Call) -> Array | None:
+        return reserve_layout.relu_gates(self.problem, call)

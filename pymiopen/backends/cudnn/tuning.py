@@ -1,5 +1,6 @@
 """Choosing cuDNN's algorithm, and whether graphs pay, by timing them. No rule wins on every shape."""
 
+import dataclasses
 import math
 import time
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from pymiopen.backends.cudnn.weights import from_host
 from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import DeviceError, UnsupportedError
 from pymiopen.ops.base import Pass
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.data import generate_inputs
+from pymiopen.ops.rnn.problem import Batch, Problem
+from pymiopen.support.types import Array, Arrays
 
 _CANDIDATES = ("standard", "static", "small", "dynamic")
 # The dynamic algorithm takes seconds to build, and is far slower unless the recurrent weights fit in registers.
@@ -21,6 +24,8 @@ _DYNAMIC_FROM_MS = 20  # a pass
 _DYNAMIC_UP_TO_BYTES = 16 << 20
 _TRIAL_SECONDS = 0.02
 _LEAST_ROUNDS = 3  # the first loads the kernels, or captures them
+_SAMPLE_STEPS = 4
+_MOST_DISAGREEMENT = 0.1  # far more than rounding causes in so few steps
 
 
 class Choice(NamedTuple):
@@ -48,11 +53,15 @@ def _best_times(plan: CudnnPlan, call: Call, graphed: Pass) -> dict[Pass, float]
     return best
 
 
+def _call(handle: Handle, plan: CudnnPlan, tensors: dict[str, DeviceArray], stream: int) -> Call:
+    workspace = DeviceArray(plan.workspace_bytes, np.uint8, handle.device)
+    reserve = None if plan.problem.inference else DeviceArray(plan.reserve_bytes, np.uint8, handle.device)
+    return Call(tensors, workspace, reserve, stream=stream)
+
+
 def _try(handle: Handle, problem: Problem, algorithm: str, tensors: dict[str, DeviceArray], stream: int) -> _Trial:
     plan = CudnnPlan(handle, problem, algorithm)
-    workspace = DeviceArray(plan.workspace_bytes, np.uint8, handle.device)
-    reserve = None if problem.inference else DeviceArray(plan.reserve_bytes, np.uint8, handle.device)
-    call = Call(tensors, workspace, reserve, stream=stream)
+    call = _call(handle, plan, tensors, stream)
     direct = _best_times(plan, call, Pass(0))
     replayed = _best_times(plan, call, Pass.ALL)
     faster_as_graphs = Pass(sum(step for step in direct if replayed[step] < direct[step]))
@@ -84,6 +93,35 @@ def _zero_tensors(handle: Handle, problem: Problem) -> dict[str, DeviceArray]:
     return tensors
 
 
+def _outputs(handle: Handle, problem: Problem, algorithm: str, inputs: Arrays, stream: int) -> list[Array]:
+    net = problem.network
+    names = [name for step in problem.needed_passes for name in problem.outputs(step)]
+    tensors = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, handle.device) for name in names}
+    for name, array in inputs.items():
+        tensors[name] = from_host(handle, net, array) if name == "w" else DeviceArray.from_numpy(array, handle.device)
+    plan = CudnnPlan(handle, problem, algorithm)
+    plan.graphed = Pass(0)
+    call = _call(handle, plan, tensors, stream)
+    for step in problem.needed_passes:
+        plan.run(step, call)
+    return [tensors[name].numpy(stream).astype(np.float32) for name in names]
+
+
+def _agrees_with_standard(handle: Handle, problem: Problem, algorithm: str, stream: int) -> bool:
+    """On some shapes, which follow no documented rule, a persistent algorithm runs and gives wrong results."""
+    batch = problem.batch
+    sample = dataclasses.replace(
+        problem, batch=Batch.uniform(batch.size, min(batch.steps, _SAMPLE_STEPS), batch.layout)
+    )
+    inputs = generate_inputs(sample, 0, {})
+    try:
+        outputs = _outputs(handle, sample, algorithm, inputs, stream)
+    except (UnsupportedError, DeviceError):
+        return False
+    pairs = zip(outputs, _outputs(handle, sample, "standard", inputs, stream), strict=True)
+    return all(np.linalg.norm(got - right) <= _MOST_DISAGREEMENT * np.linalg.norm(right) for got, right in pairs)
+
+
 def tune(handle: Handle, problem: Problem) -> Choice:
     tensors = _zero_tensors(handle, problem)
     stream = handle.device.create_stream()
@@ -99,4 +137,8 @@ def tune(handle: Handle, problem: Problem) -> Choice:
             # The persistent algorithms refuse many shapes, some of them only when called.
             if algorithm == "standard":
                 raise
-    return min(trials).choice
+    return next(
+        choice
+        for _, choice in sorted(trials)
+        if choice.algorithm == "standard" or _agrees_with_standard(handle, problem, choice.algorithm, stream.pointer)
+    )
