@@ -181,9 +181,11 @@ def _run(
     except KeyboardInterrupt:
         _show_verdict(without_verdict(measurement.record, "interrupted"), as_json)
         raise
-    _show_verdict(measurement.record, as_json)
-    if save and measurement.inputs:
-        save_recording(save, command.problem, measurement.recording)
+    else:
+        _show_verdict(measurement.record, as_json)
+    finally:
+        if save and measurement.inputs:
+            save_recording(save, command.problem, measurement.recording)
     return measurement.record
 
 

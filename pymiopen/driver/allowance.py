@@ -17,13 +17,16 @@ from pymiopen.support.types import FLOAT_FORMATS, Array
 # every operation in 16 bits, and in fp32 for any order of summing and for fast approximations of exp and tanh.
 _UNIT = {"float32": 2.0**-17, "float16": 2.0**-10, "bfloat16": 2.0**-8}
 _NEIGHBOURHOOD = 64  # values
-_FAINTEST = 0.01  # of the piece's typical value
+_FAINTEST = 1e-4  # no value is measured against less than this share of the piece's typical value
 # A sum that is rounded n times strays by about 0.3 * sqrt(n) rounding errors. The limits add a margin to this.
 _SUM_FACTOR = 0.2
 _MOST_FOR_A_SUM = 0.015
 _MOST_FOR_A_SUM_ON_SECOND_LOOK = 0.06
 _LEAST_SCALING = 0.04
 _CHANCE = 1e-9
+# A miscounted term must explain this many times more of the error than a typical term does, and than noise would.
+_OVER_OTHER_TERMS = 100
+_OVER_NOISE = 30
 
 
 class Region(NamedTuple):
@@ -43,6 +46,18 @@ class Region(NamedTuple):
     @property
     def size(self) -> int:
         return int(np.count_nonzero(self.rows)) * int(np.count_nonzero(self.columns))
+
+
+class Miscount(NamedTuple):
+    """A term of a long sum that seems to have been left out, or added twice."""
+
+    label: str  # of the part that holds the sum
+    message: str
+    error: float  # the sum of squares that it explains
+
+    def stands_out_of(self, noise: float) -> bool:
+        """`noise` is the mean square of one value's rounding error."""
+        return self.error > _OVER_NOISE * noise
 
 
 def limit(count: int) -> float:
@@ -79,9 +94,14 @@ def _squared_sizes(piece: Piece, right: Array) -> Array:
 def _squared_noise(noise: Array, sizes: Array) -> Array:
     """A few samples can be small by chance, so a value gets at least what its row, column and piece show."""
     squares = noise * noise
-    of_lines = np.maximum(_row_means(squares), squares.mean(axis=0))
-    of_piece = sizes / sizes.sum() * squares.sum() if sizes.any() else 0
-    pooled: Array = np.maximum(np.maximum(squares, of_lines), of_piece)
+    pooled: Array = np.maximum(squares, _row_means(squares))
+    if sizes.all():
+        # In proportion to each value's size, or the noise of large rows would excuse any error in small ones.
+        of_columns = sizes / sizes.sum(axis=0) * squares.sum(axis=0)
+        of_piece = sizes / sizes.sum() * squares.sum()
+        np.maximum(pooled, np.maximum(of_columns, of_piece), out=pooled)
+    else:
+        np.maximum(pooled, squares.mean(axis=0), out=pooled)
     return pooled
 
 
@@ -95,8 +115,10 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
     if noise is not None:
         pooled = _squared_noise(noise, sizes)
         allowance += pooled
-        of_the_sum = np.maximum(sizes * form.rounding**2, pooled / 4) * growth**2
-        of_the_sum = np.minimum(of_the_sum, np.maximum(sizes * _MOST_FOR_A_SUM_ON_SECOND_LOOK**2, pooled))
+        # Where the terms cancel, the sum was larger on the way than at its end. Half the noise stands for that.
+        of_one_addition = np.maximum(sizes * form.rounding**2, pooled * 0.5**2)
+        most_for_a_sum = np.maximum(sizes * _MOST_FOR_A_SUM_ON_SECOND_LOOK**2, pooled)
+        of_the_sum = np.minimum(of_one_addition * growth**2, most_for_a_sum)
     elif growth * form.rounding > _UNIT[dtype] / 2:
         of_the_sum = sizes * min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2
     else:
@@ -117,7 +139,8 @@ def _is_scaled(right: Array, difference: Array, noise: Array | None) -> bool:
         return False
     along = float(np.vdot(right, difference)) ** 2 / size
     sine = math.sqrt(max(1 - along / error, 0))
-    return along > least and sine ** (right.size - 1) < _CHANCE
+    chance = sine ** (right.size - 1)  # that a random error would lie at so small an angle to the right values
+    return along > least and chance < _CHANCE
 
 
 def _wrong_lines(excess: Array) -> tuple[Array, Array]:
@@ -163,8 +186,8 @@ def wrong_region(right: Array, difference: Array, allowance: Array, noise: Array
     return None
 
 
-def miscounted_term(sample: Terms, tensor: Array) -> str | None:
-    """A message if the error of these sums is one of their terms, left out or added twice."""
+def miscounted_term(sample: Terms, tensor: Array) -> Miscount | None:
+    """None unless the error of these sums is one of their terms."""
     difference = sample.place.read(tensor).astype(np.float64).ravel() - sample.sums
     terms = sample.terms.astype(np.float64)
     sizes = np.einsum("ij,ij->i", terms, terms)
@@ -174,8 +197,9 @@ def miscounted_term(sample: Terms, tensor: Array) -> str | None:
     shares = (terms @ difference)[present] / sizes[present]  # how many times the error holds each term
     explained = shares**2 * sizes[present]
     best = np.argmax(explained)
-    by_chance = max(100 * np.median(explained), 30 * np.mean(difference**2))
+    by_chance = max(_OVER_OTHER_TERMS * np.median(explained), _OVER_NOISE * np.mean(difference**2))
     if not (explained[best] > by_chance and 0.7 < abs(shares[best]) < 1.3):
         return None
     term = f"{sample.axis.word} {sample.axis.numbers[present[best]]:,}"
-    return f"{sample.label} lacks {term}" if shares[best] < 0 else f"{sample.label} counts {term} twice"
+    what = f"lacks {term}" if shares[best] < 0 else f"counts {term} twice"
+    return Miscount(sample.label, f"{sample.label} {what}", float(explained[best]))

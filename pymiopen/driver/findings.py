@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymiopen.driver.allowance import Region, limit, squared_allowance, sum_of_squares, wrong_region
+from pymiopen.driver.allowance import Miscount, Region, limit, squared_allowance, sum_of_squares, wrong_region
 from pymiopen.ops.pieces import Axis, Piece
 from pymiopen.support.types import FLOAT_FORMATS, Array
 
@@ -33,7 +33,8 @@ class _Marks:
         word, seen, wrong = self._axis.word, np.flatnonzero(self.seen), np.flatnonzero(self.wrong)
         first, last = int(wrong[0]), int(wrong[-1])
         is_dense = 2 * len(wrong) > np.count_nonzero(self.seen[first : last + 1])
-        if self._axis.size == 1 or (len(seen) > 1 and is_dense and first == seen[0] and last == seen[-1]):
+        spans_all = len(seen) > 1 and first == seen[0] and last == seen[-1]
+        if self._axis.size == 1 or (is_dense and spans_all):
             return ""
         if len(wrong) == 1:
             text = f"{word} {first:,}"
@@ -156,7 +157,7 @@ class Findings:
         self._tensor = tensor
         self._dtype = dtype
         self.parts: dict[str, Part] = {}
-        self.miscounts: list[str] = []  # messages about terms of a sum that were left out or added twice
+        self.miscounts: list[Miscount] = []
 
     def add(self, found: PieceError) -> None:
         label = found.piece.label

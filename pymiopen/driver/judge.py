@@ -6,11 +6,11 @@ from typing import Any
 
 from pymiopen.driver.bench import Observation
 from pymiopen.driver.progress import Progress, no_progress
-from pymiopen.driver.run import blank_record, take_verdict, versions
+from pymiopen.driver.run import blank_record, verified, versions
 from pymiopen.driver.verify import verify
 from pymiopen.ops.base import Command
 from pymiopen.ops.casefile import Recording, checked_recording
-from pymiopen.ops.catalog import parse
+from pymiopen.ops.catalog import operation_of, parse
 from pymiopen.results.record import Record
 
 
@@ -19,12 +19,12 @@ def judge_recording(command: Command, recording: Recording, on_progress: Progres
     wanted = [name for step in problem.needed_passes for name in problem.outputs(step)]
     if absent := [name for name in wanted if name not in recording.outputs]:
         warnings.warn(f"not judged, since the recording lacks them: {' '.join(absent)}", RuntimeWarning, stacklevel=3)
+    for caveat in operation_of(problem).judging_caveats(problem, recording.choices):
+        warnings.warn(caveat, RuntimeWarning, stacklevel=3)
     record = blank_record(command, "none", "none", 0, versions())
     record.engine = "recorded outputs"
-    take_verdict(
-        record, verify(problem, recording.inputs, Observation(recording.outputs, recording.choices), on_progress)
-    )
-    return record
+    seen = Observation(recording.outputs, recording.choices)
+    return verified(record, problem, lambda: verify(problem, recording.inputs, seen, on_progress))
 
 
 def judge(

@@ -4,7 +4,7 @@ import math
 import platform
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from pymiopen.driver.bench import Bench, Observation
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.driver.verify import Verdict, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
-from pymiopen.ops.base import PASS_NAMES, TOLERANCES, Command
+from pymiopen.ops.base import PASS_NAMES, TOLERANCES, BaseProblem, Command
 from pymiopen.ops.casefile import Recording, checked_inputs
 from pymiopen.ops.catalog import canonical, operation_of, parse
 from pymiopen.results.record import VERIFICATION_STOPPED, Record, Status
@@ -35,7 +35,7 @@ _BLAS_BYTES = 32 << 20  # OpenBLAS ends the process if it cannot get its buffer
 @dataclass
 class Result:
     record: Record
-    arrays: dict[str, Array] = field(default_factory=dict)  # the inputs and outputs, by name
+    arrays: dict[str, Array] = field(default_factory=dict)  # the inputs, outputs and choices, by name
 
 
 def versions() -> dict[str, str]:
@@ -61,14 +61,6 @@ def blank_record(command: Command, backend: str, device: str, seed: int, environ
     )
 
 
-def take_verdict(record: Record, verdict: Verdict) -> None:
-    record.status = verdict.status
-    record.message = verdict.message
-    record.errors = verdict.errors
-    record.tolerances = verdict.tolerances
-    record.wrong = list(verdict.faults)
-
-
 def without_verdict(record: Record, reason: str) -> Record:
     """The record of a command that was timed, but whose verification did not finish."""
     message = f"the verification stopped: {reason}"
@@ -82,6 +74,28 @@ def _lack_of_memory(needed: int) -> str:
         return ""
     return (
         f"out of memory: this needs about {size_text(needed)} of host memory, and {size_text(available)} is available"
+    )
+
+
+def verified(record: Record, problem: BaseProblem, find_verdict: Callable[[], Verdict]) -> Record:
+    """The record with its verdict. If the verification cannot finish, the record says why."""
+    needed = operation_of(problem).host_bytes(problem, runs_on_host=False).reference + _BLAS_BYTES
+    if message := _lack_of_memory(needed):
+        return without_verdict(record, message)
+    try:
+        verdict = find_verdict()
+    except MemoryError as error:
+        return without_verdict(record, f"out of memory on the host: {error}")
+    except OSError as error:
+        reason = f"its temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
+        return without_verdict(record, reason)
+    return replace(
+        record,
+        status=verdict.status,
+        message=verdict.message,
+        errors=verdict.errors,
+        tolerances=verdict.tolerances,
+        wrong=list(verdict.faults),
     )
 
 
@@ -128,14 +142,14 @@ class Measurement:
     def __init__(self, command: Command, record: Record) -> None:
         self.record = record
         self.inputs: dict[str, Array] = {}
-        self.last = Observation({})
+        self.observed = Observation({})  # in the last round, or in the first if that alone failed
         self.caveat = ""  # as in `Plan`
         self._first: Observation | None = None  # only if it differs from the last
         self._command = command
 
     @property
     def recording(self) -> Recording:
-        return Recording(self.inputs, self.last.outputs, self.last.choices)
+        return Recording(self.inputs, self.observed.outputs, self.observed.choices)
 
     def take(self, backend: Backend, given: Arrays) -> None:
         command = self._command
@@ -143,11 +157,11 @@ class Measurement:
         inputs = operation_of(command.problem).generate(command.problem, self.record.seed, given)
         bench = Bench(backend, command.problem, inputs)
         self.caveat = bench.plan.caveat
-        first, self.last = _time_passes(command, bench, self.record)
+        first, self.observed = _time_passes(command, bench, self.record)
         del bench  # its memory may be the host's
         self.inputs = inputs
         self.record.status = Status.UNVERIFIED
-        if command.verify and not first.has_same_bits(self.last):
+        if command.verify and not first.has_same_bits(self.observed):
             self._first = first
         if command.dump:
             self._dump()
@@ -156,8 +170,8 @@ class Measurement:
         problem = self._command.problem
         operation = operation_of(problem)
         arrays = dict(self.inputs)
-        if not operation.missing_choice(problem, self.last.choices):
-            arrays |= operation.right_outputs(problem, self.inputs, self.last.choices)
+        if not operation.missing_choice(problem, self.observed.choices):
+            arrays |= operation.right_outputs(problem, self.inputs, self.observed.choices)
         for name, array in operation.dump_files(problem, arrays).items():
             Path(name).write_bytes(array.tobytes())
 
@@ -168,31 +182,19 @@ class Measurement:
     def _verdict(self, on_progress: Progress) -> Verdict:
         """Stale scratch memory spoils only a first call, and a used-up input only later ones, so both are checked."""
         problem = self._command.problem
-        verdict = verify(problem, self.inputs, self.last, on_progress)
+        verdict = verify(problem, self.inputs, self.observed, on_progress)
         if verdict.status is not Status.OK or self._first is None:
             return verdict
         of_first = verify(problem, self.inputs, self._first, on_progress)
         if of_first.status is Status.OK:
             return verdict
+        self.observed = self._first
         of_first.message = f"on the first call only: {of_first.message}"
         return of_first
 
     def verify(self, on_progress: Progress = no_progress) -> None:
-        """If the verification cannot finish, the record keeps its timings and says why."""
-        if not self.awaits_verdict:
-            return
-        problem = self._command.problem
-        needed = operation_of(problem).host_bytes(problem, runs_on_host=False).reference + _BLAS_BYTES
-        if message := _lack_of_memory(needed):
-            self.record = without_verdict(self.record, message)
-            return
-        try:
-            take_verdict(self.record, self._verdict(on_progress))
-        except MemoryError as error:
-            self.record = without_verdict(self.record, f"out of memory on the host: {error}")
-        except OSError as error:
-            reason = f"its temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
-            self.record = without_verdict(self.record, reason)
+        if self.awaits_verdict:
+            self.record = verified(self.record, self._command.problem, lambda: self._verdict(on_progress))
 
 
 def measure(command: Command, backend: str | None, device: int, seed: int, inputs: Mapping[str, Any]) -> Measurement:
@@ -240,4 +242,4 @@ def run(
     command = command if isinstance(command, Command) else parse(command)
     measurement = measure(command, backend, device, seed, inputs or {})
     measurement.verify(on_progress)
-    return Result(measurement.record, measurement.inputs | measurement.last.outputs)
+    return Result(measurement.record, measurement.inputs | measurement.observed.outputs | measurement.observed.choices)

@@ -28,8 +28,11 @@ _SAMPLES = ((5e8, 16), (5e10, 4), (math.inf, 2))
 _QUICK_FLOPS = 2e10  # of one pass
 _VALUES_AT_ONCE = 1 << 23  # that threads compare; each takes about 40 bytes meanwhile
 _FEWEST_FOR_THREADS = 1 << 18
-_FEW_VALUES = 32  # so few may all cancel by chance, and a large relative error then says nothing of the data
+_FEW_VALUES = 32
 _HOPELESS_NOISE = 0.25
+_LOST_ERROR = 0.5
+_MOST_THAT_CANCEL = 3  # values; more are hardly ever all near zero by chance
+_NO_PROOF = "but on this data rounding alone can do that, so the comparison proves nothing"
 
 
 @dataclass
@@ -96,8 +99,8 @@ class _Comparison:
                     waiting, waiting_values = [], 0
                 waiting.append(piece)
                 waiting_values += piece.values.size
-            elif message := miscounted_term(piece, self._outputs[piece.tensor]):
-                findings[piece.tensor].miscounts.append(message)
+            elif miscount := miscounted_term(piece, self._outputs[piece.tensor]):
+                findings[piece.tensor].miscounts.append(miscount)
         self._compare_all(waiting, findings)
         return findings
 
@@ -117,8 +120,9 @@ class _Comparison:
         findings = self._new_findings(names)
         for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
             furthest = np.max([abs(piece.values - exact.values) for piece in rounded], axis=0)
-            # The furthest of more samples lies further out. This brings it back to about a standard deviation.
-            findings[exact.tensor].add(self._compare(exact, furthest / math.sqrt(math.log2(samples))))
+            # The furthest of n samples lies about sqrt(log2(n)) standard deviations out.
+            deviation = furthest / math.sqrt(math.log2(samples))
+            findings[exact.tensor].add(self._compare(exact, deviation))
         return findings
 
 
@@ -143,7 +147,7 @@ def _without_reference(outputs: Arrays, missing_choice: str) -> Verdict:
 
 
 def _is_swamped(part: Part) -> bool:
-    """Whether rounding changes the part so much that even its rough size is in doubt."""
+    """Whether rounding changes the part so much that even its rough size is in doubt. NaN noise counts too."""
     return not part.noise <= _HOPELESS_NOISE**2 * part.size
 
 
@@ -173,18 +177,26 @@ class _Judge:
             wrong = findings[name].wrong_parts
             if any(part.is_beyond_rounding for part in wrong):
                 self.faults[name] = summary([part.fault() for part in wrong])
-            elif findings[name].miscounts and not suspects:  # a term may also be off because an earlier output is
-                self.faults[name] = summary(findings[name].miscounts)
-            elif wrong:
+            elif wrong or findings[name].miscounts:
                 suspects.append(name)
         return suspects
 
     def _proves_nothing(self, part: Part) -> bool:
         """Whether an error that rounding explains is still too large to call the part right."""
+        # A few values may all cancel by chance. So may a large part that is computed from a few, as `dw` is from `y`.
         first_output = self._problem.tensors[self._problem.outputs(self._problem.needed_passes[0])[0]]
         if min(part.count, math.prod(first_output.shape)) < _FEW_VALUES:
             return False
         return part.error > TOLERANCES[self._problem.dtype] ** 2 * part.size
+
+    def _true_miscounts(self, name: str, second: Findings) -> list[str]:
+        """A term may also be lost because it is too small for the type, and that is no fault."""
+        messages = []
+        for miscount in self.findings[name].miscounts:
+            part = second.parts[miscount.label]
+            if miscount.stands_out_of(part.noise / part.count):
+                messages.append(miscount.message)
+        return messages
 
     def take_second_look(self, findings: dict[str, Findings]) -> None:
         doubts = []
@@ -196,13 +208,22 @@ class _Judge:
                     faults.append(part.fault())
                 elif part.is_wrong or self._proves_nothing(part):
                     doubts.append(suspect.fault())
+            # A miscounted term says more than the error's size, unless it comes from a wrong output before it.
+            if not self.faults:
+                faults = self._true_miscounts(name, second) or faults
             if faults:
                 self.faults[name] = summary(faults)
         self.findings |= findings
         if doubts:
-            self.doubts.append(
-                f"{doubts[0]}; but on this data rounding alone can do that, so the comparison proves nothing"
-            )
+            self.doubts.append(f"{doubts[0]}; {_NO_PROOF}")
+
+    def doubt_what_is_lost_in_rounding(self) -> None:
+        """So large an error passes where the right values cancel or underflow, but then zeros would pass too."""
+        for name in self.names:
+            error = self.findings[name].error
+            may_cancel = math.prod(self._problem.tensors[name].shape) <= _MOST_THAT_CANCEL
+            if error > _LOST_ERROR and not may_cancel and not self.doubts:
+                self.doubts.append(f"{name} is off by {error:.1e}; {_NO_PROOF}")
 
     def verdict(self) -> Verdict:
         faults = {name: self.faults[name] for name in self._problem.tensors if name in self.faults}
@@ -233,5 +254,6 @@ def verify(problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress:
         comparison = _Comparison(problem, inputs, seen, on_progress)
         if suspects := judge.take_first_look(comparison.first_look(judge.names)):
             judge.take_second_look(comparison.second_look(suspects))
+        judge.doubt_what_is_lost_in_rounding()
     judge.faults |= operation.choice_faults(problem, seen.choices)
     return judge.verdict()

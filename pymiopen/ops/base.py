@@ -196,6 +196,15 @@ class Operation(ABC, Generic[P]):
         """The choices that a back end may report for this problem."""
         return {}
 
+    def checked_choice(self, name: str, array: Array) -> Array:
+        """A recorded choice, in the form that `evaluate` takes. Most are masks, which people store in many types."""
+        mask: Array = array != 0
+        return mask
+
+    def judging_caveats(self, problem: P, choices: Arrays) -> list[str]:
+        """Warnings, where the lack of a choice makes the verdict less sharp."""
+        return []
+
     def evident_choices(self, problem: P, outputs: Arrays) -> dict[str, Array]:
         """What the outputs show of the choices, for a back end that does not report them."""
         return {}

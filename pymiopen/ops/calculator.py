@@ -85,5 +85,7 @@ class RoundingCalculator(Calculator):
 
     def is_positive(self, z: Array, typical: float) -> Array:
         """It takes the wrong side of most near-ties, since a back end may do so at any of them."""
-        is_tie = abs(z) < self._random.uniform(2, 8, z.shape) * self._rounding * typical
+        # A sum is off by a few rounding errors. Their number is drawn, so that the samples differ.
+        rounding_errors = self._random.uniform(2, 8, z.shape)
+        is_tie = abs(z) < rounding_errors * self._rounding * typical
         return (z > 0) ^ is_tie

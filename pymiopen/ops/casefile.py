@@ -79,7 +79,9 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
     choices = {}
     for name, shape in operation_of(problem).choice_shapes(problem).items():
         if name in arrays:
-            choices[name] = _recorded(name, arrays[name], shape)
+            choices[name] = operation_of(problem).checked_choice(name, _recorded(name, arrays[name], shape))
+    if missing_choice := operation_of(problem).missing_choice(problem, choices):
+        raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
     return Recording(inputs, outputs, choices)
 
 

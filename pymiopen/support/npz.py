@@ -59,7 +59,9 @@ class Npz(Mapping[str, Array]):
             nbytes = math.prod(shape) * dtype.itemsize
             if dtype.hasobject:
                 raise ValueError(f"{name} is a pickle, which could run any code, so it is never opened")
-            if dtype.kind not in "fiu":
+            if dtype.kind == "V" and dtype.itemsize == 2:
+                raise ValueError(f"{name} seems to be bfloat16, which NumPy's files cannot name; save it as float32")
+            if dtype.kind not in "fiub":
                 raise ValueError(f"{name} must hold real numbers, not {dtype}")
             if name in self._shapes and shape != self._shapes[name]:
                 raise ValueError(f"{name} must have shape {self._shapes[name]}, not {shape}")

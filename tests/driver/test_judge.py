@@ -66,10 +66,25 @@ def test_a_recording_that_allows_no_verdict_is_refused(arrays, change, cause):
         pymiopen.judge(COMMAND, change(arrays))
 
 
-def test_dropout_without_its_masks_is_unverified():
+@pytest.mark.parametrize("kept", [True, np.uint8(1), np.float32(2)])
+def test_dropout_needs_its_masks_in_any_type(kept, tmp_path):
     command = f"{COMMAND} -U 1 -P 0.5 -i 1"
-    record = pymiopen.judge(command, pymiopen.run(command, "cpu").arrays)
-    assert (record.status, "dropout mask" in record.message) == ("unverified", True)
+    arrays = pymiopen.run(command, "cpu").arrays
+    np.savez(tmp_path / "call.npz", **arrays | {"masks": arrays["masks"] * kept})
+    assert cli(f"{command} --judge --load", tmp_path / "call.npz").stdout.endswith("status: ok\n")
+    with pytest.raises(ValueError, match="needs the dropout mask"):
+        pymiopen.judge(command, without(arrays, "masks"))
+
+
+def test_a_deep_relu_network_without_its_gates_gets_a_warning():
+    command = "rnn -m relu -l 2 -i 1"
+    with pytest.warns(RuntimeWarning, match="without `gates`"):
+        assert pymiopen.judge(command, without(pymiopen.run(command, "cpu").arrays, "gates")).status == "ok"
+
+
+def test_bfloat16_as_numpy_saves_it_is_named(tmp_path):
+    np.savez(tmp_path / "call.npz", **pymiopen.run("rnnbfp16 -i 1", "cpu").arrays)
+    assert "save it as float32" in cli("rnnbfp16 --judge --load", tmp_path / "call.npz").stderr
 
 
 @pytest.mark.parametrize(

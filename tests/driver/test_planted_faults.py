@@ -148,6 +148,46 @@ def test_the_last_of_1500_steps_is_named():
     case.assert_mismatch("dw", "lacks step 1,499")
 
 
+def test_a_missing_step_is_found_behind_an_error_that_rounding_explains():
+    case = Case("rnnbfp16 -m tanh -n 8 -k 1500 -W 32 -H 32 -b 1")
+    case.leave_last_step_out_of_dw()
+    case.arrays["y"][5, 3] += 0.06
+    assert "dw" in pymiopen.judge(case.command, case.arrays).wrong
+
+
+@pytest.mark.parametrize("lost", [1, 16])
+def test_the_last_sequences_of_2048_left_out_of_dw(lost):
+    case = Case("rnnbfp16 -m lstm -n 2048 -k 4 -W 16 -H 16 -b 1 -q 1")
+    inputs = {name: case.arrays[name].copy() for name in ("x", "w", "hx", "cx", "dy", "dhy", "dcy")}
+    for name in "dy", "dhy", "dcy":
+        inputs[name][:, -lost:] = 0
+    case.arrays["dw"] = pymiopen.run(f"{case.command} -i 1 -V 0", "cpu", inputs=inputs).arrays["dw"]
+    case.assert_mismatch("dw", *["lacks sequence 2,047"] * (lost == 1))
+
+
+def test_the_faint_first_steps_of_a_deep_networks_dx():
+    case = Case("rnnbfp16 -m lstm -n 4 -k 20 -W 16 -H 16 -b 1 -l 8")
+    case.arrays["dx"][:20] = 0
+    case.assert_mismatch("dx", "rows 0 to 19")
+
+
+@pytest.mark.parametrize("name", ["rnn", "rnnfp16", "rnnbfp16"])
+@pytest.mark.parametrize("mode", ["relu", "gru"])
+def test_the_lowest_layer_of_a_two_way_stack(name, mode):
+    case = Case(f"{name} -m {mode} -n 8 -k 40 -W 32 -H 32 -b 1 -l 3 -r 1")
+    case.arrays["dx"][100] = 0
+    case.block("bias_hh_l0_reverse")[...] = 0
+    case.assert_mismatch("dx dw", "in row 100", "dw (bias_hh_l0_reverse)")
+
+
+def test_zeros_are_never_ok_even_where_rounding_could_give_them():
+    command = "rnnfp16 -m gru -n 4 -k 5 -W 16 -H 16 -i 1"
+    faint = {name: pymiopen.run(command, "cpu").arrays[name] * 1e-4 for name in ("dy", "dhy")}
+    arrays = pymiopen.run(command, "cpu", inputs=faint).arrays
+    assert pymiopen.judge(command, arrays).status == "ok"
+    assert pymiopen.judge(command, arrays | {"dx": arrays["dx"] * 0}).status == "unverified"
+
+
 def test_a_tenth_too_much_in_a_long_fp16_sum():
     case = Case("rnnfp16 -m lstm -n 32 -k 1500 -W 32 -H 32 -b 1")
     case.block()[...] *= 1.1

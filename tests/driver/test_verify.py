@@ -197,3 +197,16 @@ def test_a_direction_with_masks_of_its_own():
     outputs["y"] = np.concatenate([forward["y"][:, :8], reverse["y"][:, 8:]], axis=1)
     assert verify(problem, inputs, Observation(outputs, masks)).status == "ok"
     assert verify(problem, inputs, Observation(outputs, seen.choices)).status == "mismatch"
+
+
+@pytest.mark.parametrize("mode", ["tanh", "lstm"])
+def test_a_step_whose_share_of_dw_underflows_is_not_missing(mode):
+    """A text classifier without loss scaling: one-hot inputs, and a tiny gradient at the last step alone."""
+    for seed in range(8):
+        draw = np.random.default_rng(seed)
+        dy, zeros = np.zeros((50, 32)), np.zeros((1, 1, 32))
+        dy[-1] = draw.standard_normal(32) * 1e-5
+        inputs = {"x": np.eye(32)[draw.integers(0, 32, 50)], "dy": dy, "dhy": zeros}
+        inputs |= {"dcy": zeros} if mode == "lstm" else {}
+        record = pymiopen.run(f"rnnfp16 -m {mode} -n 1 -k 50 -W 32 -H 32 -i 1", "cpu", inputs=inputs).record
+        assert not record.failed, record.message

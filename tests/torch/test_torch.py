@@ -58,7 +58,10 @@ def results(module, x, states=(), lengths=None):
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data(), mode=st.sampled_from(MODES), form=st.sampled_from(["batch", "unbatched", "packed"]))
-def test_outputs_and_gradients_are_torchs(backend, data, mode, form):
+def test_outputs_and_gradients_are_torchs(backend, monkeypatch, data, mode, form):
+    # Tuning goes by the clock, and cuDNN's other algorithms have a tanh too rough for gradients of a few values.
+    monkeypatch.setenv("PYMIOPEN_CUDNN_ALGORITHM", "standard")
+
     def size(most, on_miopen):  # the rig compiles kernels for each new shape
         return on_miopen if backend == "miopen" else data.draw(st.integers(1, most))
 

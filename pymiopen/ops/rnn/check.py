@@ -72,7 +72,13 @@ def evident_choices(problem: Problem, outputs: Arrays) -> dict[str, Array]:
 
 
 def missing_choice(problem: Problem, choices: Arrays) -> str | None:
-    return "dropout mask" if problem.drops and "masks" not in choices else None
+    return "dropout mask (`masks`)" if problem.drops and "masks" not in choices else None
+
+
+def judging_caveats(problem: Problem, choices: Arrays) -> list[str]:
+    if "gates" not in choice_shapes(problem) or "gates" in choices or problem.network.num_layers == 1:
+        return []
+    return ["without `gates`, a small fault in the gradients of a ReLU network's lower layers may pass for rounding"]
 
 
 def choice_faults(problem: Problem, choices: Arrays) -> dict[str, str]:

@@ -65,6 +65,11 @@ class Chunks:
         steps, ranks = np.nonzero(np.arange(chunk.sizes[0]) < chunk.sizes[:, None])
         return steps + chunk.first_step, ranks + chunk.first_rank
 
+    def owners(self, chunk: Chunk) -> dict[str, Array]:
+        """The step and the sequence of each of its rows."""
+        steps, ranks = self._steps_and_ranks(chunk)
+        return {"step": steps, "sequence": self._order[ranks]}
+
     def packed_rows(self, chunk: Chunk) -> Array:
         """Where the chunk's rows are among the packed rows of the whole batch."""
         steps, ranks = self._steps_and_ranks(chunk)

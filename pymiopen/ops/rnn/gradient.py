@@ -6,15 +6,14 @@ import numpy as np
 
 from pymiopen.ops.calculator import Calculator
 from pymiopen.ops.pieces import Axis, Piece, Place, Terms
-from pymiopen.ops.rnn.chunks import Chunk
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Batch, Problem
 from pymiopen.ops.rnn.weights import Block, gate_words
 from pymiopen.support.types import Array
 
 _PIECE_VALUES = 1 << 20
 _SAMPLE_VALUES = 1024
 _SAMPLE_COLUMNS = 32
-_FEWEST_SAMPLED_STEPS = 32  # with fewer, one step is a large enough share of the sum to show by itself
+_FEWEST_TERMS = 32  # with fewer, one step or sequence is a large enough share of the sum to show by itself
 _MOST_SAMPLED_STEPS = 4096
 
 
@@ -23,22 +22,33 @@ def _spread(size: int, count: int) -> Array:
     return np.linspace(0, size - 1, min(size, count)).round().astype(np.int64)
 
 
-class _StepTerms:
-    """What each step adds to a sample of the matrix. Of very many steps, it keeps the first and the last ones."""
+class _Sample:
+    """Some values of a matrix's gradient, and what each of some steps, or of some sequences, adds to them."""
 
-    def __init__(self, block: Block, steps: int) -> None:
+    def __init__(self, block: Block, axis: Axis) -> None:
         self.columns = _spread(block.shape[1], _SAMPLE_COLUMNS)
         self.rows = _spread(block.shape[0], _SAMPLE_VALUES // len(self.columns))
-        half = _MOST_SAMPLED_STEPS // 2
-        self.steps = np.union1d(np.arange(min(half, steps)), np.arange(max(steps - half, 0), steps))
-        self.terms = np.zeros((len(self.steps), len(self.rows), len(self.columns)), np.float32)
+        self.axis = axis
+        self.terms = np.zeros((len(axis.numbers), len(self.rows), len(self.columns)), np.float32)
 
-    def add(self, chunk: Chunk, dz: Array, x: Array) -> None:
-        first, end = np.searchsorted(self.steps, [chunk.first_step, chunk.first_step + len(chunk.sizes)])
-        dz, x, step_rows = dz[:, self.rows].T, x[:, self.columns], chunk.step_rows()
-        for step, term in zip(self.steps[first:end].tolist(), self.terms[first:end], strict=True):
-            rows = step_rows[step - chunk.first_step]
-            term += dz[:, rows] @ x[rows]
+    def add(self, owners: Array, dz: Array, x: Array) -> None:
+        """`owners` has the step, or the sequence, of each row."""
+        for index in np.flatnonzero(np.isin(self.axis.numbers, owners)):
+            own_rows = np.flatnonzero(owners == self.axis.numbers[index])[:, np.newaxis]
+            self.terms[index] += dz[own_rows, self.rows].T @ x[own_rows, self.columns]
+
+
+def _sampled_axes(batch: Batch) -> list[Axis]:
+    """Of many steps or sequences, the first and the last are the likeliest to be lost."""
+    axes = []
+    if batch.longest >= _FEWEST_TERMS:
+        half = _MOST_SAMPLED_STEPS // 2
+        steps = np.union1d(np.arange(min(half, batch.longest)), np.arange(max(batch.longest - half, 0), batch.longest))
+        axes.append(Axis("step", steps, batch.longest))
+    not_empty = batch.order[: batch.batch_sizes[0]]
+    if len(not_empty) >= _FEWEST_TERMS:
+        axes.append(Axis("sequence", not_empty[_spread(len(not_empty), _FEWEST_TERMS)], batch.size))
+    return axes
 
 
 class BlockGradient:
@@ -47,15 +57,15 @@ class BlockGradient:
         self._problem = problem
         self._calculator = calculator
         self._sum = np.zeros(block.shape, calculator.dtype)
-        self._sample = None
-        if calculator.is_exact and not block.is_bias and problem.batch.longest >= _FEWEST_SAMPLED_STEPS:
-            self._sample = _StepTerms(block, problem.batch.longest)
+        self._samples = []
+        if calculator.is_exact and not block.is_bias:
+            self._samples = [_Sample(block, axis) for axis in _sampled_axes(problem.batch)]
 
-    def add(self, chunk: Chunk, dz: Array, x: Array) -> None:
-        """`dz` is the gradient of the block's product with `x`."""
+    def add(self, owners: dict[str, Array], dz: Array, x: Array) -> None:
+        """`dz` is the gradient of the block's product with `x`. `owners` has each row's step and sequence."""
         self._sum += dz.sum(axis=0) if self.block.is_bias else dz.T @ x
-        if self._sample:
-            self._sample.add(chunk, dz, x)
+        for sample in self._samples:
+            sample.add(owners[sample.axis.word], dz, x)
 
     def _additions(self) -> int:
         """A matrix product sums in fp32, but a library may call one for each step. MIOpen's GRU adds a bias by rows."""
@@ -77,8 +87,7 @@ class BlockGradient:
                 axis = Axis("row", np.arange(rows.start, rows.stop), height, gate_words(net.mode))
                 values = self._calculator.round(matrix[rows])
                 yield Piece("dw", label, values, Place(block.of, rows), axis, columns, additions=self._additions())
-        if sample := self._sample:
+        for sample in self._samples:
             index = np.ix_(sample.rows, sample.columns)
-            terms = sample.terms.reshape(len(sample.steps), -1)
-            steps = Axis("step", sample.steps, self._problem.batch.longest)
-            yield Terms("dw", label, matrix[index].ravel(), Place(block.of, index), terms, steps)
+            terms = sample.terms.reshape(len(sample.terms), -1)
+            yield Terms("dw", label, matrix[index].ravel(), Place(block.of, index), terms, sample.axis)

@@ -40,6 +40,7 @@ class RnnOperation(Operation[Problem]):
     choice_shapes = staticmethod(check.choice_shapes)
     evident_choices = staticmethod(check.evident_choices)
     missing_choice = staticmethod(check.missing_choice)
+    judging_caveats = staticmethod(check.judging_caveats)
     choice_faults = staticmethod(check.choice_faults)
 
     def logged(self, problem: Problem, step: Pass, seed: int) -> str | None:

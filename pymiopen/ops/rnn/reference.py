@@ -183,11 +183,12 @@ class Evaluation:
         self, sweep: Sweep, trace: Trace, chunk: Chunk, dy: Array, dh: Array, dc: Array, sums: list[BlockGradient]
     ) -> Array:
         dx, da, db = sweep.backward(trace, dy, dh, dc)
+        owners = self._chunks.owners(chunk)
         for gradient in sums:
             if gradient.block.kind.endswith("ih"):
-                gradient.add(chunk, da, trace.x)
+                gradient.add(owners, da, trace.x)
             else:
-                gradient.add(chunk, db, trace.previous_h)
+                gradient.add(owners, db, trace.previous_h)
         self._calculator.on_work(len(dx) * sweep.flops_a_row * (2 if sums else 1))
         return dx
 
