@@ -5,6 +5,7 @@ The rate counts only the flops of the command's passes, not what the reference c
 of the process, read every 10 ms, beyond what it held before.
 """
 
+import ctypes
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,10 +19,8 @@ from pymiopen.ops.catalog import parse
 from timing import median_seconds, print_table
 
 COMMANDS = (
+    "rnnfp16 -m lstm -n 64 -W 1024 -H 1024 -k 100 -l 5 -r 1 -b 1",
     "rnn -m lstm -n 64 -W 1024 -H 1024 -k 100 -l 2 -b 1",
-    "rnn -m gru -n 256 -W 512 -H 512 -k 100 -l 2 -b 1",
-    "rnn -m tanh -n 32 -W 1760 -H 1760 -k 200 -b 1",
-    "rnnfp16 -m lstm -n 64 -W 1024 -H 1024 -k 100 -l 2 -b 1",
     "rnnbfp16 -m gru -n 256 -W 512 -H 512 -k 100 -l 2 -b 1",
     "rnnfp16 -m lstm -n 512 -W 256 -H 256 -k 200 -b 1",
 )
@@ -40,6 +39,7 @@ def resident_mebibytes() -> float:
 def row(text: str, backend: str | None, best_gflops: float) -> list[str]:
     command = parse(f"{text} -i 1")
     measurement = measure(command, backend, 0, 0, {})
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that the run has freed would be used again without showing
     peak = before = resident_mebibytes()
     started = time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
