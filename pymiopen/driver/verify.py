@@ -115,13 +115,15 @@ class _Comparison:
         samples = next(count for most, count in _SAMPLES if cost <= most)
         memory = MEMORY // samples
         reporter = self._reporter("checking whether rounding explains the error", self._passes_of(names))
-        calculators = [Calculator(np.float64, memory, reporter)]
-        calculators += [RoundingCalculator(self._problem.dtype, sample, memory) for sample in range(samples)]
+        is_large = samples == _SAMPLES[-1][1]
+        dtype = np.float32 if is_large and self._problem.dtype != "float32" else np.float64
+        calculators = [Calculator(dtype, memory, reporter)]
+        calculators += [RoundingCalculator(self._problem.dtype, sample, memory, dtype) for sample in range(samples)]
         findings = self._new_findings(names)
         for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
             furthest = np.max([abs(piece.values - exact.values) for piece in rounded], axis=0)
             # The furthest of n samples lies about sqrt(log2(n)) standard deviations out.
-            deviation = furthest / math.sqrt(math.log2(samples))
+            deviation = furthest.astype(np.float64) / math.sqrt(math.log2(samples))
             findings[exact.tensor].add(self._compare(exact, deviation))
         return findings
 

@@ -11,6 +11,7 @@ from pymiopen.support.types import FLOAT_FORMATS, Array
 MEMORY = 256 << 20
 # A GPU's fast tanh, which cuDNN's persistent algorithms use, is about this far off in fp32.
 _LEAST_ROUNDING = 2.0**-18
+_VALUES_IN_CACHE = 1 << 15
 
 
 class Calculator:
@@ -60,15 +61,25 @@ class RoundingCalculator(Calculator):
 
     is_exact = False
 
-    def __init__(self, data_type: str, sample: int, memory: int) -> None:
-        super().__init__(np.float64, memory)
+    def __init__(self, data_type: str, sample: int, memory: int, dtype: DTypeLike = np.float64) -> None:
+        super().__init__(dtype, memory)
         self._random = generator(sample)
         self._grid = self._random.uniform(1, 2)
         self._rounding = max(FLOAT_FORMATS[data_type].rounding, _LEAST_ROUNDING)
         self._smallest = FLOAT_FORMATS[data_type].smallest_normal
-        self._splitter = self._rounding * 2.0**53 + 1
+        bits = 24 if self.dtype == np.float32 else 53  # of the significand
+        self._splitter = self._rounding * 2.0**bits + 1
 
     def round(self, values: Array) -> Array:
+        if values.size <= _VALUES_IN_CACHE:
+            return self._round_at_once(values)
+        rounded = np.empty_like(values)
+        rows = max(_VALUES_IN_CACHE * len(values) // values.size, 1)
+        for start in range(0, len(values), rows):
+            rounded[start : start + rows] = self._round_at_once(values[start : start + rows])
+        return rounded
+
+    def _round_at_once(self, values: Array) -> Array:
         # Veltkamp's splitting: the two subtractions cancel all but the leading bits.
         scaled = values * self._grid
         spread = scaled * self._splitter
