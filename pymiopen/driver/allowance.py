@@ -129,13 +129,14 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
     return allowance
 
 
-def _is_scaled(right: Array, difference: Array, noise: Array | None) -> bool:
+def _is_scaled(right: Array, difference: Array, noise: Array | None, dtype: str) -> bool:
     """Whether the error follows the right values too closely for chance, as when a block has a wrong factor."""
     size, error = sum_of_squares(right), sum_of_squares(difference)
     least = _LEAST_SCALING**2 * size
     if noise is not None:
         least = max(least, limit(1) * sum_of_squares(noise))
-    if not size or error <= least:
+    may_be_flushed = error <= right.size * FLOAT_FORMATS[dtype].smallest_normal ** 2
+    if not size or error <= least or may_be_flushed:
         return False
     along = float(np.vdot(right, difference)) ** 2 / size
     sine = math.sqrt(max(1 - along / error, 0))
@@ -180,10 +181,7 @@ def wrong_region(right: Array, difference: Array, allowance: Array, noise: Array
     excess = difference * difference / allowance
     if not _passes(excess):
         return _smallest_cause(excess, whole)
-    may_be_flushed = sum_of_squares(difference) <= right.size * FLOAT_FORMATS[dtype].smallest_normal ** 2
-    if not may_be_flushed and _is_scaled(right, difference, noise):
-        return whole
-    return None
+    return whole if _is_scaled(right, difference, noise, dtype) else None
 
 
 def miscounted_term(sample: Terms, tensor: Array) -> Miscount | None:

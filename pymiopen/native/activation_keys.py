@@ -49,10 +49,8 @@ def _uses(problem: Problem) -> dict[_Key, _Use]:
     return uses
 
 
-def key_collision(handle: Handle, problem: Problem) -> str | None:
-    """The warning, if an earlier problem on this handle would spoil this one's results."""
-    earlier_uses = _uses_by_handle.get(handle, {})
-    for key, use in _uses(problem).items():
+def _collision(earlier_uses: dict[_Key, _Use], uses: dict[_Key, _Use]) -> str | None:
+    for key, use in uses.items():
         earlier = earlier_uses.get(key, use)
         if earlier.rows != use.rows:
             return (
@@ -63,7 +61,15 @@ def key_collision(handle: Handle, problem: Problem) -> str | None:
     return None
 
 
-def note_keys(handle: Handle, problem: Problem) -> None:
-    earlier_uses = _uses_by_handle.setdefault(handle, {})
-    for key, use in _uses(problem).items():
+def key_collision(handle: Handle, problem: Problem) -> str | None:
+    """The warning, if an earlier problem on this handle would spoil this one's results."""
+    return _collision(_uses_by_handle.get(handle, {}), _uses(problem))
+
+
+def take_keys(handle: Handle, problem: Problem) -> str | None:
+    """Note that the problem runs on this handle. Returns what `key_collision` would have."""
+    earlier_uses, uses = _uses_by_handle.setdefault(handle, {}), _uses(problem)
+    collision = _collision(earlier_uses, uses)
+    for key, use in uses.items():
         earlier_uses.setdefault(key, use)
+    return collision

@@ -12,7 +12,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.errors import UnsupportedError
 from pymiopen.libraries.miopen import load_library
 from pymiopen.libraries.miopen_status import BadParmError, NotSupportedError
-from pymiopen.native.activation_keys import key_collision, note_keys
+from pymiopen.native.activation_keys import take_keys
 from pymiopen.native.empty_sequences import EmptySequences
 from pymiopen.native.handle import Handle, stream_of
 from pymiopen.native.rnn_descriptor import RNNDescriptor, explained
@@ -64,9 +64,7 @@ class RnnCalls(Resource, ABC):
         self._zero_h = zeros.pointer
         self._zero_c = zeros.pointer if net.mode == "lstm" else 0
         super().__init__(0, parents=[handle, rnn, state, zeros, *descriptors])
-        with_algorithm = dataclasses.replace(problem, algorithm=rnn.algorithm)
-        self.key_collision = key_collision(handle, with_algorithm)
-        note_keys(handle, with_algorithm)
+        self.key_collision = take_keys(handle, dataclasses.replace(problem, algorithm=rnn.algorithm))
 
     @property
     def stream(self) -> int:
