@@ -28,11 +28,16 @@ def missing(reason):
     pytest.skip(reason)
 
 
+def rig():
+    """The rig's HIP runtime, with its counters and switches."""
+    return ctypes.CDLL(runtime().path)
+
+
 def live_blocks(collect=True):
     """How many blocks of device memory the rig has handed out and not got back."""
     if collect:
         gc.collect()
-    return ctypes.CDLL(runtime().path).host_rocm_live_blocks()
+    return rig().host_rocm_live_blocks()
 
 
 def environment(changes=None):
@@ -62,9 +67,13 @@ def rocm_file(relative):
     return missing(f"ROCm's {relative} is not installed")
 
 
+def miopen_driver_path():
+    return shutil.which("MIOpenDriver") or rocm_file("bin/MIOpenDriver")
+
+
 def miopen_driver(words, **options):
     """Run AMD's driver. Skips the test if it is one that stops on every RNN command, as 3.5.1's does."""
-    program = shutil.which("MIOpenDriver") or rocm_file("bin/MIOpenDriver")
+    program = miopen_driver_path()
     done = execute(program, *words.split(), **options)
     # A bare `rnn` tells whether the fault is the driver's or lies in these words. 3.4.0's driver is known to work.
     complaint = "Long Name: time Not Found"

@@ -16,8 +16,7 @@ from pymiopen.results.record import Record
 
 def judge_recording(command: Command, recording: Recording, on_progress: Progress) -> Record:
     problem = command.problem
-    wanted = [name for step in problem.needed_passes for name in problem.outputs(step)]
-    if absent := [name for name in wanted if name not in recording.outputs]:
+    if absent := [name for name in problem.needed_outputs if name not in recording.outputs]:
         warnings.warn(f"not judged, since the recording lacks them: {' '.join(absent)}", RuntimeWarning, stacklevel=3)
     for caveat in operation_of(problem).judging_caveats(problem, recording.choices):
         warnings.warn(caveat, RuntimeWarning, stacklevel=3)

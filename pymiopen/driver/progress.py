@@ -16,9 +16,9 @@ def no_progress(task: str, share: float) -> None:
     pass
 
 
-def throttled(report: Progress, seconds: float, first_after: float = _QUIET_SECONDS) -> Progress:
-    """It passes one call on every so many seconds."""
-    due = time.monotonic() + first_after
+def throttled(report: Progress, seconds: float) -> Progress:
+    """It passes one call on every so many seconds, after a quiet start."""
+    due = time.monotonic() + _QUIET_SECONDS
 
     def on_progress(task: str, share: float) -> None:
         nonlocal due

@@ -17,6 +17,7 @@ from pymiopen.native.rnn_calls import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, 
 from pymiopen.native.rnn_descriptor import RNNDescriptor
 from pymiopen.native.tensors import SeqTensorDescriptor, TensorDescriptor, array_pointer
 from pymiopen.ops.rnn.faults import bias_race, lost_dropout
+from pymiopen.support.arrays import same_bits
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Array
 
@@ -116,7 +117,7 @@ class _Passes(Resource):
             return not any(array.numpy(stream).any() for array in (given, original) if array is not None)
         if given.pointer == original.pointer:
             return True
-        return given.numpy(stream).tobytes() == original.numpy(stream).tobytes()
+        return same_bits(given.numpy(stream), original.numpy(stream))
 
     def _check_against_forward(self, reserve: Reserve, **arrays: DeviceArray | None) -> None:
         """From other values MIOpen would compute wrong gradients, with no error."""

@@ -65,6 +65,11 @@ class BaseProblem(ABC):
     def outputs(self, step: Pass) -> tuple[str, ...]:
         return tuple(name for name, tensor in self.tensors.items() if tensor.written_by == step)
 
+    @property
+    def needed_outputs(self) -> list[str]:
+        """What the needed passes write, in their order."""
+        return [name for step in self.needed_passes for name in self.outputs(step)]
+
     def pass_of(self, name: str) -> Pass:
         """The pass that writes an output, or the first that reads an input."""
         tensor = self.tensors[name]
@@ -176,8 +181,7 @@ class Operation(ABC, Generic[P]):
 
     def right_outputs(self, problem: P, inputs: Arrays, choices: Arrays) -> dict[str, Array]:
         """The outputs of the needed passes, whole and in float64."""
-        names = [name for step in problem.needed_passes for name in problem.outputs(step)]
-        outputs = {name: np.empty(problem.tensors[name].shape) for name in names}
+        outputs = {name: np.empty(problem.tensors[name].shape) for name in problem.needed_outputs}
         with np.errstate(all="ignore"):
             write_pieces(
                 self.evaluate(problem, inputs, choices, Pass(sum(problem.needed_passes)), Calculator()), outputs
@@ -195,11 +199,6 @@ class Operation(ABC, Generic[P]):
     def choice_shapes(self, problem: P) -> dict[str, Shape]:
         """The choices that a back end may report for this problem."""
         return {}
-
-    def checked_choice(self, name: str, array: Array) -> Array:
-        """A recorded choice, in the form that `evaluate` takes. Most are masks, which people store in many types."""
-        mask: Array = array != 0
-        return mask
 
     def judging_caveats(self, problem: P, choices: Arrays) -> list[str]:
         """Warnings, where the lack of a choice makes the verdict less sharp."""

@@ -63,7 +63,7 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
     """No input is made up, since any guess would make right outputs look wrong."""
     inputs = checked_inputs(problem, arrays)
     shapes = _shapes(problem)
-    wanted = [name for step in problem.needed_passes for name in problem.outputs(step)]
+    wanted = problem.needed_outputs
     outputs = {name: _recorded(name, arrays[name], shapes[name]) for name in wanted if name in arrays}
     if not outputs:
         raise ValueError(f"there is nothing to judge: none of {' '.join(wanted)} is there")
@@ -76,11 +76,12 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
         raise ValueError(
             f"a verdict needs every input, and it lacks {' '.join(missing)}; store zeros where a call had none"
         )
+    operation = operation_of(problem)
     choices = {}
-    for name, shape in operation_of(problem).choice_shapes(problem).items():
+    for name, shape in operation.choice_shapes(problem).items():
         if name in arrays:
-            choices[name] = operation_of(problem).checked_choice(name, _recorded(name, arrays[name], shape))
-    if missing_choice := operation_of(problem).missing_choice(problem, choices):
+            choices[name] = _recorded(name, arrays[name], shape) != 0  # people store masks in many types
+    if missing_choice := operation.missing_choice(problem, choices):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
     return Recording(inputs, outputs, choices)
 

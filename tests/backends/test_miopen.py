@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from helpers import assert_close, distance, live_blocks, python, random
+from helpers import assert_close, distance, live_blocks, python, random, rig
 from pymiopen import RNN, DeviceArray, DeviceError, OutOfMemoryError, load_library, run
 from pymiopen.devices.hip import hip_device
 from pymiopen.libraries.hip import runtime
@@ -24,10 +24,6 @@ pytestmark = [
 X, DY = random(0, 5, 4, 6), random(1, 5, 4, 8)
 # From 32 steps on, MIOpen gives a deep LSTM several streams. RNN lets it do so only without bias.
 LONG_X, LONG_DY = random(0, 33, 4, 6), random(1, 33, 4, 8)
-
-
-def rig():
-    return ctypes.CDLL(runtime().path)
 
 
 def train(rnn, x=X, dy=DY, **options):

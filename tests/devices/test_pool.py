@@ -1,17 +1,15 @@
 """The pool: which block it hands out, and when it lets go."""
 
-import ctypes
 import threading
 
 import numpy as np
 import pytest
 
-from helpers import live_blocks, random
+from helpers import live_blocks, random, rig
 from pymiopen import RNN, OutOfMemoryError
 from pymiopen.devices.hip import hip_device
 from pymiopen.devices.host import host_device
 from pymiopen.devices.pool import Pool
-from pymiopen.libraries.hip import runtime
 
 FLOAT = np.dtype(np.float32)
 
@@ -69,7 +67,7 @@ def test_free_blocks_are_bounded_and_go_with_the_last_supply():
 def test_out_of_memory_gives_up_the_free_blocks_and_tries_again():
     pool, before = Pool(hip_device()), live_blocks()
     idle, busy, wanted = (pool.supply((size,), FLOAT, 0) for size in (4, 5, 6))
-    fail_allocation = ctypes.CDLL(runtime().path).host_rocm_fail_allocation
+    fail_allocation = rig().host_rocm_fail_allocation
     idle.take()
     held = [busy.take()]
     fail_allocation(1)

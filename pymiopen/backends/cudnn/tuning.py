@@ -86,8 +86,7 @@ def _dynamic_may_pay(problem: Problem, best_ms: float) -> bool:
 def _zero_tensors(handle: Handle, problem: Problem) -> dict[str, DeviceArray]:
     net = problem.network
     names = ["x"] if problem.inference else ["x", "dy"]
-    for step in problem.needed_passes:
-        names += problem.outputs(step)
+    names += problem.needed_outputs
     tensors = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, handle.device) for name in names}
     tensors["w"] = from_host(handle, net, np.zeros(net.weight_count, net.numpy_dtype))
     return tensors
@@ -95,7 +94,7 @@ def _zero_tensors(handle: Handle, problem: Problem) -> dict[str, DeviceArray]:
 
 def _outputs(handle: Handle, problem: Problem, algorithm: str, inputs: Arrays, stream: int) -> list[Array]:
     net = problem.network
-    names = [name for step in problem.needed_passes for name in problem.outputs(step)]
+    names = problem.needed_outputs
     tensors = {name: DeviceArray.zeros(problem.shapes[name], net.dtype, handle.device) for name in names}
     for name, array in inputs.items():
         tensors[name] = from_host(handle, net, array) if name == "w" else DeviceArray.from_numpy(array, handle.device)

@@ -22,7 +22,6 @@ class SharedHandle:
     def __init__(self, device: int, first: "SharedHandle | None" = None) -> None:
         """A further handle of the device takes turns with the `first`, on the same stream."""
         self.native = Handle(device)
-        self._index = device
         self._device = self.native.device
         self.lock: AbstractContextManager[bool] = first.lock if first else forks.Lock()
         self.own_stream: Stream = first.own_stream if first else self._device.create_stream(_NON_BLOCKING)
@@ -36,7 +35,7 @@ class SharedHandle:
         if suits(self.native):
             return self
         if self._next is None:
-            self._next = SharedHandle(self._index, self)
+            self._next = SharedHandle(self._device.index, self)
         return self._next.first_that(suits)
 
     def _switch(self, stream: int) -> None:

@@ -48,10 +48,11 @@ class _MIOpenPlan(RnnPlan):
     def __init__(self, problem: Problem, handle: SharedHandle) -> None:
         kind = "sequence-tensor" if problem.sequence_api else "per-step"
         super().__init__(problem, f"MIOpen's {kind} calls, algorithm {problem.algorithm}")
+        self._handle = handle
         with handle.lock:
             if collision := key_collision(handle.native, problem):
                 self.caveat = f"{collision}; this runs on another handle, but a program with just one would go wrong"
-            self._handle = handle.first_that(lambda native: not key_collision(native, problem))
+                self._handle = handle.first_that(lambda native: not key_collision(native, problem))
             self._calls = calls = _prepare(self._handle.native, problem)
         self._training = not problem.inference
         self._reserve_offset: int | None = None  # in the workspace, where inference needs a reserve

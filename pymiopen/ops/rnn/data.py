@@ -54,8 +54,7 @@ def generate_inputs(problem: Problem, seed: int, given: Arrays) -> dict[str, Arr
 
 def host_bytes(problem: Problem, runs_on_host: bool) -> HostBytes:
     net, batch = problem.network, problem.batch
-    outputs = [name for step in problem.needed_passes for name in problem.outputs(step)]
-    elements = sum(math.prod(problem.shapes[name]) for name in ("x", "w", "hx", *outputs))
+    elements = sum(math.prod(problem.shapes[name]) for name in ("x", "w", "hx", *problem.needed_outputs))
     arrays = elements * net.numpy_dtype.itemsize
     layer_output = batch.rows * net.output_size  # elements
 

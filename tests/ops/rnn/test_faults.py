@@ -1,13 +1,11 @@
 """Which shapes and releases have MIOpen's known faults, and the ways round them."""
 
-import ctypes
 import gc
 import re
-import shutil
 
 import pytest
 
-from helpers import execute, rocm_file
+from helpers import execute, miopen_driver_path, rig
 from pymiopen import (
     DeviceArray,
     DropoutDescriptor,
@@ -19,7 +17,6 @@ from pymiopen import (
     load_library,
     run,
 )
-from pymiopen.libraries.hip import runtime
 from pymiopen.native import rnn_descriptor
 from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn import command, faults
@@ -129,10 +126,6 @@ def test_a_refusal_of_bf16_is_explained_by_release(release, algorithm, words):
     assert words in str(rnn_descriptor.explained(ValueError("its own words"), network, algorithm, release))
 
 
-def rig():
-    return ctypes.CDLL(runtime().path)
-
-
 @pytest.mark.miopen
 @pytest.mark.rig
 @pytest.mark.filterwarnings("ignore:MIOpen")
@@ -170,7 +163,7 @@ def test_the_row_limit_is_warned_of_when_a_launch_passes_it(flags):
 @pytest.mark.miopen
 def test_the_warning_about_miopendriver_quotes_the_release_that_it_names():
     problem = problem_of("-m gru -n 4,3,1 -k 3 -W 6 -H 8 -b 1")
-    done = execute(shutil.which("MIOpenDriver") or rocm_file("bin/MIOpenDriver"), *command.for_driver(problem).split())
+    done = execute(miopen_driver_path(), *command.for_driver(problem).split())
     (caveat,) = command.driver_caveats(problem)
     release = load_library().version
     if release == (3, 5, 1):
