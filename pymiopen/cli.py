@@ -100,7 +100,7 @@ _MAIN_HELP = f"""\
 Run, time and verify {catalog.TITLES}s on MIOpen, an NVIDIA GPU or the CPU, with MIOpenDriver's commands.
 
 \b
-Try: pymiopen {catalog.ENTRIES[0].small_example}
+Try: pymiopen {catalog.SMALL_EXAMPLE}
 
 Exit status: 0 all well; 1 a mismatch or a failed run; 2 bad usage or input; 3 the back end is not available or
 does not support the request.
@@ -125,11 +125,11 @@ def _where_to_run(command: _F) -> _F:
     return click.option(
         "--backend",
         metavar="NAME",
-        help="miopen, cuda, cudnn, cpu or reference. Default: PYMIOPEN_BACKEND, or the first usable.",
+        help="miopen, cuda, cudnn, cpu, torch or reference. Default: PYMIOPEN_BACKEND, or the first usable.",
     )(command)
 
 
-def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+def _writable(context: click.Context | None, parameter: click.Parameter | None, path: Path | None) -> Path | None:
     """Fail now, not after a long run."""
     if path is not None and not path.exists() and not os.access(path.parent, os.W_OK | os.X_OK):
         raise click.BadParameter(f"cannot write to the folder {path.parent}")
@@ -151,7 +151,19 @@ _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 def _option_for(flag: Flag) -> click.Option:
     """Its value stays text. The operation reads it, as it does for a command from a log."""
     help_text = f"{flag.help}  [default: {flag.default}]" if flag.default else flag.help
-    return click.Option(flag.spellings, metavar=flag.metavar, help=help_text)
+    spellings = [spelling for spelling in flag.spellings if spelling != "--save"]  # `_split_save` reads that one
+    return click.Option([*spellings, f"flag_{flag.names[0]}"], metavar=flag.metavar, help=help_text)
+
+
+def _split_save(subcommand: Subcommand, values: tuple[str, ...], given: dict[str, str]) -> Path | None:
+    """The file to save to. MIOpenDriver has a `--save 0|1` of its own for some commands, which goes into `given`."""
+    path = None
+    for value in values:
+        if "--save" in subcommand.letters and value in ("0", "1"):
+            given[subcommand.letters["--save"]] = value
+        else:
+            path = _writable(None, None, Path(_OUTPUT_FILE(value)))
+    return path
 
 
 def _show_verdict(record: pymiopen.Record, as_json: bool) -> None:
@@ -215,7 +227,7 @@ def _add_subcommand(subcommand: Subcommand) -> None:
     @click.option("--json", "as_json", is_flag=True, help="Print the result record alone, as one line of JSON.")
     @click.option("--load", type=_INPUT_FILE, help=f"Take any of {' '.join(subcommand.inputs)} from this .npz file.")
     @click.option(
-        "--save", type=_OUTPUT_FILE, callback=_writable, help="Write all inputs and outputs to this .npz file."
+        "--save", "saves", multiple=True, metavar="FILE", help="Write all inputs and outputs to this .npz file."
     )
     @click.option(
         "--judge", is_flag=True, help="Run nothing, and verify the outputs in --load's file. Needs no device."
@@ -226,11 +238,12 @@ def _add_subcommand(subcommand: Subcommand) -> None:
         seed: int,
         as_json: bool,
         load: Path | None,
-        save: Path | None,
+        saves: tuple[str, ...],
         judge: bool,
         **flags: Any,
     ) -> None:
         given = {letters[name]: value for name, value in flags.items() if value is not None}
+        save = _split_save(subcommand, saves, given)
         command = catalog.from_flags(subcommand.name, given)
         for warning in command.warnings:
             _warn(warning)
@@ -445,7 +458,7 @@ def compare(as_json: bool, csv: Path | None, plot: Path | None, **options: Any) 
 _SHRINK_HELP = f"""Reduce a failing command to a smallest one that fails the same way.
 
 \b
-For example: pymiopen shrink {catalog.ENTRIES[0].large_example}
+For example: pymiopen shrink {catalog.LARGE_EXAMPLE}
 
 The operation and its mode stay. Each smaller failure goes to stderr as it is found. A command that does not fail
 is bad input.

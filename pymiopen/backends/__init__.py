@@ -19,10 +19,13 @@ _CLASSES = {
     "cuda": "CudaBackend",
     "cudnn": "CudnnBackend",
     "cpu": "CpuBackend",
+    "torch": "TorchBackend",
     "reference": "ReferenceBackend",
 }
 NAMES = tuple(_CLASSES)
-AUTO = ("miopen", "cuda", "cudnn", "cpu")  # in order of preference
+# What "auto" tries, in order of preference. Only RNNs have kernels of our own.
+AUTO = ("miopen", "cuda", "cudnn", "cpu")
+_AUTO_WITHOUT_KERNELS = ("miopen", "torch")
 
 
 def requested_name(name: str | None = None) -> str:
@@ -49,10 +52,25 @@ def _open(name: str, device: int) -> Backend:
     return backend
 
 
-def open_backend(name: str | None = None, device: int = 0) -> Backend:
-    """The named back end, or for "auto" the first usable of miopen, cuda, cudnn and cpu."""
+def candidates(name: str | None, operation: str) -> tuple[str, ...]:
+    """The back ends that a request may mean for an operation, in order of preference."""
     name = requested_name(name)
-    return first_usable(AUTO if name == "auto" else [name], checked_int("device", device, 0))
+    if name != "auto":
+        return (name,)
+    return AUTO if operation == "rnn" else _AUTO_WITHOUT_KERNELS
+
+
+def open_backend(name: str | None = None, device: int = 0, operation: str = "rnn") -> Backend:
+    """The named back end, or for "auto" the first usable one that has the operation."""
+    names = candidates(name, operation)
+    try:
+        return first_usable(names, checked_int("device", device, 0))
+    except BackendUnavailableError as error:
+        if names != _AUTO_WITHOUT_KERNELS:
+            raise
+        message = f"{operation} runs on MIOpen or on PyTorch, and neither can start here ({error})"
+        hint = "install ROCm's MIOpen for an AMD GPU, or PyTorch with: pip install 'pymiopen[torch]'"
+        raise BackendUnavailableError(message, hint=hint) from None
 
 
 def first_usable(names: Sequence[str], device: int) -> Backend:

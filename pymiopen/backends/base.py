@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -11,6 +12,7 @@ from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device, Stream
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.base import P, Pass
+from pymiopen.support import forks
 from pymiopen.support.types import Array
 
 _ALIGNMENT = 256  # what the GPU libraries ask of a buffer
@@ -26,7 +28,8 @@ class Call:
     """All the memory that a forward pass, and the backward passes after it, read and write. The caller owns it.
 
     `tensors` are on the back end's device and match `problem.tensors`: whoever builds a Call checks that. Inputs are in
-    the form that `Implementation.load` gives. The outputs, the workspace and the reserve arrive holding garbage.
+    the form that `Implementation.load` gives, and outputs have their `stored_shape`. An output with `starts_as` holds
+    that input's values. The other outputs, the workspace and the reserve arrive holding garbage.
     """
 
     tensors: dict[str, Any]
@@ -54,6 +57,7 @@ class Plan(ABC, Generic[P]):
     workspace_bytes = 0
     reserve_bytes = 0
     held_bytes = 0  # of device memory that must keep its contents between calls, so that the plan holds it
+    find_ms: float | None = None  # how long the library searched for the way to run it
     caveat = ""  # a fault that the plan avoids, but that the program which logged the problem may have met
 
     def __init__(self, problem: P, engine: str) -> None:
@@ -69,6 +73,9 @@ class Plan(ABC, Generic[P]):
     def run(self, step: Pass, call: Call) -> None:
         """Queue one pass on `call.stream`. It overwrites that pass's outputs."""
 
+    def deliver(self, step: Pass, call: Call) -> None:
+        """For a library that allocates its own results: copy that pass's to the call's outputs. This is not timed."""
+
     def choices(self, call: Call) -> dict[str, Array]:
         """What the back end was free to decide, as far as it can tell. Read directly after the forward pass."""
         return {}
@@ -83,6 +90,7 @@ class ForwardingPlan(Plan[P]):
         self.workspace_bytes = inner.workspace_bytes
         self.reserve_bytes = inner.reserve_bytes
         self.held_bytes = inner.held_bytes
+        self.find_ms = inner.find_ms
         self.caveat = inner.caveat
 
     @property
@@ -91,6 +99,9 @@ class ForwardingPlan(Plan[P]):
 
     def run(self, step: Pass, call: Call) -> None:
         self.inner.run(step, call)
+
+    def deliver(self, step: Pass, call: Call) -> None:
+        self.inner.deliver(step, call)
 
     def choices(self, call: Call) -> dict[str, Array]:
         return self.inner.choices(call)
@@ -108,7 +119,36 @@ class Implementation(ABC, Generic[P]):
 
     def load(self, problem: P, name: str, array: Array) -> Any:
         """An input in the form that the plans read. The caller never changes `array` afterwards."""
-        return DeviceArray.from_numpy(array, self.device)
+        return DeviceArray.from_numpy(problem.tensors[name].to_stored(array), self.device)
+
+
+class LazyImplementations(Mapping[str, Implementation[Any]]):
+    """Each is imported at its first use, so that no command waits for the other operations' code.
+
+    `classes` names, for each operation, a class in the package's module of that name. All take the one `argument`.
+    """
+
+    def __init__(self, package: str, classes: Mapping[str, str], argument: object) -> None:
+        self._package = package
+        self._classes = classes
+        self._argument = argument
+        self._made: dict[str, Implementation[Any]] = {}
+
+    def __getitem__(self, operation: str) -> Implementation[Any]:
+        if operation not in self._made:
+            with forks.postponed():
+                kind = pkgutil.resolve_name(f"{self._package}.{operation}:{self._classes[operation]}")
+            self._made.setdefault(operation, kind(self._argument))
+        return self._made[operation]
+
+    def __contains__(self, operation: object) -> bool:
+        return operation in self._classes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
 
 
 class Backend(ABC):

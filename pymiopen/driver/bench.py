@@ -47,7 +47,7 @@ class Bench:
         implementation = backend.implementation(problem.operation)
         loaded = {name: implementation.load(problem, name, array) for name, array in inputs.items()}
         self._outputs = {
-            name: DeviceArray(tensor.shape, tensor.dtype, device)
+            name: DeviceArray(tensor.stored_shape, tensor.dtype, device)
             for name, tensor in problem.tensors.items()
             if tensor.written_by in problem.needed_passes
         }
@@ -58,9 +58,15 @@ class Bench:
             seed=operation_of(problem).random_seed(problem),
             stream=self._stream.pointer,
         )
+        self._updated_in_place: dict[Pass, list[tuple[DeviceArray, DeviceArray]]] = {step: [] for step in self.samples}
+        for name, output in self._outputs.items():
+            if before := problem.tensors[name].starts_as:
+                self._updated_in_place[problem.pass_of(name)].append((output, loaded[before]))
 
     def _time(self, step: Pass) -> None:
         run, call, timer = self.plan.run, self.call, self._timer
+        for output, before in self._updated_in_place[step]:
+            self._device.copy(output.pointer, before.pointer, output.nbytes, call.stream)
         started = time.perf_counter()
         timer.start(call.stream)
         run(step, call)
@@ -81,9 +87,14 @@ class Bench:
         choices = {}
         for step in self.samples:
             self._time(step)
+            self.plan.deliver(step, self.call)
             if step is Pass.FORWARD:
                 choices = self.plan.choices(self.call)
-        return Observation({name: array.numpy(stream) for name, array in self._outputs.items()}, choices)
+        return Observation({name: self._read(name) for name in self._outputs}, choices)
+
+    def _read(self, name: str) -> Array:
+        stored = self._outputs[name].numpy(self.call.stream)
+        return np.ascontiguousarray(self._problem.tensors[name].to_logical(stored))
 
     def timing(self, step: Pass) -> Timing:
         first, *later = self.samples[step]

@@ -35,11 +35,11 @@ def _tie_to(parent: int) -> None:
         sys.exit()
 
 
-def _hello(name: str, device: int) -> dict[str, Any]:
+def _hello(name: str, device: int, operation: str) -> dict[str, Any]:
     hello: dict[str, Any]
     with warnings.catch_warnings(record=True) as caught:
         try:
-            backend = backends.open_backend(name, device)
+            backend = backends.open_backend(name, device, operation)
             hello = {"backend": backend.name, "device": backend.device.name, "environment": environment(backend)}
         except BackendUnavailableError as error:
             hello = {"unavailable": str(error), "hint": error.hint}
@@ -48,11 +48,11 @@ def _hello(name: str, device: int) -> dict[str, Any]:
     return hello | {"warnings": [str(warning.message) for warning in caught]}
 
 
-def serve(name: str, device: str, parent: str) -> None:
+def serve(name: str, device: str, operation: str, parent: str) -> None:
     _tie_to(int(parent))
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what the libraries print must not get into the replies
-    hello = _hello(name, int(device))
+    hello = _hello(name, int(device), operation)
 
     def send(**message: object) -> None:
         print(json.dumps(message), file=replies)

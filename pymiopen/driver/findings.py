@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymiopen.driver.allowance import Miscount, Region, limit, squared_allowance, sum_of_squares, wrong_region
+from pymiopen.ops.base import TensorSpec
 from pymiopen.ops.pieces import Axis, Piece
 from pymiopen.support.types import FLOAT_FORMATS, Array
 
@@ -13,7 +14,7 @@ _LISTED_NUMBERS = 3
 _LISTED_PARTS = 2
 
 
-class _Marks:
+class _AxisMarks:
     """Which rows, or columns, have been looked at, and which are wrong."""
 
     def __init__(self, axis: Axis) -> None:
@@ -49,6 +50,29 @@ class _Marks:
         return text + self._group(first, last)
 
 
+class _Marks:
+    """The same for one side of a piece, which may run over several axes."""
+
+    def __init__(self, side: Axis | list[Axis]) -> None:
+        self._marks = [_AxisMarks(axis) for axis in _axes(side)]
+
+    def add(self, side: Axis | list[Axis], is_wrong: Array | None) -> None:
+        axes = _axes(side)
+        for index, (axis, marks) in enumerate(zip(axes, self._marks, strict=True)):
+            marks.seen[axis.numbers] = True
+            if is_wrong is not None:
+                grid = is_wrong.reshape([len(each.numbers) for each in axes])
+                others = tuple(other for other in range(len(axes)) if other != index)
+                marks.wrong[axis.numbers[grid.any(axis=others)]] = True
+
+    def words(self) -> list[str]:
+        return [marks.words() for marks in self._marks]
+
+
+def _axes(side: Axis | list[Axis]) -> list[Axis]:
+    return side if isinstance(side, list) else [side]
+
+
 @dataclass
 class PieceError:
     """How one piece compares with the output. Errors and sizes are sums of squares."""
@@ -57,7 +81,8 @@ class PieceError:
     size: float
     error: float
     noise: float
-    overflows: bool  # whether a right value is too large for the type
+    largest: float  # of the right values, without its sign
+    must_be_exact: bool = False
     allowed_error: float = 0.0
     non_finite: int = 0
     wrong: Region | None = None
@@ -66,8 +91,13 @@ class PieceError:
     largest_error: float = 0.0
 
 
+def _least_value(dtype: str) -> float:
+    """No error is measured against less than this."""
+    return FLOAT_FORMATS[dtype].smallest_normal if dtype in FLOAT_FORMATS else 1.0
+
+
 def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None) -> PieceError:
-    form = FLOAT_FORMATS[dtype]
+    """`dtype` is the type of the problem's data. It sets the allowance, even of a tensor that has a wider type."""
     right = piece.values.astype(np.float64, copy=False)
     got = piece.place.read(tensor).reshape(right.shape)
     difference = got.astype(np.float64)
@@ -77,18 +107,19 @@ def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None)
         size=sum_of_squares(right),
         error=sum_of_squares(difference),
         noise=0.0 if noise is None else sum_of_squares(noise),
-        overflows=not max(right.max(), -right.min()) <= form.largest,
+        largest=float(max(right.max(), -right.min())),
     )
-    if piece.is_padding or not math.isfinite(found.error):
+    found.must_be_exact = piece.is_padding or dtype not in FLOAT_FORMATS
+    if found.must_be_exact or not math.isfinite(found.error):
         found.non_finite = int(np.count_nonzero(~np.isfinite(got)))
-        is_wrong = difference != 0 if piece.is_padding else ~np.isfinite(difference)
+        is_wrong = difference != 0 if found.must_be_exact else ~np.isfinite(difference)
         found.wrong = Region.around(is_wrong) if is_wrong.any() else None
     else:
         allowance = squared_allowance(piece, right, difference, noise, dtype)
         found.allowed_error = limit(right.size) ** 2 * float(allowance.sum())
         found.wrong = wrong_region(right, difference, allowance, noise, dtype)
     if found.wrong is not None:
-        found.wrong_size = sum_of_squares(right[found.wrong.cells]) + found.wrong.size * form.smallest_normal**2
+        found.wrong_size = sum_of_squares(right[found.wrong.cells]) + found.wrong.size * _least_value(dtype) ** 2
         found.wrong_error = sum_of_squares(difference[found.wrong.cells])
         found.largest_error = float(abs(difference).max())
     return found
@@ -107,7 +138,7 @@ class Part:
         self.error = 0.0
         self.allowed_error = 0.0
         self.noise = 0.0
-        self.overflows = False
+        self._must_be_exact = False
         self.non_finite = 0
         self.is_wrong = False
         self._wrong_size = 0.0
@@ -117,24 +148,22 @@ class Part:
     @property
     def is_beyond_rounding(self) -> bool:
         """Whether it is wrong in a way that no rounding explains, on any data."""
-        return self.is_wrong and (self._is_padding or self.non_finite > 0)
+        return self.is_wrong and (self._must_be_exact or self.non_finite > 0)
 
     def add(self, found: PieceError) -> None:
         piece = found.piece
-        self._rows.seen[piece.rows.numbers] = True
-        self._columns.seen[piece.columns.numbers] = True
+        self._rows.add(piece.rows, found.wrong.rows if found.wrong else None)
+        self._columns.add(piece.columns, found.wrong.columns if found.wrong else None)
         self.count += piece.values.size
         self.size += found.size
         self.error += found.error
         self.allowed_error += found.allowed_error
         self.noise += found.noise
-        self.overflows |= found.overflows
+        self._must_be_exact = found.must_be_exact
         self.non_finite += found.non_finite
         if found.wrong is None:
             return
         self.is_wrong = True
-        self._rows.wrong[piece.rows.numbers[found.wrong.rows]] = True
-        self._columns.wrong[piece.columns.numbers[found.wrong.columns]] = True
         self._wrong_size += found.wrong_size
         self._wrong_error += found.wrong_error
         self._largest_error = max(self._largest_error, found.largest_error)
@@ -146,16 +175,18 @@ class Part:
             what = f"is not zero, but up to {self._largest_error:.1e},"
         else:
             what = f"is off by {math.sqrt(self._wrong_error / self._wrong_size):.1e}"
-        where = ", ".join(filter(None, [self._rows.words(), self._columns.words()]))
+        where = ", ".join(filter(None, [*self._rows.words(), *self._columns.words()]))
         return f"{self.label} {what} in {where}" if where else f"{self.label} {what.removesuffix(',')}"
 
 
 class Findings:
     """Of one tensor."""
 
-    def __init__(self, tensor: Array, dtype: str) -> None:
+    def __init__(self, tensor: TensorSpec) -> None:
         self._tensor = tensor
-        self._dtype = dtype
+        dtype = tensor.dtype
+        self._largest = FLOAT_FORMATS[dtype.name].largest if dtype.name in FLOAT_FORMATS else np.iinfo(dtype).max
+        self.overflows = False  # whether a right value is too large for the type, or is NaN
         self.parts: dict[str, Part] = {}
         self.miscounts: list[Miscount] = []
 
@@ -164,9 +195,10 @@ class Findings:
         if label not in self.parts:
             self.parts[label] = Part(found.piece)
         self.parts[label].add(found)
+        self.overflows |= not found.largest <= self._largest
 
     def _relative(self, squares: float) -> float:
-        least = self._tensor.size * FLOAT_FORMATS[self._dtype].smallest_normal ** 2
+        least = self._tensor.size * _least_value(self._tensor.dtype.name) ** 2
         size = max(sum(part.size for part in self.parts.values()), least)
         relative = math.sqrt(squares / size) if size else 0.0
         return relative if math.isfinite(relative) else math.inf
@@ -179,10 +211,6 @@ class Findings:
     @property
     def allowed_error(self) -> float:
         return self._relative(sum(part.allowed_error for part in self.parts.values()))
-
-    @property
-    def overflows(self) -> bool:
-        return any(part.overflows for part in self.parts.values())
 
     @property
     def wrong_parts(self) -> list[Part]:

@@ -201,7 +201,7 @@ def measure(command: Command, backend: str | None, device: int, seed: int, input
     """The first half of `run`."""
     given = checked_inputs(command.problem, inputs)
     seed = checked_seed(seed)
-    opened = backends.open_backend(backend, device)
+    opened = backends.open_backend(backend, device, command.problem.operation)
     record = blank_record(command, opened.name, opened.device.name, seed, environment(opened))
     for fault in operation_of(command.problem).known_faults(command.problem, record.environment):
         warnings.warn(fault, RuntimeWarning, stacklevel=3)

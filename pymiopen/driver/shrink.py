@@ -48,7 +48,7 @@ def shrink(
     does not fail, and UnsupportedError if the back end cannot run it.
     """
     given = command if isinstance(command, Command) else parse(command)
-    with closing(Worker(backend, device, seed, timeout)) as worker:
+    with closing(Worker(backend, device, seed, timeout, operation=given.problem.operation)) as worker:
 
         def run(problem: BaseProblem, iterations: int | None) -> Record:
             record = worker.run(dataclasses.replace(given, problem=problem, iterations=iterations))

@@ -57,7 +57,10 @@ class _Comparison:
         return Pass(sum({self._problem.pass_of(name) for name in names}))
 
     def _reporter(self, task: str, passes: Pass) -> Callable[[int], None]:
-        total = sum(self._problem.flops_of(step) for step in self._problem.needed_passes if step <= passes)
+        problem = self._problem
+        asked = [step for step in problem.needed_passes if step in passes]
+        computed = [step for step in problem.needed_passes if any(step in problem.depends_on(each) for each in asked)]
+        total = sum(map(problem.flops_of, computed))
         done = 0
 
         def on_work(flops: int) -> None:
@@ -68,7 +71,7 @@ class _Comparison:
         return on_work
 
     def _new_findings(self, names: Iterable[str]) -> dict[str, Findings]:
-        return {name: Findings(self._outputs[name], self._problem.dtype) for name in names}
+        return {name: Findings(self._problem.tensors[name]) for name in names}
 
     def _compare(self, piece: Piece, noise: Array | None = None) -> PieceError:
         return compare(piece, self._outputs[piece.tensor], self._problem.dtype, noise)
@@ -85,7 +88,8 @@ class _Comparison:
         """
         passes = self._passes_of(names)
         is_quick = self._problem.flops_of(Pass.FORWARD) <= _QUICK_FLOPS
-        dtype = np.float64 if self._problem.dtype == "float32" and is_quick else np.float32
+        is_integer = self._problem.dtype == "int8"  # then the sums must be exact
+        dtype = np.float64 if is_integer or (self._problem.dtype == "float32" and is_quick) else np.float32
         calculator = Calculator(dtype, MEMORY, self._reporter("verifying", passes))
         findings = self._new_findings(names)
         waiting: list[Piece] = []
@@ -128,16 +132,13 @@ class _Comparison:
         return findings
 
 
-def _non_finite_input(problem: BaseProblem, inputs: Arrays) -> tuple[Pass, str] | None:
-    """The first pass that reads a NaN or an infinity, and a message that says where it is."""
-    for name in sorted(inputs, key=problem.pass_of):
-        if not non_finite_values(inputs[name]):
-            continue
-        for label, part in operation_of(problem).input_parts(problem, name, inputs[name]):
+def _non_finite_input(problem: BaseProblem, name: str, array: Array) -> str:
+    """A message that says where the input has a NaN or an infinity. Empty if it has none."""
+    if non_finite_values(array):
+        for label, part in operation_of(problem).input_parts(problem, name, array):
             if found := non_finite_values(part):
-                message = f"the input {label} has {found}, so there is no right answer to compare with"
-                return problem.pass_of(name), message
-    return None
+                return f"the input {label} has {found}, so there is no right answer to compare with"
+    return ""
 
 
 def _without_reference(outputs: Arrays, missing_choice: str) -> Verdict:
@@ -163,17 +164,30 @@ class _Judge:
         self.faults: dict[str, str] = {}
         self.doubts: list[str] = []
 
-    def give_up_from(self, step: Pass, reason: str) -> None:
-        """The passes before that one are still judged."""
-        self.names = [name for name in self.names if self._problem.pass_of(name) < step]
+    def _give_up(self, spoilt: list[str], reason: str) -> None:
+        """The other outputs are still judged."""
+        self.names = [name for name in self.names if name not in spoilt]
         self.doubts.append(reason)
+
+    def check_inputs(self, inputs: Arrays) -> None:
+        problem = self._problem
+        for name, array in inputs.items():
+            spoilt = [output for output in self.names if name in problem.inputs(problem.pass_of(output))]
+            if spoilt and (reason := _non_finite_input(problem, name, array)):
+                self._give_up(spoilt, reason)
+
+    def _check_overflow(self) -> None:
+        problem = self._problem
+        for name in list(self.names):
+            if name in self.names and self.findings[name].overflows:
+                step = problem.pass_of(name)
+                spoilt = [output for output in self.names if step in problem.depends_on(problem.pass_of(output))]
+                self._give_up(spoilt, f"the right {name} overflows {problem.tensors[name].dtype}")
 
     def take_first_look(self, findings: dict[str, Findings]) -> list[str]:
         """Returns the tensors that are wrong unless rounding explains it."""
         self.findings = findings
-        if overflowing := next((name for name in self.names if findings[name].overflows), None):
-            reason = f"the right {overflowing} overflows {self._problem.dtype}"
-            self.give_up_from(self._problem.pass_of(overflowing), reason)
+        self._check_overflow()
         suspects: list[str] = []
         for name in self.names:
             wrong = findings[name].wrong_parts
@@ -247,8 +261,7 @@ def verify(problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress:
     operation = operation_of(problem)
     judge = _Judge(problem, seen.outputs)
     with np.errstate(all="ignore"):
-        if found := _non_finite_input(problem, inputs):
-            judge.give_up_from(*found)
+        judge.check_inputs(inputs)
         if not judge.names:
             return judge.verdict()
         if missing := operation.missing_choice(problem, seen.choices):

@@ -31,16 +31,16 @@ _LONGEST_POLL_SECONDS = 60  # poll() takes a C int of milliseconds, and the time
 _STDERR_BYTES = 4000
 _STDERR_LINES = 10
 # The child gets our sys.path, so that it imports this same copy of pymiopen.
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[4:]; from pymiopen.driver.child import serve; serve(*sys.argv[1:4])"
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[5:]; from pymiopen.driver.child import serve; serve(*sys.argv[1:5])"
 
 
 class _Process:
     """The child, and its pipes."""
 
-    def __init__(self, backend: str, device: int) -> None:
+    def __init__(self, backend: str, device: int, operation: str) -> None:
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by `kill`)
         self._popen = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, backend, str(device), str(os.getpid()), *sys.path],
+            [sys.executable, "-c", _BOOTSTRAP, backend, str(device), operation, str(os.getpid()), *sys.path],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -116,14 +116,22 @@ class Worker:
     """The parent's side. The child is started when needed, and again after any failure."""
 
     def __init__(
-        self, backend: str | None, device: int, seed: int, timeout: float, on_progress: Progress = no_progress
+        self,
+        backend: str | None,
+        device: int,
+        seed: int,
+        timeout: float,
+        on_progress: Progress = no_progress,
+        operation: str = "rnn",
     ) -> None:
+        """`operation` decides what "auto" means."""
         if not timeout > 0:
             raise ValueError(f"the timeout must be more than 0 seconds, not {timeout}")
         self.backend = backends.requested_name(backend)
         self.environment: dict[str, str] = {}
         self.timed: Record | None = None  # of the command that is being verified
         self._on_progress = on_progress
+        self._operation = operation
         self._timeout = timeout
         self._device = checked_int("device", device, 0)
         self._seed = checked_seed(seed)
@@ -134,7 +142,7 @@ class Worker:
         """Afterwards `backend` is a real name, never "auto", and `environment` is filled."""
         if self._child is not None:
             return
-        self._child = child = _Process(self.backend, self._device)
+        self._child = child = _Process(self.backend, self._device, self._operation)
         try:
             hello = child.receive(max(self._timeout, _LEAST_START_SECONDS))
         except (EOFError, TimeoutError) as error:

@@ -11,8 +11,11 @@ AFTER_TAG = "] ./bin/MIOpenDriver "
 # A seed is logged as two numbers of 32 bits.
 _SEED_HALF = 2**32
 
-WORD_VALUES = tuple(word for entry in catalog.ENTRIES for word in entry.dialect.word_values)
-FLAG_SPELLINGS = frozenset(spelling for subcommand in catalog.SUBCOMMANDS.values() for spelling in subcommand.letters)
+_ENTRIES = [entry for entry in catalog.ENTRIES if entry.dialect]
+WORD_VALUES = tuple(word for entry in _ENTRIES for word in entry.dialect.word_values)
+FLAG_SPELLINGS = frozenset(
+    spelling for subcommand in (s for e in _ENTRIES for s in e.subcommands.values()) for spelling in subcommand.letters
+)
 
 
 def _any_name(names: Iterable[str]) -> str:
@@ -21,9 +24,9 @@ def _any_name(names: Iterable[str]) -> str:
 
 
 # A subcommand's name that is not the start of a longer word or a path: "opfp16", but not "op_loss" or "op/data"
-NAME = re.compile(rf"(?:{_any_name(catalog.SUBCOMMANDS)})(?![\w/-])")
+NAME = re.compile(rf"(?:{_any_name(s for e in _ENTRIES for s in e.subcommands)})(?![\w/-])")
 # The start of any subcommand's name: "op" in "opfp16" or "op_loss"
-STEM = re.compile(_any_name(entry.dialect.stem for entry in catalog.ENTRIES))
+STEM = re.compile(_any_name(entry.dialect.stem for entry in _ENTRIES))
 
 
 def whole_seed(halves: re.Match[Any] | None) -> int | None:
@@ -110,5 +113,5 @@ class SeedPatterns:
         return text[: flags.start()] + self.zero + text[flags.end() :], seed
 
 
-OPERATIONS = tuple(Patterns(entry) for entry in catalog.ENTRIES)
+OPERATIONS = tuple(Patterns(entry) for entry in _ENTRIES)
 PATTERNS_OF_NAME = {name: patterns for patterns in OPERATIONS for name in patterns.names}

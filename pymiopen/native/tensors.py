@@ -12,8 +12,9 @@ from pymiopen import _capi
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.libraries.miopen import load_library
+from pymiopen.ops.base import TensorSpec
 from pymiopen.ops.rnn.problem import Batch, Layout
-from pymiopen.support.checks import checked_int
+from pymiopen.support.checks import INT_MAX, checked_int
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Shape, numpy_dtype
 
@@ -27,6 +28,7 @@ DATA_TYPES = {
     "int64": _capi.miopenInt64,
 }
 DTYPE_NAMES = {code: name for name, code in DATA_TYPES.items()}
+_LARGEST_STRIDE = 2**62
 
 
 def _data_type(dtype: DTypeLike) -> int:
@@ -70,12 +72,19 @@ class TensorDescriptor(Resource):
             raise ValueError("a tensor needs at least one dimension")
         if strides is not None and len(strides) != len(sizes):
             raise ValueError(f"{len(strides)} strides do not fit {len(sizes)} dimensions")
-        if strides is None:  # the library reports strides as C ints
-            checked_int("a tensor's first stride", math.prod(sizes[1:]))
-        steps = None if strides is None else _ints([checked_int("a stride", stride) for stride in strides])
+        if strides is None:
+            strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        steps = tuple(checked_int("a stride", stride, 1, _LARGEST_STRIDE) for stride in strides)
+        self._wide_strides = steps if max(steps) > INT_MAX else None  # the library reports strides as C ints
         self._library, data_type = load_library(), _data_type(dtype)
         with self._library.create("TensorDescriptor") as native:
-            self._library.miopenSetTensorDescriptor(native.pointer, data_type, len(sizes), _ints(sizes), steps)
+            if self._wide_strides:  # older releases lack this function
+                set_up, as_array = self._library.miopenSetTensorDescriptorV2, ctypes.c_size_t * len(sizes)
+                set_up(native.pointer, data_type, len(sizes), as_array(*sizes), as_array(*steps))
+            else:
+                self._library.miopenSetTensorDescriptor(
+                    native.pointer, data_type, len(sizes), _ints(sizes), _ints(steps)
+                )
             super().__init__(native.pointer, parents=[native])
 
     def _get(self) -> tuple[int, Shape, Shape]:
@@ -83,7 +92,7 @@ class TensorDescriptor(Resource):
         self._library.miopenGetTensorDescriptorSize(self.pointer, rank)
         sizes, strides = _ints([0] * rank.value), _ints([0] * rank.value)
         self._library.miopenGetTensorDescriptor(self.pointer, data_type, sizes, strides)
-        return data_type.value, tuple(sizes), tuple(strides)
+        return data_type.value, tuple(sizes), self._wide_strides or tuple(strides)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -100,6 +109,17 @@ class TensorDescriptor(Resource):
     @property
     def nbytes(self) -> int:
         return self._library.size("miopenGetTensorNumBytes", self.pointer)
+
+
+def descriptor_of(tensor: TensorSpec) -> TensorDescriptor:
+    return TensorDescriptor(tensor.shape, tensor.dtype, tensor.strides)
+
+
+def described_pointer(name: str, desc: TensorDescriptor, array: Any, device: Device) -> int:
+    """The pointer of an argument that must be an open array which holds exactly the tensor of that descriptor."""
+    pointer_of(f"{name}_desc", desc, TensorDescriptor)
+    dtype = desc.dtype
+    return array_pointer(name, array, desc.nbytes // dtype.itemsize, dtype, device)
 
 
 class SeqTensorDescriptor(Resource):

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import enum
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from pymiopen.ops.calculator import Calculator
+from pymiopen.ops.calculator import MEMORY, Calculator
+from pymiopen.ops.draws import drawn
 from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
 from pymiopen.support.types import Array, Arrays, Shape
 
 # A relative L2 error above this is not called right, even where rounding explains it.
-TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2, "int8": 0.0}
+_REFERENCE_BYTES_A_VALUE = 64
 
 
 class Pass(enum.IntFlag):
@@ -32,10 +35,40 @@ PASS_NAMES = {Pass.FORWARD: "forward", Pass.BACKWARD_DATA: "backward_data", Pass
 
 
 class TensorSpec(NamedTuple):
+    """Host arrays have the logical `shape`. On a device the axes lie in `order`."""
+
     shape: Shape
     dtype: np.dtype[Any]
     written_by: Pass | None = None  # None for an input
-    first_read_by: Pass = Pass.FORWARD  # of an input
+    read_by: Pass = Pass.FORWARD  # of an input: the passes that take it
+    order: tuple[int, ...] | None = None  # outermost axis first: (0, 2, 3, 1) is NHWC. None is the logical order
+    starts_as: str | None = None  # of an output that a pass updates in place: the input with its values before
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def stored_shape(self) -> Shape:
+        return self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
+
+    @property
+    def strides(self) -> Shape:
+        """Of each logical axis on a device, in elements."""
+        order = self.order or tuple(range(len(self.shape)))
+        return tuple(math.prod(self.stored_shape[order.index(axis) + 1 :]) for axis in range(len(order)))
+
+    def to_stored(self, array: Array) -> Array:
+        """A view of a logical array, with its axes in the device's order."""
+        return array if self.order is None else array.transpose(self.order)
+
+    def to_logical(self, stored: Array) -> Array:
+        """The inverse of `to_stored`."""
+        return stored if self.order is None else stored.transpose(np.argsort(self.order))
 
 
 class BaseProblem(ABC):
@@ -44,15 +77,11 @@ class BaseProblem(ABC):
     operation: ClassVar[str]  # its name in the catalog
     passes: Pass  # those to time
 
-    @property
-    @abstractmethod
-    def dtype(self) -> str:
-        """The name of the data's type."""
+    if TYPE_CHECKING:  # so that a subclass may have it as a field or as a property
 
-    @property
-    @abstractmethod
-    def needed_passes(self) -> tuple[Pass, ...]:
-        """The passes to time and those they depend on, in the order in which they run."""
+        @property
+        def dtype(self) -> str:
+            """The name of the data's type."""
 
     @property
     @abstractmethod
@@ -62,18 +91,38 @@ class BaseProblem(ABC):
     @abstractmethod
     def flops_of(self, step: Pass) -> int: ...
 
+    def depends_on(self, step: Pass) -> Pass:
+        """That pass, and those that must have run before it."""
+        return step
+
+    @property
+    def needed_passes(self) -> tuple[Pass, ...]:
+        """The passes to time and those they depend on, in the order in which they run."""
+        timed = [step for step in PASS_NAMES if step in self.passes]
+        return tuple(step for step in PASS_NAMES if any(step in self.depends_on(later) for later in timed))
+
+    def inputs(self, step: Pass) -> tuple[str, ...]:
+        """The inputs that a pass's outputs depend on."""
+        passes = self.depends_on(step)
+        return tuple(name for name, tensor in self.tensors.items() if not tensor.written_by and tensor.read_by & passes)
+
     def outputs(self, step: Pass) -> tuple[str, ...]:
         return tuple(name for name, tensor in self.tensors.items() if tensor.written_by == step)
+
+    @property
+    def needed_inputs(self) -> list[str]:
+        read = {name for step in self.needed_passes for name in self.inputs(step)}
+        return [name for name in self.tensors if name in read]
 
     @property
     def needed_outputs(self) -> list[str]:
         """What the needed passes write, in their order."""
         return [name for step in self.needed_passes for name in self.outputs(step)]
 
-    def pass_of(self, name: str) -> Pass:
-        """The pass that writes an output, or the first that reads an input."""
-        tensor = self.tensors[name]
-        return tensor.written_by or tensor.first_read_by
+    def pass_of(self, output: str) -> Pass:
+        step = self.tensors[output].written_by
+        assert step is not None
+        return step
 
 
 P = TypeVar("P", bound=BaseProblem)
@@ -153,16 +202,34 @@ class Operation(ABC, Generic[P]):
 
     # Data
 
-    @abstractmethod
     def generate(self, problem: P, seed: int, given: Arrays) -> dict[str, Array]:
         """The inputs that the problem's passes need: those given, and the rest drawn from the seed."""
+        inputs = {}
+        for name in problem.needed_inputs:
+            if name in given:
+                inputs[name] = given[name]
+            else:
+                tensor = problem.tensors[name]
+                low, high = self.value_range(problem, name)
+                inputs[name] = drawn([seed, self.inputs.index(name)], tensor.shape, tensor.dtype, low, high)
+        return inputs
+
+    def value_range(self, problem: P, name: str) -> tuple[float, float]:
+        """The interval in which `generate` spreads an input's values evenly. This one gives a variance of 1."""
+        return -math.sqrt(3), math.sqrt(3)
 
     def why_absent(self, name: str) -> str:
         """The message for one of `inputs` that was given to a problem which does not have it."""
         return f"this command has no {name}"
 
-    @abstractmethod
-    def host_bytes(self, problem: P, runs_on_host: bool) -> HostBytes: ...
+    def host_bytes(self, problem: P, runs_on_host: bool) -> HostBytes:
+        inputs = sum(problem.tensors[name].nbytes for name in problem.needed_inputs)
+        outputs = sum(problem.tensors[name].nbytes for name in problem.needed_outputs)
+        running = outputs  # the first round's, beside the last round's
+        if runs_on_host:
+            running += inputs + 2 * outputs  # the device's copies, and a library's own results
+        values = sum(tensor.size for tensor in problem.tensors.values())
+        return HostBytes(inputs + outputs, running, min(_REFERENCE_BYTES_A_VALUE * values, 3 * MEMORY))
 
     def dump_files(self, problem: P, arrays: Arrays) -> dict[str, Array]:
         """What MIOpenDriver's dump flag writes, by file name, from the inputs and the right outputs."""
@@ -199,6 +266,11 @@ class Operation(ABC, Generic[P]):
     def choice_shapes(self, problem: P) -> dict[str, Shape]:
         """The choices that a back end may report for this problem."""
         return {}
+
+    def recorded_choice(self, problem: P, name: str, array: Array) -> Array:
+        """A choice from a file, in the type that `evaluate` takes. People store masks in many types."""
+        mask: Array = array != 0
+        return mask
 
     def judging_caveats(self, problem: P, choices: Arrays) -> list[str]:
         """Warnings, where the lack of a choice makes the verdict less sharp."""

@@ -70,9 +70,8 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
     for name, array in outputs.items():
         if array.itemsize < problem.tensors[name].dtype.itemsize:
             raise ValueError(f"{name} is {array.dtype}, which is too coarse for a {problem.dtype} command")
-    last_pass = max(map(problem.pass_of, outputs))
-    needed = [name for name, tensor in problem.tensors.items() if not tensor.written_by]
-    if missing := [name for name in needed if problem.pass_of(name) <= last_pass and name not in inputs]:
+    needed = {name for output in outputs for name in problem.inputs(problem.pass_of(output))}
+    if missing := [name for name in problem.tensors if name in needed and name not in inputs]:
         raise ValueError(
             f"a verdict needs every input, and it lacks {' '.join(missing)}; store zeros where a call had none"
         )
@@ -80,7 +79,7 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
     choices = {}
     for name, shape in operation.choice_shapes(problem).items():
         if name in arrays:
-            choices[name] = _recorded(name, arrays[name], shape) != 0  # people store masks in many types
+            choices[name] = operation.recorded_choice(problem, name, _recorded(name, arrays[name], shape))
     if missing_choice := operation.missing_choice(problem, choices):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
     return Recording(inputs, outputs, choices)

@@ -5,13 +5,20 @@ Importing it does not import NumPy: an operation's code is loaded when it is fir
 
 from __future__ import annotations
 
+import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pymiopen.ops.activ import flags as activ_flags
+from pymiopen.ops.bnorm import flags as bnorm_flags
+from pymiopen.ops.conv import flags as conv_flags
+from pymiopen.ops.ctc import flags as ctc_flags
+from pymiopen.ops.pool import flags as pool_flags
 from pymiopen.ops.rnn import flags as rnn_flags
 from pymiopen.ops.rnn.dialect import RnnDialect
+from pymiopen.ops.softmax import flags as softmax_flags
 from pymiopen.ops.syntax import LogDialect, Subcommand
 from pymiopen.support import forks
 
@@ -23,25 +30,23 @@ class Entry(NamedTuple):
     name: str  # the same as its problems' `operation`
     title: str  # for messages
     subcommands: Mapping[str, Subcommand]
-    dialect: LogDialect
+    dialect: LogDialect | None
     location: str  # "module:Class" of its Operation
-    small_example: str  # commands for `--help`
-    large_example: str
 
 
 ENTRIES = (
-    Entry(
-        name="rnn",
-        title="RNN",
-        subcommands=rnn_flags.SUBCOMMANDS,
-        dialect=RnnDialect(),
-        location="pymiopen.ops.rnn.operation:RnnOperation",
-        small_example="rnn -n 4 -W 8 -H 16 -m lstm",
-        large_example="rnn -m lstm -n 256 -k 300 -H 64 -b 1",
-    ),
+    Entry("rnn", "RNN", rnn_flags.SUBCOMMANDS, RnnDialect(), "pymiopen.ops.rnn.operation:RnnOperation"),
+    Entry("conv", "convolution", conv_flags.SUBCOMMANDS, None, "pymiopen.ops.conv.operation:ConvOperation"),
+    Entry("bnorm", "batch norm", bnorm_flags.SUBCOMMANDS, None, "pymiopen.ops.bnorm.operation:BatchNormOperation"),
+    Entry("pool", "pooling", pool_flags.SUBCOMMANDS, None, "pymiopen.ops.pool.operation:PoolOperation"),
+    Entry("activ", "activation", activ_flags.SUBCOMMANDS, None, "pymiopen.ops.activ.operation:ActivationOperation"),
+    Entry("softmax", "softmax", softmax_flags.SUBCOMMANDS, None, "pymiopen.ops.softmax.operation:SoftmaxOperation"),
+    Entry("ctc", "CTC", ctc_flags.SUBCOMMANDS, None, "pymiopen.ops.ctc.operation:CtcOperation"),
 )
+SMALL_EXAMPLE = "rnn -n 4 -W 8 -H 16 -m lstm"  # commands for `--help`
+LARGE_EXAMPLE = "rnn -m lstm -n 256 -k 300 -H 64 -b 1"
 SUBCOMMANDS = {name: subcommand for entry in ENTRIES for name, subcommand in entry.subcommands.items()}
-TITLES = " or ".join(entry.title for entry in ENTRIES)
+TITLES = "RNN"
 _ENTRY_OF_SUBCOMMAND = {name: entry for entry in ENTRIES for name in entry.subcommands}
 
 
@@ -69,8 +74,10 @@ def operation_of_text(command: str) -> Operation[Any] | None:
 
 def from_flags(name: str, given: Mapping[str, str]) -> Command:
     """The command for a subcommand's name and its flags' values, by letter. Raises ValueError for a bad one."""
-    values = {**SUBCOMMANDS[name].defaults, **given}
-    return operation(_ENTRY_OF_SUBCOMMAND[name].name).from_flags(name, values)
+    subcommand = SUBCOMMANDS[name]
+    warnings = subcommand.unheeded_flags(given)
+    command = operation(_ENTRY_OF_SUBCOMMAND[name].name).from_flags(name, {**subcommand.defaults, **given})
+    return dataclasses.replace(command, warnings=(*warnings, *command.warnings)) if warnings else command
 
 
 def parse(command: str | Sequence[str]) -> Command:

@@ -34,7 +34,7 @@ class Piece(NamedTuple):
     values: Array
     place: Place
     rows: Axis
-    columns: Axis
+    columns: Axis | list[Axis]  # several axes stand for all their combinations, in C order
     varies_smoothly: bool = False  # whether the rows around a row tell how large it should be
     additions: int = 0  # how often a library may round a value while it sums it up in the data's own type
     is_padding: bool = False  # then it must be exactly zero

@@ -1,6 +1,8 @@
 """The search for a smallest failing problem. An operation offers the changes; this tries them."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 P = TypeVar("P")
@@ -10,6 +12,15 @@ def _probes(below: int) -> Iterator[int]:
     """Powers of two and their successors, where kernels tend to change. Small ones come first: they run quickly."""
     sizes = {2**power + extra for power in range(below.bit_length()) for extra in (0, 1)}
     return (size for size in sorted(sizes) if size < below)
+
+
+def _resized(problem: Any, name: str, index: int | None, least: int, size: int) -> Any:
+    """`size` counts from 1, and the field's values from `least`."""
+    value: Any = size - 1 + least
+    if index is not None:
+        sizes = getattr(problem, name)
+        value = (*sizes[:index], value, *sizes[index + 1 :])
+    return dataclasses.replace(problem, **{name: value})
 
 
 class Search(Generic[P]):
@@ -44,6 +55,19 @@ class Search(Generic[P]):
                 failing = middle
             else:
                 passing = middle
+
+    def change(self, **fields: Any) -> bool:
+        """Like `take`, for the best problem with other values in some of its fields."""
+        best: Any = self.best
+        return self.take(lambda: dataclasses.replace(best, **fields))
+
+    def lower_field(self, name: str, least: int = 1) -> None:
+        """Like `lower`, for a field that holds a size, or a tuple of sizes."""
+        value = getattr(self.best, name)
+        for index in range(len(value)) if isinstance(value, tuple) else [None]:
+            start = getattr(self.best, name)
+            size = start if index is None else start[index]
+            self.lower(size - least + 1, partial(_resized, self.best, name, index, least))
 
     def repeat(self, sweep: Callable[["Search[P]"], None]) -> None:
         """Run a sweep of changes again and again, until one finds nothing smaller."""

@@ -11,15 +11,51 @@ from pymiopen.support import forks
 
 
 class Flag(NamedTuple):
-    letter: str
+    letter: str  # a flag with no short form has its long name here
     names: tuple[str, ...]  # its long forms, without the dashes
     default: str | None
     help: str
     metavar: str = "N"
+    # Why a value other than the default gets a warning, or an error. Each ends a sentence: "-G is ignored: ..."
+    ignored: str = ""
+    refused: str = ""
 
     @property
     def spellings(self) -> list[str]:
-        return [f"-{self.letter}", *(f"--{name}" for name in self.names)]
+        short = [f"-{self.letter}"] if len(self.letter) == 1 else []
+        return [*short, *(f"--{name}" for name in self.names)]
+
+    @property
+    def label(self) -> str:
+        """Its name in a message. Nobody would recognise a short form such as -$."""
+        return f"-{self.letter}" if len(self.letter) == 1 and self.letter.isalpha() else f"--{self.names[0]}"
+
+
+def ignored_flag(letter: str, name: str, default: str | None, reason: str, metavar: str = "N") -> Flag:
+    """One of MIOpenDriver's flags that cannot change the result."""
+    return Flag(letter, (name,), default, f"Ignored: {reason}.", metavar, ignored=reason)
+
+
+def refused_flag(letter: str, name: str, default: str | None, reason: str, metavar: str = "N") -> Flag:
+    """One of MIOpenDriver's flags that would change the result in a way that we cannot follow."""
+    return Flag(letter, (name,), default, f"Refused: {reason}.", metavar, refused=reason)
+
+
+NO_FILES = "a command's files are never opened; --load takes arrays"
+TYPE_SUFFIXES = {"float32": "", "float16": "fp16", "bfloat16": "bfp16", "int8": "int8"}
+VERIFY = Flag("V", ("verify",), "1", "1 compares every output with a reference; 0 does not.")
+ITERATIONS = Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget.")
+TIME = Flag("t", ("time",), "1", "Accepted because logs carry it. Timing is always on.")
+WALL = Flag("w", ("wall",), "0", "Accepted, 0 to 3. Wall time is always reported.")
+RUN_FLAGS = (VERIFY, ITERATIONS, TIME, WALL)  # `FlagValues.command` reads them
+BUFFER_CHECK = ignored_flag("~", "gpubuffer_check", "0", "buffers have no guard pages")
+TUNING_POLICY = ignored_flag("&", "tuning_policy", "0", "MIOPEN_FIND_ENFORCE does the same")
+SHAPE_FLAGS = (
+    Flag("n", ("batchsize",), "100", "Number of images."),
+    Flag("c", ("in_channels",), "3", "Number of channels."),
+    Flag("H", ("in_h",), "32", "Height."),
+    Flag("W", ("in_w",), "32", "Width."),
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +73,24 @@ class Subcommand:
         return {spelling: flag.letter for flag in self.flags for spelling in flag.spellings}
 
     @forks.cached_property
+    def labels(self) -> dict[str, str]:
+        return {flag.letter: flag.label for flag in self.flags}
+
+    @forks.cached_property
     def defaults(self) -> dict[str, str]:
         return {flag.letter: flag.default for flag in self.flags if flag.default is not None}
+
+    def unheeded_flags(self, given: Mapping[str, str]) -> list[str]:
+        """A warning for each given flag that is ignored. Raises ValueError for one that is refused."""
+        warnings = []
+        for flag in self.flags:
+            if given.get(flag.letter, flag.default) == flag.default:
+                continue
+            if flag.refused:
+                raise ValueError(f"{self.name} cannot honour {' or '.join(flag.spellings)}: {flag.refused}")
+            if flag.ignored:
+                warnings.append(f"{flag.label} is ignored: {flag.ignored}")
+        return warnings
 
     def read_flags(self, words: Iterable[str]) -> dict[str, str]:
         """The value of each flag in `words`, by letter. The last repeat of a flag wins."""
@@ -56,6 +108,11 @@ class Subcommand:
                 raise ValueError(f"{spelling} needs a value")
             values[self.letters[spelling]] = value
         return values
+
+
+def typed_subcommands(stem: str, dtypes: Iterable[str]) -> dict[str, str]:
+    """The data type that each of an operation's subcommands names: {"conv": "float32", "convfp16": "float16"}."""
+    return {stem + TYPE_SUFFIXES[dtype]: dtype for dtype in dtypes}
 
 
 class SeedFlags(NamedTuple):

@@ -1,8 +1,11 @@
 """Reading the values of a command's flags. Each error names the flag."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from pymiopen.ops.base import BaseProblem, Command
+from pymiopen.ops.syntax import Subcommand
 from pymiopen.support.checks import INT_MAX, checked_int
 
 _LONGEST_LIST = 2**20  # the canonical form writes lists out, so a few typed digits must not become gigabytes
@@ -14,16 +17,11 @@ def check_list_size(letter: str, size: int) -> None:
         raise ValueError(f"-{letter} would list {size} values; the most is {_LONGEST_LIST}")
 
 
-def _integer(letter: str, text: str, low: int, high: int) -> int:
-    if not _INTEGER.fullmatch(text):
-        raise ValueError(f"-{letter} needs a whole number, not {text[:40]!r}")
-    return checked_int(f"-{letter}", int(text), low, high)
-
-
 class FlagValues:
     """The text of each flag, by letter."""
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
+    def __init__(self, subcommand: Subcommand, texts: Mapping[str, str]) -> None:
+        self._labels = subcommand.labels
         self._texts = texts
 
     def __contains__(self, letter: str) -> bool:
@@ -32,24 +30,54 @@ class FlagValues:
     def text(self, letter: str) -> str:
         return self._texts[letter]
 
+    def word(self, letter: str, allowed: Sequence[str]) -> str:
+        text = self._texts[letter]
+        if text not in allowed:
+            raise ValueError(f"{self._labels[letter]} must be one of {', '.join(allowed)}, not {text[:40]!r}")
+        return text
+
+    def _integer(self, letter: str, text: str, low: int, high: int) -> int:
+        if not _INTEGER.fullmatch(text):
+            raise ValueError(f"{self._labels[letter]} needs a whole number, not {text[:40]!r}")
+        return checked_int(self._labels[letter], int(text), low, high)
+
     def integer(self, letter: str, low: int, high: int = INT_MAX) -> int:
-        return _integer(letter, self._texts[letter], low, high)
+        return self._integer(letter, self._texts[letter], low, high)
+
+    def sizes(self, letters: Iterable[str], low: int = 1) -> tuple[int, ...]:
+        """The values of several flags, such as "nchw"."""
+        return tuple(self.integer(letter, low) for letter in letters)
 
     def integers(self, letter: str, low: int, high: int = INT_MAX) -> list[int]:
         """A list such as 4,3,1."""
         text = self._texts[letter]
         check_list_size(letter, text.count(",") + 1)
-        return [_integer(letter, item.strip(), low, high) for item in text.split(",")]
+        return [self._integer(letter, item.strip(), low, high) for item in text.split(",")]
 
     def switch(self, letter: str) -> bool:
         return bool(self.integer(letter, 0, 1))
 
+    def number(self, letter: str) -> float:
+        text = self._texts[letter]
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise ValueError(f"{self._labels[letter]} needs a number, not {text[:40]!r}")
+        return value
+
     def fraction(self, letter: str) -> float:
         """A number from 0 to 1."""
-        try:
-            value = float(self._texts[letter])
-        except ValueError:
-            raise ValueError(f"-{letter} needs a number, not {self._texts[letter][:40]!r}") from None
+        value = self.number(letter)
         if not 0 <= value <= 1:
-            raise ValueError(f"-{letter} must be between 0 and 1, not {value}")
+            raise ValueError(f"{self._labels[letter]} must be between 0 and 1, not {value}")
         return value
+
+    def command(self, problem: BaseProblem, warnings: Iterable[str] = ()) -> Command:
+        """The problem with the values of `RUN_FLAGS`."""
+        # These two change nothing, but a bad value is still a mistake.
+        self.switch("t")
+        self.integer("w", 0, 3)
+        iterations = self.integer("i", 1) if "i" in self else None
+        return Command(problem, verify=self.switch("V"), iterations=iterations, warnings=tuple(warnings))

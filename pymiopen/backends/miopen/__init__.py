@@ -2,12 +2,21 @@
 
 import importlib.metadata
 
-from pymiopen.backends.base import Backend
+from pymiopen.backends.base import Backend, LazyImplementations
 from pymiopen.backends.miopen.handle import SharedHandle
-from pymiopen.backends.miopen.rnn import MIOpenRnn
 from pymiopen.devices.base import Stream
 from pymiopen.libraries.hip import runtime
 from pymiopen.libraries.miopen import load_library
+
+_CLASSES = {
+    "rnn": "MIOpenRnn",
+    "conv": "MIOpenConv",
+    "bnorm": "MIOpenBatchNorm",
+    "pool": "MIOpenPool",
+    "activ": "MIOpenActivation",
+    "softmax": "MIOpenSoftmax",
+    "ctc": "MIOpenCtc",
+}
 
 
 class MIOpenBackend(Backend):
@@ -17,7 +26,7 @@ class MIOpenBackend(Backend):
     def __init__(self, device: int = 0) -> None:
         handle = SharedHandle(device)
         self.device = handle.native.device
-        self.implementations = {"rnn": MIOpenRnn(handle)}
+        self.implementations = LazyImplementations(__name__, _CLASSES, handle)
         self._own_stream = handle.own_stream
 
     def timing_stream(self) -> Stream:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from pymiopen.ops.base import Command, Pass
-from pymiopen.ops.rnn.flags import VARIANTS, Variant
+from pymiopen.ops.rnn.flags import SUBCOMMANDS, VARIANTS, Variant
 from pymiopen.ops.rnn.problem import LARGEST_SIZE, MOST_LAYERS, Batch, Layout, Network, Problem
 from pymiopen.ops.values import FlagValues, check_list_size
 
@@ -46,12 +46,9 @@ def _sequence_batch(flags: FlagValues, steps: int) -> Batch:
 
 
 def from_flags(name: str, values: Mapping[str, str]) -> Command:
-    variant, flags = VARIANTS[name], FlagValues(values)
+    variant, flags = VARIANTS[name], FlagValues(SUBCOMMANDS[name], values)
     rate = flags.fraction("P")
-    # These three change nothing, but a bad value is still a mistake.
-    flags.switch("t")
-    flags.integer("w", 0, 3)
-    flags.integer("f", 0)
+    flags.integer("f", 0)  # it changes nothing, but a bad value is still a mistake
     steps = flags.integer("k", 1, LARGEST_SIZE)
     network = Network(
         mode=flags.text("m"),
@@ -75,13 +72,7 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
         algorithm=flags.integer("a", 0, 2),
         dropout_seed=flags.integer("M", 0, _LAST_32_BITS) << 32 | flags.integer("L", 0, _LAST_32_BITS),
     )
-    return Command(
-        problem,
-        verify=flags.switch("V"),
-        iterations=flags.integer("i", 1) if "i" in flags else None,
-        dump=flags.switch("o"),
-        warnings=tuple(warnings),
-    )
+    return dataclasses.replace(flags.command(problem, warnings), dump=flags.switch("o"))
 
 
 def _flag_values(problem: Problem) -> dict[str, object]:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from pymiopen.ops.syntax import Flag, Subcommand
+from pymiopen.ops.syntax import ITERATIONS, TIME, TYPE_SUFFIXES, VERIFY, WALL, Flag, Subcommand
 
 INPUTS = ("x", "w", "hx", "cx", "dy", "dhy", "dcy")
-SUFFIXES = {"float32": "", "float16": "fp16", "bfloat16": "bfp16"}
+SUFFIXES = {dtype: TYPE_SUFFIXES[dtype] for dtype in ("float32", "float16", "bfloat16")}
 
 
 class Variant(NamedTuple):
@@ -37,11 +37,11 @@ _COMMON = (
     Flag("P", ("dropout",), "0", "Dropout rate, from 0 to 1.", "RATE"),
     Flag("L", ("seed_low",), "0", "Low 32 bits of the dropout seed."),
     Flag("M", ("seed_high",), "0", "High 32 bits of the dropout seed."),
-    Flag("V", ("verify",), "1", "1 compares every output with a reference; 0 does not."),
-    Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget."),
+    VERIFY,
+    ITERATIONS,
     Flag("o", ("dump_output",), "0", "1 writes MIOpenDriver's dump_*.bin files to the current folder."),
-    Flag("t", ("time",), "1", "Accepted because logs carry it. Timing is always on."),
-    Flag("w", ("wall",), "0", "Accepted, 0 to 3. Wall time is always reported."),
+    TIME,
+    WALL,
     Flag("f", ("datatype",), "1", "Ignored, as in MIOpenDriver. The operation's name sets the type."),
 )  # fmt: skip
 _PER_STEP: tuple[Flag, ...] = (

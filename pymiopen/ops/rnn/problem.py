@@ -260,10 +260,9 @@ class Problem(BaseProblem):
     def dtype(self) -> str:
         return self.network.dtype
 
-    @property
-    def needed_passes(self) -> tuple[Pass, ...]:
+    def depends_on(self, step: Pass) -> Pass:
         """Each pass needs all those before it."""
-        return tuple(step for step in PASS_NAMES if step <= self.passes)
+        return Pass(sum(earlier for earlier in PASS_NAMES if earlier <= step))
 
     @property
     def drops(self) -> bool:
