@@ -42,6 +42,7 @@ _INTERRUPTED = 130
 
 _OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _STDOUT = Path("-")
+_OPERATION_NAMES = ", ".join(entry.name for entry in catalog.ENTRIES)
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -97,7 +98,7 @@ class _Main(click.Group):
 
 
 _MAIN_HELP = f"""\
-Run, time and verify {catalog.TITLES}s on MIOpen, an NVIDIA GPU or the CPU, with MIOpenDriver's commands.
+Run, time and verify MIOpenDriver's commands on MIOpen, an NVIDIA GPU or the CPU.
 
 \b
 Try: pymiopen {catalog.SMALL_EXAMPLE}
@@ -275,17 +276,22 @@ def _show_note(note: pymiopen.Note) -> None:
         _warn(note)
 
 
-def _read(files: tuple[str, ...]) -> pymiopen.Log:
-    log = pymiopen.read_logs(files, _show_note)
+def _read(files: tuple[str, ...], operations: str) -> pymiopen.Log:
+    log = pymiopen.read_logs(files, _show_note, operations=operations)
     if log.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
         click.echo(f"skipped commands of other operations: {kinds}", err=True)
-    if not log.commands:
-        how = "to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1"
-        if log.invalid_lines:
-            _fail(f"found no valid {catalog.TITLES} command; {how}", _FAILED)
-        _fail(f"found no {catalog.TITLES} command; {how}", _BAD_INPUT)
-    return log
+    if left_out := [name for name in log.skipped if name in catalog.SUBCOMMANDS]:
+        click.echo(f"--ops all also takes {', '.join(left_out)}", err=True)
+    if log.commands:
+        return log
+    if log.invalid_lines:
+        _fail("found no valid command", _FAILED)
+    if left_out:
+        _fail(f"found no command for --ops {operations}", _BAD_INPUT)
+    if log.skipped:
+        _fail(f"found no command of an operation that pymiopen runs: {_OPERATION_NAMES}", _BAD_INPUT)
+    _fail("found no command; to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1", _BAD_INPUT)
 
 
 def _report_files(command: _F) -> _F:
@@ -341,16 +347,16 @@ def _list(commands: list[pymiopen.LoggedCommand], for_driver: bool) -> None:
         click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
 
 
-_REPLAY_HELP = f"""Run, verify and rank the {catalog.TITLES} commands in logs.
-
-Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
-or not; - is standard input. Each distinct command runs once.
-"""
-
-
-@main.command(help=_REPLAY_HELP)
+@main.command()
 @click.argument(
     "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+)
+@click.option(
+    "--ops",
+    "operations",
+    default="auto",
+    metavar="NAMES",
+    help=f"all, or some of {_OPERATION_NAMES}, with commas. Default: the RNNs if there are any, else all.",
 )
 @click.option(
     "--list", "list_only", is_flag=True, help="Only list the commands, each after its count. Needs no device."
@@ -377,6 +383,7 @@ or not; - is standard input. Each distinct command runs once.
 @_report_files
 def replay(
     files: tuple[str, ...],
+    operations: str,
     list_only: bool,
     for_driver: bool,
     as_json: bool,
@@ -384,6 +391,11 @@ def replay(
     plot: Path | None,
     **options: Any,
 ) -> None:
+    """Run, verify and rank the commands in logs.
+
+    Each FILE is a log written with MIOPEN_ENABLE_LOGGING_CMD=1, a list of commands or a pasted bug report, compressed
+    or not; - is standard input. Each distinct command runs once.
+    """
     from pymiopen.driver.replay import take_shard
     from pymiopen.results.report import CSV_START
 
@@ -395,7 +407,7 @@ def replay(
     if options["output"] and outputs[0] in outputs[1:]:
         raise ValueError("--output and a report would write to the same place")
     _check_report_files(as_json, csv, plot, CSV_START)
-    log = _read(files)
+    log = _read(files, operations)
     commands = take_shard(log.commands, *options["shard"])
     failed = bool(log.invalid_lines)
     if list_only or for_driver:
@@ -413,6 +425,8 @@ def replay(
             taken = f"{report.reused} of {len(report.records)} records were taken from {options['output']}"
             click.echo(printable(f"{taken}, and not run again"), err=True)
         _show_report(report, as_json, csv, plot)
+        if commands and not report.records:
+            _fail("no back end here can run any of these commands (see `pymiopen info`)", _UNAVAILABLE)
         failed = failed or bool(report.failures)
     sys.exit(_FAILED if failed else 0)
 

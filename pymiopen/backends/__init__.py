@@ -68,7 +68,7 @@ def open_backend(name: str | None = None, device: int = 0, operation: str = "rnn
     except BackendUnavailableError as error:
         if names != _AUTO_WITHOUT_KERNELS:
             raise
-        message = f"{operation} runs on MIOpen or on PyTorch, and neither can start here ({error})"
+        message = f"only RNNs run without MIOpen or PyTorch, and neither can start here ({error})"
         hint = "install ROCm's MIOpen for an AMD GPU, or PyTorch with: pip install 'pymiopen[torch]'"
         raise BackendUnavailableError(message, hint=hint) from None
 

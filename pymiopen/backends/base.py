@@ -172,5 +172,5 @@ class Backend(ABC):
 
     def implementation(self, operation: str) -> Implementation[Any]:
         if operation not in self.implementations:
-            raise UnsupportedError(f"the {self.name} back end has no {operation}")
+            raise UnsupportedError(f"the {self.name} back end has no {operation}; miopen, torch and reference have")
         return self.implementations[operation]

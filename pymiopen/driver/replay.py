@@ -3,12 +3,13 @@
 import dataclasses
 import signal
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.driver.run import without_verdict
-from pymiopen.driver.worker import Worker
+from pymiopen.driver.worker import Worker, Workers
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.logs.scan import Log, LoggedCommand, Source, read_logs
 from pymiopen.ops.base import Command
@@ -84,12 +85,32 @@ def _run(worker: Worker, command: Command, count: int, results: ResultFile | Non
         raise
 
 
+def _without_backend(commands: Sequence[LoggedCommand], workers: Workers) -> set[str]:
+    """Start the workers whose back end is "auto", to learn what that means. Returns the operations that have none."""
+    errors: dict[Worker, BackendUnavailableError] = {}
+    operations = dict.fromkeys(entry.problem.operation for entry in commands)
+    for worker in dict.fromkeys(map(workers.of, operations)):
+        if worker.backend == "auto":
+            try:
+                worker.start()
+            except BackendUnavailableError as error:
+                if worker is workers.of("rnn"):  # RNNs run anywhere, so the request itself must be wrong
+                    raise
+                errors[worker] = error
+    lacking = [operation for operation in operations if workers.of(operation) in errors]
+    for error in errors.values():
+        hint = f"; {error.hint}" if error.hint else ""
+        warnings.warn(f"skipping the {', '.join(lacking)} commands: {error}{hint}", RuntimeWarning, stacklevel=3)
+    return set(lacking)
+
+
 def replay(
     log: Log | Source | Iterable[Source],
     backend: str | None = None,
     device: int = 0,
     seed: int = 0,
     *,
+    operations: str | Iterable[str] = "auto",
     verify: bool = True,
     iterations: int | None = None,
     output: FilePath | None = None,
@@ -100,25 +121,30 @@ def replay(
 ) -> Report:
     """Time and verify each command of a log in a child process. A failure becomes that command's status.
 
-    `log` is what `read_logs` gives or takes.
+    `log` is what `read_logs` gives or takes. `operations` is passed to it, so a Log that is read already runs whole.
+    Commands for which "auto" finds no back end are skipped, with a warning.
     With `output`, each record is appended to that file as it finishes, and commands found there are not run again.
     `on_record` hears of each command's record, new or found. `on_progress` is as for `run`.
     """
     iterations = None if iterations is None else checked_int("iterations", iterations)
-    log = log if isinstance(log, Log) else read_logs(log)
+    log = log if isinstance(log, Log) else read_logs(log, operations=operations)
     commands = take_shard(log.commands, *shard)
     records = []
-    reused = []
+    reused: defaultdict[Worker, list[Record]] = defaultdict(list)
+    skipped: Counter[str] = Counter()
     with ExitStack() as stack:
-        worker = stack.enter_context(closing(Worker(backend, device, seed, timeout, on_progress)))
+        workers = stack.enter_context(closing(Workers(backend, device, seed, timeout, on_progress)))
         results = None if output is None else stack.enter_context(closing(ResultFile(output)))
-        if commands and worker.backend == "auto":
-            worker.start()  # to learn which back end's records to look for
+        lacking = _without_backend(commands, workers)
         for entry in commands:
+            if entry.problem.operation in lacking:
+                skipped[entry.command.split()[0]] += entry.count
+                continue
+            worker = workers.of(entry.problem.operation)
             found = results.records.get((entry.command, worker.backend)) if results else None
             if found is not None and _still_holds(found, verify, seed, timeout):
                 record = found
-                reused.append(record)
+                reused[worker].append(record)
             else:
                 worker.warn_of_known_faults(entry.problem)
                 record = _run(worker, Command(entry.problem, bool(verify), iterations), entry.count, results)
@@ -127,6 +153,8 @@ def replay(
                 results.append(record)
             records.append(record)
             on_record(record)
-        if reused:
-            _warn_if_stale(reused, worker)
-    return Report(records, device, iterations, log, len(reused))
+        for worker, its_records in reused.items():
+            _warn_if_stale(its_records, worker)
+    if skipped:
+        log = dataclasses.replace(log, skipped=log.skipped + skipped)
+    return Report(records, device, iterations, log, sum(map(len, reused.values())))

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 from pymiopen import backends
@@ -135,7 +136,7 @@ class Worker:
         self._timeout = timeout
         self._device = checked_int("device", device, 0)
         self._seed = checked_seed(seed)
-        self._device_name = ""
+        self.device_name = ""
         self._child: _Process | None = None
 
     def start(self) -> None:
@@ -159,7 +160,7 @@ class Worker:
             raise BackendUnavailableError(hello["unavailable"], hint=hello["hint"])
         self.backend = hello["backend"]
         self.environment = hello["environment"]
-        self._device_name = hello["device"]
+        self.device_name = hello["device"]
 
     def warn_of_known_faults(self, problem: BaseProblem) -> None:
         self.start()
@@ -180,7 +181,7 @@ class Worker:
         return Record.from_json(message["record"])
 
     def _ask(self, child: _Process, command: Command) -> Record:
-        record = blank_record(command, self.backend, self._device_name, self._seed, self.environment)
+        record = blank_record(command, self.backend, self.device_name, self._seed, self.environment)
         try:
             child.send(
                 {
@@ -221,3 +222,23 @@ class Worker:
         child, self._child = self._child, None
         if child is not None:
             child.kill()
+
+
+class Workers:
+    """The worker for each operation. Operations share one, unless "auto" may mean different back ends for them."""
+
+    def __init__(self, backend: str | None, device: int, seed: int, timeout: float, on_progress: Progress) -> None:
+        self._backend = backend
+        self._new_worker = partial(Worker, backend, device, seed, timeout, on_progress)
+        self._workers: dict[tuple[str, ...], Worker] = {}
+        self.of("rnn")  # which checks the arguments, even if nothing runs
+
+    def of(self, operation: str) -> Worker:
+        key = backends.candidates(self._backend, operation)
+        if key not in self._workers:
+            self._workers[key] = self._new_worker(operation)
+        return self._workers[key]
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()

@@ -100,7 +100,7 @@ def plot_ranking(ranked: Sequence[Record], where: str, path: FilePath) -> None:
         labels.append(f"{len(rest)} other commands")
         bars.append(rest)
     total_ms = sum(record.total_ms for record in ranked)
-    axes = _axes(labels, [f"{number(total_ms)} ms in {catalog.TITLES} calls: {where}"])
+    axes = _axes(labels, [f"{number(total_ms)} ms in all calls: {where}"])
 
     ends = [0.0] * len(bars)
     if bars:
