@@ -94,7 +94,7 @@ class Bench:
 
     def _read(self, name: str) -> Array:
         stored = self._outputs[name].numpy(self.call.stream)
-        return np.ascontiguousarray(self._problem.tensors[name].to_logical(stored))
+        return self._problem.tensors[name].to_logical(stored)
 
     def timing(self, step: Pass) -> Timing:
         first, *later = self.samples[step]

@@ -15,6 +15,7 @@ from pymiopen.ops.calculator import MEMORY, Calculator
 from pymiopen.ops.draws import drawn
 from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
+from pymiopen.support.batches import contiguous
 from pymiopen.support.types import Array, Arrays, Shape
 
 # A relative L2 error above this is not called right, even where rounding explains it.
@@ -63,12 +64,12 @@ class TensorSpec(NamedTuple):
         return tuple(math.prod(self.stored_shape[order.index(axis) + 1 :]) for axis in range(len(order)))
 
     def to_stored(self, array: Array) -> Array:
-        """A view of a logical array, with its axes in the device's order."""
-        return array if self.order is None else array.transpose(self.order)
+        """A logical array with its axes in the device's order."""
+        return array if self.order is None else contiguous(array.transpose(self.order))
 
     def to_logical(self, stored: Array) -> Array:
         """The inverse of `to_stored`."""
-        return stored if self.order is None else stored.transpose(np.argsort(self.order))
+        return stored if self.order is None else contiguous(stored.transpose(np.argsort(self.order)))
 
 
 class BaseProblem(ABC):

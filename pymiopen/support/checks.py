@@ -68,6 +68,15 @@ def _is_widened_bfloat16(array: Array) -> bool:
     return array.dtype == np.float32 and not (array.view(np.uint32) & 0xFFFF).any()
 
 
+def _whole_numbers(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
+    with np.errstate(invalid="ignore"):
+        cast = array.astype(dtype, order="C")
+    if not np.array_equal(cast, array):
+        limits = np.iinfo(dtype)
+        raise ValueError(f"{name} must hold whole numbers from {limits.min} to {limits.max}")
+    return cast
+
+
 def converted(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """Real numbers as a contiguous array of that type."""
     try:
@@ -81,6 +90,8 @@ def converted(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     if dtype.name == "bfloat16" and _is_widened_bfloat16(array):
         # Take the high bits as they are. A cast would change the bits of a NaN.
         return np.asarray(array.view(np.uint32) >> 16, np.uint16, order="C").view(dtype)
+    if dtype.kind == "i":
+        return _whole_numbers(name, array, dtype)
     try:
         with np.errstate(over="raise"):
             return array.astype(dtype, order="C")

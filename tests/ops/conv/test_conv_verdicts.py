@@ -88,6 +88,12 @@ def test_int8_may_not_be_off_by_one():
     assert_mismatch(command, arrays, "y", "in channel 3, image 1, row 2, column 0")
 
 
+@pytest.mark.parametrize("value", [0.5, 128, np.nan])
+def test_int8_inputs_are_never_rounded_or_wrapped(value):
+    with pytest.raises(ValueError, match="w must hold whole numbers from -128 to 127"):
+        pymiopen.run("convint8 -n 1 -c 1 -k 1", "reference", inputs={"w": np.full((1, 1, 3, 3), value)})
+
+
 def test_a_nan_spoils_only_the_outputs_that_it_reaches():
     command = f"conv {SHAPES['small']}"
     arrays = {name: array.copy() for name, array in right_arrays(command).items()}
