@@ -141,11 +141,18 @@ def _opened(source: Source) -> Iterator[tuple[str, BinaryIO]]:
     yield str(getattr(file, "name", "<stream>")), file
 
 
-def read_logs(sources: Source | Iterable[Source], on_note: Callable[[Note], None] = lambda note: None) -> Log:
+def read_logs(
+    sources: Source | Iterable[Source],
+    on_note: Callable[[Note], None] = lambda note: None,
+    *,
+    operations: str | Iterable[str] = "rnn",
+) -> Log:
     """The commands of some logs: paths, "-" for standard input, or open binary files.
 
     `on_note` hears of every invalid line and warning. Nothing here needs a device.
     """
+    if operations != "auto":
+        catalog.chosen(operations)
     is_one_source = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
     all_sources: Any = [sources] if is_one_source else sources
     scanner = _Scanner(on_note)

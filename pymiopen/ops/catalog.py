@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,6 +48,19 @@ LARGE_EXAMPLE = "rnn -m lstm -n 256 -k 300 -H 64 -b 1"
 SUBCOMMANDS = {name: subcommand for entry in ENTRIES for name, subcommand in entry.subcommands.items()}
 TITLES = "RNN"
 _ENTRY_OF_SUBCOMMAND = {name: entry for entry in ENTRIES for name in entry.subcommands}
+
+
+def chosen(names: str | Iterable[str]) -> tuple[str, ...]:
+    """The operations that "all", a name, "conv,bnorm" or a list of names stands for, in the catalog's order."""
+    known = [entry.name for entry in ENTRIES]
+    given = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
+    choices = f"all, or some of {', '.join(known)}"
+    if not given:
+        raise ValueError(f"no operation is named; choose {choices}")
+    for name in given:
+        if name != "all" and name not in known:
+            raise ValueError(f"there is no operation {name!r}; choose {choices}")
+    return tuple(name for name in known if name in given or "all" in given)
 
 
 @cache
