@@ -107,6 +107,17 @@ class ForwardingPlan(Plan[P]):
         return self.inner.choices(call)
 
 
+@dataclass(frozen=True)
+class Solver(Generic[P]):
+    """One of a library's ways to run one pass."""
+
+    name: str  # the `engine` of a plan that has only that pass, and uses it
+    id: int
+    is_naive: bool  # the library's reference kernel, which is slow
+    workspace_bytes: int
+    problem: P  # that pass alone, with this solver
+
+
 class Implementation(ABC, Generic[P]):
     """One operation on one back end."""
 
@@ -120,6 +131,20 @@ class Implementation(ABC, Generic[P]):
     def load(self, problem: P, name: str, array: Array) -> Any:
         """An input in the form that the plans read. The caller never changes `array` afterwards."""
         return DeviceArray.from_numpy(problem.tensors[name].to_stored(array), self.device)
+
+    # For a library that lets the caller choose among solvers
+
+    def solvers(self, problem: P, step: Pass) -> list[Solver[P]]:
+        """Every solver that applies to that pass. None of them is run."""
+        raise UnsupportedError("only convolutions on the miopen back end have solvers to choose from")
+
+    def left_to_library(self, problem: P, step: Pass) -> P:
+        """That pass alone, with the choice of a solver left to the library."""
+        raise NotImplementedError
+
+    def setting_without(self, solver: Solver[P]) -> str | None:
+        """NAME=VALUE, for the environment of a program that must never use the solver; None if there is none."""
+        return None
 
 
 class LazyImplementations(Mapping[str, Implementation[Any]]):
