@@ -11,7 +11,7 @@ from typing import Any
 SCHEMA = 1
 VERIFICATION_STOPPED = "verification stopped"  # the `cause` of a record that has timings, but no verdict yet
 # Written only where they apply. Earlier releases read records that have them, and wrote none.
-_OPTIONAL_FIELDS = ("cause", "signal", "timeout_s", "verify")
+_OPTIONAL_FIELDS = ("cause", "signal", "timeout_s", "verify", "find_ms", "workspace_bytes", "chosen")
 _PLAIN_TYPES: dict[object, Any] = {
     str: str,
     int: int,
@@ -71,6 +71,9 @@ class Record:
     signal: int | None = None  # that ended the process
     timeout_s: float | None = None  # the limit that the command ran into
     verify: bool | None = None  # False if verification was turned off
+    find_ms: float | None = None  # the wall time of the library's search for a solver, which is in no pass's time
+    workspace_bytes: int | None = None
+    chosen: bool | None = None  # in a comparison of solvers: whether the library would choose this one
 
     def __post_init__(self) -> None:
         if self.status not in list(Status):
@@ -118,7 +121,8 @@ class Record:
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError, RecursionError):
             raise ValueError("it is not a pymiopen result record") from None
         times = [value for timing in record.passes.values() for value in vars(timing).values()]
-        if not all(0 <= figure < 1e100 for figure in (record.count, *times)):
+        figures = (record.count, record.find_ms or 0, record.workspace_bytes or 0, *times)
+        if not all(0 <= figure < 1e100 for figure in figures):
             raise ValueError("a count or a time in it is negative or not finite")
         return record
 

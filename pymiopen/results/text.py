@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -21,6 +22,13 @@ def number(value: float) -> str:
     if value < 100:
         return f"{value:.2f}"
     return f"{value:.1f}"
+
+
+def bytes_text(nbytes: int) -> str:
+    for unit, size in ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10):
+        if nbytes >= size:
+            return f"{nbytes / size:.1f} {unit}"
+    return f"{nbytes} B"
 
 
 def printable(text: str) -> str:
@@ -68,7 +76,8 @@ def reproducer(record: Record, device: int, iterations: int | None) -> str:
     """The command line that runs the record's command again. Options at their default are left out."""
     options = {"-i": iterations, "--backend": record.backend, "--device": device, "--seed": record.seed}
     given = [f"{flag} {value}" for flag, value in options.items() if value]
-    return " ".join(["pymiopen", record.command, *given])
+    command = shlex.join(record.command.split())  # a solver's name may have < and >
+    return " ".join(["pymiopen", command, *given])
 
 
 def failure_lines(record: Record, reproducer: str) -> list[str]:
@@ -105,6 +114,10 @@ def timing_text(record: Record) -> str:
     lines = where_lines(record)
     if record.passes:
         lines += ["", *_timing_table(record)]
+    if record.find_ms is not None:
+        lines.append(f"Find took {number(record.find_ms)} ms before these calls")
+    if record.workspace_bytes:
+        lines.append(f"workspace: {bytes_text(record.workspace_bytes)}")
     return "\n".join(lines)
 
 
