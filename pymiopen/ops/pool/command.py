@@ -5,14 +5,23 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pymiopen.ops.base import Command, Pass, TensorSpec
-from pymiopen.ops.images import layout_name, memory_order
+from pymiopen.ops.base import Command, Pass
+from pymiopen.ops.images import layout_name
 from pymiopen.ops.pool.flags import DTYPES, SUBCOMMANDS
-from pymiopen.ops.pool.problem import BOTH_PASSES, INDEX_BITS, MODES, PoolProblem, shape_text, usual_output
+from pymiopen.ops.pool.problem import (
+    BOTH_PASSES,
+    INDEX_BITS,
+    MODES,
+    PoolProblem,
+    packed_layouts,
+    packed_strides,
+    shape_text,
+    usual_output,
+)
 from pymiopen.ops.syntax import TYPE_SUFFIXES
 from pymiopen.ops.values import FlagValues
 from pymiopen.support.checks import checked_int
-from pymiopen.support.types import Shape, numpy_dtype
+from pymiopen.support.types import Shape
 
 _AXIS_LETTERS = {"window": "Zyx", "padding": "opq", "stride": "svu"}  # for depth, height and width
 _INDEX_TYPES = {f"miopenIndexUint{bits}": bits for bits in INDEX_BITS}
@@ -33,21 +42,6 @@ def _numbers(text: str) -> Shape:
     return tuple(map(int, text.split("x")))
 
 
-def _strides(shape: Shape, channels_last: bool) -> Shape:
-    return TensorSpec(shape, numpy_dtype("float32"), order=memory_order(len(shape), channels_last)).strides
-
-
-def packed_layouts(shape: Shape, strides: Shape) -> tuple[bool, ...]:
-    """The values of `channels_last` that give these strides. The stride of an axis of length 1 means nothing."""
-    telling = [axis for axis, size in enumerate(shape) if size > 1]
-    layouts = []
-    for channels_last in False, True:
-        packed = _strides(shape, channels_last)
-        if len(strides) == len(shape) and all(strides[axis] == packed[axis] for axis in telling):
-            layouts.append(channels_last)
-    return tuple(layouts)
-
-
 def _tensor(label: str, text: str) -> _Tensor:
     match = _TENSOR.fullmatch(text)
     if not match:
@@ -55,7 +49,7 @@ def _tensor(label: str, text: str) -> _Tensor:
     shape = tuple(checked_int(f"each length of {label}", size) for size in _numbers(match["lengths"]))
     names = [layout_name(len(shape), channels_last) for channels_last in (False, True)]
     if match["layout"] in names:
-        strides = _strides(shape, match["layout"] == names[1])
+        strides = packed_strides(shape, match["layout"] == names[1])
     elif match["layout"]:
         raise ValueError(f"the layout of {label} must be {' or '.join(names)}, not {match['layout']}")
     elif match["strides"]:
@@ -145,50 +139,48 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
     return flags.command(problem, warnings)
 
 
-def _as_logged(problem: PoolProblem, forw: int, layout: str = "") -> list[str]:
-    """The flags that MIOpen logs, in its order. It gives the layout as strides."""
-    x = problem.tensors["x"]
-    words = ["pool" + TYPE_SUFFIXES[problem.dtype], f"-M {int(problem.image_indices)}"]
-    words.append(f"--input {shape_text(x.shape)},{layout or shape_text(x.strides)}")
+def _words(problem: PoolProblem, tensor: str, forw: int) -> list[str]:
+    """The flags that MIOpen logs, in its order."""
+    words = ["pool" + TYPE_SUFFIXES[problem.dtype], f"-M {int(problem.image_indices)}", f"--input {tensor}"]
     for field, letters in _AXIS_LETTERS.items():
         values = getattr(problem, field)
         words += [f"-{letter} {value}" for letter, value in zip(letters[-len(values) :], values, strict=True)]
     return [*words, f"-m {problem.mode}", f"-F {forw}", "-t 1"]
 
 
-def canonical(problem: PoolProblem) -> str:
-    words = _as_logged(problem, 0 if problem.passes == BOTH_PASSES else int(problem.passes))
-    if any(problem.extra_output):
+def _text(problem: PoolProblem, forw: int, with_output: bool, with_index_type: bool) -> str:
+    """It never has strides: only with them does `-F 0` come from the library, and mean a backward call.
+
+    Also, MIOpenDriver gives y the layout of x only if that has a name.
+    """
+    tensor = shape_text(problem.shapes["x"])
+    if problem.channels_last:
+        tensor += f",{layout_name(len(problem.image) + 2, True)}"
+    words = _words(problem, tensor, forw)
+    if with_output:
         words.append(f"--output {shape_text(problem.shapes['y'])}")
-    if problem.index_bits != problem.needed_index_bits:
+    if with_index_type:
         words.append(f"-I miopenIndexUint{problem.index_bits}")
     return " ".join(words)
+
+
+def canonical(problem: PoolProblem) -> str:
+    forw = 0 if problem.passes == BOTH_PASSES else int(problem.passes)
+    return _text(problem, forw, any(problem.extra_output), problem.index_bits != problem.needed_index_bits)
 
 
 def logged(problem: PoolProblem, step: Pass) -> str:
-    return " ".join(_as_logged(problem, int(step is Pass.FORWARD)))
+    x = problem.tensors["x"]
+    return " ".join(_words(problem, f"{shape_text(x.shape)},{shape_text(x.strides)}", int(step is Pass.FORWARD)))
 
 
 def for_driver(problem: PoolProblem) -> str:
-    """MIOpenDriver cannot run the backward pass alone, and gives y the layout of x only if that has a name."""
-    layout = layout_name(len(problem.image) + 2, True) if problem.channels_last else ""
-    words = _as_logged(problem, int(problem.passes is Pass.FORWARD), layout)
+    """With `-F 2` MIOpenDriver would skip the forward pass, which the backward pass needs."""
     # MIOpen's own formula for y's size wraps round if a window is larger than the padded input.
     axes = zip(problem.image, problem.window, problem.padding, strict=True)
-    if any(problem.extra_output) or any(taps > size + 2 * pad for size, taps, pad in axes):
-        words.append(f"--output {shape_text(problem.shapes['y'])}")
-    if problem.index_bits != INDEX_BITS[0]:
-        words.append(f"-I miopenIndexUint{problem.index_bits}")
-    return " ".join(words)
+    with_output = any(problem.extra_output) or any(taps > size + 2 * pad for size, taps, pad in axes)
+    return _text(problem, int(problem.passes is Pass.FORWARD), with_output, problem.index_bits != INDEX_BITS[0])
 
 
 def label(command: str) -> str:
-    """The layout's name is shorter than the strides, and NCHW goes without saying."""
-
-    def without_strides(match: re.Match[str]) -> str:
-        shape = _numbers(match["lengths"])
-        if match["strides"] and packed_layouts(shape, _numbers(match["strides"])) == (True,):
-            return f"{match['lengths']},{layout_name(len(shape), True)}"
-        return match["lengths"]
-
-    return _DULL_FLAGS.sub("", _TENSOR.sub(without_strides, command))
+    return _DULL_FLAGS.sub("", command)

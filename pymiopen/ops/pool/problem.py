@@ -21,6 +21,21 @@ def shape_text(sizes: Shape) -> str:
     return "x".join(map(str, sizes))
 
 
+def packed_strides(shape: Shape, channels_last: bool) -> Shape:
+    return TensorSpec(shape, numpy_dtype("float32"), order=memory_order(len(shape), channels_last)).strides
+
+
+def packed_layouts(shape: Shape, strides: Shape) -> tuple[bool, ...]:
+    """The values of `channels_last` that give these strides. The stride of an axis of length 1 means nothing."""
+    telling = [axis for axis, size in enumerate(shape) if size > 1]
+    layouts = []
+    for channels_last in False, True:
+        packed = packed_strides(shape, channels_last)
+        if len(strides) == len(shape) and all(strides[axis] == packed[axis] for axis in telling):
+            layouts.append(channels_last)
+    return tuple(layouts)
+
+
 def usual_output(image: Shape, window: Shape, padding: Shape, stride: Shape) -> Shape:
     """As in MIOpen, a window that is larger than the padded input gives one output."""
     axes = zip(image, window, padding, stride, strict=True)
