@@ -3,6 +3,8 @@
 import ctypes
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -97,7 +99,7 @@ class _ClockTimer(Timer):
 class TorchDevice(Device):
     """All work goes to PyTorch's current stream, so the `stream` arguments mean nothing here.
 
-    Its methods take only addresses in memory that it allocated.
+    Its methods take only the addresses that `allocate` gave, since PyTorch works on tensors.
     """
 
     @translated_errors()
@@ -156,12 +158,20 @@ class TorchDevice(Device):
         if hasattr(self._module, "empty_cache"):
             self._module.empty_cache()
 
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Inside it PyTorch draws from the seed on this device. Afterwards the user's own sequence goes on."""
+        owner: Any = torch if self.place.type == "cpu" else self._module
+        where = () if self.place.type == "cpu" else (self.place,)
+        before = owner.get_rng_state(*where)
+        owner.set_rng_state(torch.Generator(self.place).manual_seed(seed).get_state(), *where)
+        try:
+            yield
+        finally:
+            owner.set_rng_state(before, *where)
+
     def _bytes(self, address: int, nbytes: int) -> torch.Tensor:
-        for start, block in self._blocks.items():
-            offset = address - start
-            if 0 <= offset <= len(block) - nbytes:
-                return block[offset : offset + nbytes]
-        raise ValueError(f"the {nbytes:,} bytes at {address:#x} were not allocated by the torch back end")
+        return self._blocks[address][:nbytes]
 
     def tensor(self, array: DeviceArray) -> torch.Tensor:
         """A view of the array's memory."""
