@@ -103,6 +103,13 @@ def test_the_generator_keeps_what_either_header_declares(tmp_path):
     assert (tmp_path / "again.py").read_text() == (tmp_path / "both.py").read_text()
 
 
+def test_the_generator_keeps_the_first_names_of_parameters(tmp_path):
+    text = "int miopenSum(const int count, const void* const* xs, const int sizes[], size_t* total, float);"
+    old, new = small_header(tmp_path, 1, text), small_header(tmp_path, 2, text.replace("count", "n"))
+    expected = "int count, const void* const* xs, const int* sizes, size_t* total, float argument5"
+    assert declarations(tmp_path / "both.py", new, old)["miopenSum"].parameters == expected
+
+
 @pytest.mark.parametrize(
     ("before", "after", "name"),
     [

@@ -5,15 +5,20 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-_INTEGERS = (ctypes.c_int, ctypes.c_uint, ctypes.c_long, ctypes.c_ulong, ctypes.c_longlong, ctypes.c_ulonglong)
+INTEGERS = (ctypes.c_int, ctypes.c_uint, ctypes.c_long, ctypes.c_ulong, ctypes.c_longlong, ctypes.c_ulonglong)
+
+
+def integer_range(kind: Any) -> tuple[int, int, str]:
+    """A ctypes integer's lowest value, one more than its highest, and its name in words."""
+    bits = 8 * ctypes.sizeof(kind)
+    is_signed = kind(-1).value < 0
+    low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if is_signed else (0, 2**bits)
+    return low, high, f"a {bits}-bit {'signed' if is_signed else 'unsigned'} integer"
 
 
 @cache
 def _range_checked(kind: Any) -> Any:
-    bits = 8 * ctypes.sizeof(kind)
-    is_signed = kind(-1).value < 0
-    low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if is_signed else (0, 2**bits)
-    description = f"a {bits}-bit {'signed' if is_signed else 'unsigned'} integer"
+    low, high, description = integer_range(kind)
 
     class RangeChecked:
         @staticmethod
@@ -27,4 +32,4 @@ def _range_checked(kind: Any) -> Any:
 
 def without_truncation(types: Iterable[Any]) -> tuple[Any, ...]:
     """The same parameter types, with a range check on each integer."""
-    return tuple(_range_checked(kind) if kind in _INTEGERS else kind for kind in types)
+    return tuple(_range_checked(kind) if kind in INTEGERS else kind for kind in types)

@@ -1,4 +1,4 @@
-"""Finding libMIOpen and binding its functions."""
+"""Finding and loading libMIOpen."""
 
 import ctypes
 import importlib.util
@@ -6,16 +6,13 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pymiopen import _capi
-from pymiopen.errors import BackendUnavailableError, UnsupportedError
-from pymiopen.libraries.integers import without_truncation
-from pymiopen.libraries.miopen_status import check
-from pymiopen.support.resource import Resource
+from pymiopen.errors import BackendUnavailableError
+from pymiopen.libraries.miopen_library import Library as Library
 
 _SONAME = "libMIOpen.so.1"
 _UNVERSIONED_NAME = "libMIOpen.so"  # as in PyTorch's wheels
@@ -24,80 +21,6 @@ _HINT = (
     "install ROCm's MIOpen (miopen-hip, Debian's libmiopen1, or a ROCm build of PyTorch), "
     f"or set {_OVERRIDE} to the path of {_SONAME}"
 )
-
-
-class _DlInfo(ctypes.Structure):
-    """The Dl_info that dladdr fills."""
-
-    _fields_ = (
-        ("dli_fname", ctypes.c_char_p),
-        ("dli_fbase", ctypes.c_void_p),
-        ("dli_sname", ctypes.c_void_p),
-        ("dli_saddr", ctypes.c_void_p),
-    )
-
-
-class Library:
-    """libMIOpen. Each function of `_capi` is an attribute that binds at first use and raises on a bad status."""
-
-    def __init__(self, dll: ctypes.CDLL, found_by: str) -> None:
-        self._dll = dll
-        self.found_by = found_by
-        self.path = self.file_of("miopenCreate")
-
-    def _find(self, name: str) -> tuple[Any, tuple[Any, ...]]:
-        """A new ctypes function with no `argtypes` set, and the types of its parameters."""
-        prototype = getattr(_capi, name, None)
-        if not isinstance(prototype, _capi.Function):
-            raise AttributeError(f"miopen.h has no function {name}")
-        try:
-            function = self._dll[name]
-        except AttributeError:
-            raise UnsupportedError(f"this MIOpen ({self.path}) has no {name}; a newer release is needed") from None
-        if prototype.restype is _capi.miopenStatus_t:
-            # ctypes passes an int result through a callable restype, which is the cheapest way to check it.
-            function.restype = partial(check, name)
-        else:
-            function.restype = prototype.restype
-        return function, without_truncation(prototype.argtypes)
-
-    def __getattr__(self, name: str) -> Any:
-        function, types = self._find(name)
-        function.argtypes = types
-        setattr(self, name, function)
-        return function
-
-    def prepare(self, name: str, *arguments: object) -> Callable[[], object]:
-        """A call whose arguments are converted now, so that repeating it costs little."""
-        function, types = self._find(name)
-        converted = [kind.from_param(value) for kind, value in zip(types, arguments, strict=True)]
-        return partial(function, *converted)
-
-    def file_of(self, symbol: str) -> str:
-        """The real path of the file that gives MIOpen this symbol. Raises AttributeError if none does."""
-        info = _DlInfo()
-        ctypes.CDLL(None).dladdr(self._dll[symbol], ctypes.byref(info))
-        return os.path.realpath(os.fsdecode(info.dli_fname))
-
-    @property
-    def version(self) -> tuple[int, ...]:
-        """Major, minor and patch."""
-        parts = [ctypes.c_size_t() for _ in range(3)]
-        self.miopenGetVersion(*parts)
-        return tuple(part.value for part in parts)
-
-    def size(self, function: str, *arguments: object) -> int:
-        """Call a function whose last parameter receives a size_t."""
-        result = ctypes.c_size_t()
-        getattr(self, function)(*arguments, result)
-        return result.value
-
-    def create(self, kind: str, parents: Iterable[Resource] = ()) -> Resource:
-        """A new descriptor, from miopenCreate<kind>, that miopenDestroy<kind> will release before its parents go."""
-        destroy = getattr(self, f"miopenDestroy{kind}")
-        pointer = ctypes.c_void_p()
-        getattr(self, f"miopenCreate{kind}")(pointer)
-        return Resource(pointer.value or 0, destroy, parents)
 
 
 def loaded_files(stem: str) -> list[str]:
