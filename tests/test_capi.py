@@ -104,9 +104,9 @@ def test_the_generator_keeps_what_either_header_declares(tmp_path):
 
 
 def test_the_generator_keeps_the_first_names_of_parameters(tmp_path):
-    text = "int miopenSum(const int count, const void* const* xs, const int sizes[], size_t* total, float);"
+    text = "int miopenSum(const int count, const void* const* xs, const int sizes[], size_t* c_total, float);"
     old, new = small_header(tmp_path, 1, text), small_header(tmp_path, 2, text.replace("count", "n"))
-    expected = "int count, const void* const* xs, const int* sizes, size_t* total, float argument5"
+    expected = "int count, const void* const* xs, const int* sizes, size_t* c_total, float argument5"
     assert declarations(tmp_path / "both.py", new, old)["miopenSum"].parameters == expected
 
 
