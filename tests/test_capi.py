@@ -98,6 +98,7 @@ def test_the_generator_keeps_what_either_header_declares(tmp_path):
     both = declarations(tmp_path / "both.py", new, old)
     assert (both["HEADER_VERSIONS"], both["HEADER_VERSION"]) == (((3, 9, 0), (3, 10, 0)), (3, 10, 0))
     assert [both[f"miopen{name}"] for name in ("Kept", "OldName", "NewName", "Added")] == [0, 1, 1, 2]
+    assert both["ENUMS"] == {"miopenKind_t": "miopenKept miopenOldName miopenNewName miopenAdded"}
     assert (both["miopenDropped"].argtypes, both["miopenNew"].argtypes) == ((ctypes.c_int,), (ctypes.c_double,))
     declarations(tmp_path / "again.py", old, new)
     assert (tmp_path / "again.py").read_text() == (tmp_path / "both.py").read_text()

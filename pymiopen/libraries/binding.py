@@ -18,10 +18,11 @@ def {name}({names}):
     finally:
         _claims.clear()
 """
-
-
-class ArgumentCountError(TypeError, ValueError):
-    """`prepare` was given too many arguments, or too few."""
+# Our own calls pass plain ints, which take a short cut.
+_CONVERSION = (
+    "_from_int_{name}({name}) if _type({name}) is _int and {low} <= {name} < {high} "
+    "else _convert_{name}({name}, _arguments, _claims)"
+)
 
 
 class BoundFunction(partial[Any]):
@@ -56,46 +57,63 @@ class BoundFunction(partial[Any]):
     @property
     def argtypes(self) -> Any:
         """Assigning to it replaces all of our conversions with ctypes' own."""
-        return self._as_parameter_.argtypes if self.func is self._as_parameter_ else self.declared_types
+        return self.declared_types
 
     @argtypes.setter
     def argtypes(self, argtypes: Any) -> None:
-        self._as_parameter_.argtypes = argtypes
+        self._as_parameter_.argtypes = self.declared_types = argtypes
         # This is the only way to change the function that a partial calls.
         self.__setstate__((self._as_parameter_, (), {}, vars(self)))  # type: ignore[attr-defined]
 
 
-def _docstring(name: str, parameters: list[Parameter]) -> str:
-    lines = [f"{name} of miopen.h.", ""]
-    lines += [f"{parameter.name} ({parameter.c_type}): {parameter.takes}" for parameter in parameters]
-    return "\n".join(lines).rstrip()
+class Signature:
+    """A C function's name and parameters.
 
+    The `native` function that its methods take must have no `argtypes`. If ctypes ran the conversions, it would number
+    the arguments in place of naming them, and turn a Ctrl-C into an ArgumentError.
+    """
 
-def bind(name: str, native: Any, parameters: list[Parameter]) -> BoundFunction:
-    """`native` must have no `argtypes`: if ctypes ran the conversions, it would turn a Ctrl-C into an ArgumentError."""
-    names = [parameter.name for parameter in parameters]
-    converted = [f"_convert_{name}({name}, _arguments, _claims)" for name in names]
-    source = _SOURCE.format(name=name, names=", ".join(names), converted=", ".join(converted))
-    scope: dict[str, Any] = {f"_convert_{parameter.name}": parameter.convert for parameter in parameters}
-    scope["_native"] = native
-    exec(compile(source, "<pymiopen's binding>", "exec"), scope)
+    def __init__(self, name: str, parameters: list[Parameter], argtypes: tuple[Any, ...]) -> None:
+        self._name = name
+        self._parameters = parameters
+        self._argtypes = argtypes
+        self._names = ", ".join(parameter.name for parameter in parameters)
 
-    function = BoundFunction(scope[name])
-    function._as_parameter_ = native
-    function.declared_types = without_truncation(parameter.ctype for parameter in parameters)
-    vars(function).update(__name__=name, __qualname__=name, __wrapped__=scope[name])
-    function.__doc__ = _docstring(name, parameters)
-    return function
+    def _docstring(self) -> str:
+        lines = [f"{self._name} of miopen.h.", ""]
+        lines += [f"{parameter.name} ({parameter.c_type}): {parameter.takes}" for parameter in self._parameters]
+        return "\n".join(lines).rstrip()
 
+    def bind(self, native: Any) -> BoundFunction:
+        scope: dict[str, Any] = {"_native": native, "_type": type, "_int": int}
+        conversions = []
+        for parameter in self._parameters:
+            scope[f"_from_int_{parameter.name}"] = parameter.from_param
+            scope[f"_convert_{parameter.name}"] = parameter.convert
+            conversions.append(_CONVERSION.format(name=parameter.name, low=parameter.low, high=parameter.high))
+        source = _SOURCE.format(name=self._name, names=self._names, converted=", ".join(conversions))
+        exec(compile(source, "<pymiopen's binding>", "exec"), scope)
 
-def prepare(name: str, native: Any, parameters: list[Parameter], arguments: Arguments) -> Callable[[], object]:
-    """A call with its arguments already converted. It holds the wrappers' native objects for as long as it lives."""
-    if len(arguments) != len(parameters):
-        names = ", ".join(parameter.name for parameter in parameters)
-        raise ArgumentCountError(f"{name} takes {len(parameters)} arguments ({names}), not {len(arguments)}")
-    claims: list[Claim] = []
-    pairs = zip(parameters, arguments, strict=True)
-    call = partial(native, *[parameter.convert(value, arguments, claims) for parameter, value in pairs])
-    if claims:
+        function = BoundFunction(scope[self._name])
+        function._as_parameter_ = native
+        function.declared_types = without_truncation(self._argtypes)
+        vars(function).update(__name__=self._name, __qualname__=self._name, __wrapped__=function.func)
+        function.__doc__ = self._docstring()
+        return function
+
+    def prepare(self, native: Any, arguments: Arguments) -> Callable[[], object]:
+        """A call with its arguments already converted. It holds the wrappers' native objects while it lives."""
+        count = len(self._parameters)
+        if len(arguments) != count:
+            raise TypeError(f"{self._name} takes {count} arguments ({self._names}), not {len(arguments)}")
+        claims: list[Claim] = []
+        converted = []
+        for parameter, value in zip(self._parameters, arguments, strict=True):
+            # An RNN is prepared again whenever its addresses change, so plain ints take a short cut here too.
+            if type(value) is int and parameter.low <= value < parameter.high:
+                converted.append(parameter.from_param(value))
+            else:
+                converted.append(parameter.convert(value, arguments, claims))
+        call = partial(native, *converted)
         vars(call)["claims"] = claims
-    return call
+        return call

@@ -4,15 +4,16 @@ import ctypes
 import os
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pymiopen import _capi
 from pymiopen.errors import UnsupportedError
-from pymiopen.libraries.binding import bind, prepare
-from pymiopen.libraries.miopen_prototypes import parameters_of
 from pymiopen.libraries.miopen_status import check
-from pymiopen.libraries.parameters import Parameter
+from pymiopen.support import forks
 from pymiopen.support.resource import Resource
+
+if TYPE_CHECKING:
+    from pymiopen.libraries.binding import Signature
 
 
 class _DlInfo(ctypes.Structure):
@@ -36,13 +37,18 @@ class Library:
     """libMIOpen. Each function of `_capi` is an attribute that binds at first use and raises on a bad status."""
 
     def __init__(self, dll: ctypes.CDLL, found_by: str) -> None:
+        # Imported only now, so that a machine without MIOpen starts sooner.
+        with forks.postponed():
+            from pymiopen.libraries.miopen_prototypes import signature_of
+
         self._dll = dll
-        self._parameters: dict[str, list[Parameter]] = {}
+        self._signature_of = signature_of
+        self._signatures: dict[str, Signature] = {}
         self.found_by = found_by
         self.path = self.file_of("miopenCreate")
 
-    def _find(self, name: str) -> tuple[Any, list[Parameter]]:
-        """A new ctypes function with no `argtypes` set, and the parameters that convert its arguments."""
+    def _find(self, name: str) -> tuple[Any, "Signature"]:
+        """A new ctypes function with no `argtypes` set, and the signature that converts its arguments."""
         prototype = getattr(_capi, name, None)
         if not isinstance(prototype, _capi.Function):
             raise AttributeError(f"miopen.h has no function {name}")
@@ -55,17 +61,13 @@ class Library:
             function.restype = partial(check, name)
         else:
             function.restype = prototype.restype
-        if name not in self._parameters:
-            self._parameters[name] = parameters_of(name, prototype, self._data_type_of)
-        return function, self._parameters[name]
-
-    def _data_type_of(self, tensor_descriptor: object) -> int:
-        data_type = _capi.miopenDataType_t()
-        self.miopenGetTensorDescriptor(tensor_descriptor, data_type, None, None)
-        return data_type.value
+        if name not in self._signatures:
+            self._signatures[name] = self._signature_of(name, prototype, self)
+        return function, self._signatures[name]
 
     def __getattr__(self, name: str) -> Any:
-        function = bind(name, *self._find(name))
+        native, signature = self._find(name)
+        function = signature.bind(native)
         setattr(self, name, function)
         return function
 
@@ -76,8 +78,8 @@ class Library:
 
     def prepare(self, name: str, *arguments: object) -> Callable[[], object]:
         """A call whose arguments are converted now, so that repeating it costs little. It keeps wrappers alive."""
-        function, parameters = self._find(name)
-        return prepare(name, function, parameters, arguments)
+        native, signature = self._find(name)
+        return signature.prepare(native, arguments)
 
     def file_of(self, symbol: str) -> str:
         """The real path of the file that gives MIOpen this symbol. Raises AttributeError if none does."""

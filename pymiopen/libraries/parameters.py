@@ -2,18 +2,27 @@
 
 import ctypes
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from pymiopen import _capi
 from pymiopen.errors import ClosedError
 from pymiopen.libraries.integers import integer_range
+from pymiopen.libraries.miopen_status import BadParmError
 from pymiopen.support.resource import Claim, Resource
 
-LOWEST_ADDRESS = 2**16  # Linux leaves the first 64 KiB of a process unmapped
+_LOWEST_ADDRESS = 2**16  # Linux leaves the first 64 KiB of a process unmapped
 _DLPACK_ROCM = 10
-_as_pointer = ctypes.c_void_p.from_param
+# A wrapper's class is named after its C type: PoolingDescriptor wraps a miopenPoolingDescriptor_t.
+_KINDS = {"DeviceArray", "Stream"} | {
+    name.removeprefix("miopen").removesuffix("_t") for name, value in vars(_capi).items() if value is ctypes.c_void_p
+}
 
 Arguments = Sequence[Any]  # all those of one call, in order
+# Works a number out from a call's other arguments, such as the length of an array.
+Lookup = Callable[[Arguments, list[Claim]], int]
+# Given a DeviceArray and the call's other arguments, says why the array does not fit them. None if it does.
+ArrayCheck = Callable[[Any, Arguments, list[Claim]], str | None]
 
 
 # Callers may catch what ctypes raises for these mistakes, or the built-in exception that describes them.
@@ -33,19 +42,38 @@ class ArgumentClosedError(ctypes.ArgumentError, ClosedError):
     """An argument is a wrapper that has been closed."""
 
 
-def is_a(wrapper: Resource, class_name: str) -> bool:
-    """The wrappers' classes are in higher layers, so they go by name. A bare Resource may point to anything."""
-    return type(wrapper) is Resource or any(base.__name__ == class_name for base in type(wrapper).__mro__)
+class NullArgumentError(BadParmError):
+    """A null pointer where MIOpen needs one. Where MIOpen notices that and does not crash, it says BadParm too."""
+
+    def __init__(self, function: str, message: str) -> None:
+        super().__init__(function, _capi.miopenStatusBadParm)
+        self.args = (function, message)
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def _kind_of(wrapper: Resource) -> str | None:
+    """What a wrapper points to, or None if that is unknown. The classes are in higher layers, so they go by name."""
+    for base in type(wrapper).__mro__:
+        if base.__name__ in _KINDS:
+            return base.__name__
+    return None
 
 
 class Parameter:
     """A parameter that takes what its ctypes type takes. Subclasses take more, or less."""
+
+    # An int from `low` up to `high` needs no other check, so a caller in a hurry may give it to `from_param`.
+    low = high = 0
+    required = False  # whether a null pointer is refused
 
     def __init__(self, function: str, name: str, c_type: str, ctype: Any, takes: str) -> None:
         self.function = function
         self.name = name
         self.c_type = c_type  # as the header spells it
         self.ctype = ctype
+        self.from_param = ctype.from_param
         self.takes = takes  # in words, for help() and for errors
 
     def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
@@ -54,8 +82,8 @@ class Parameter:
         if isinstance(value, (str, Resource)):
             raise self.wrong_type(value)
         try:
-            return self.ctype.from_param(value)
-        except TypeError:
+            return self.from_param(value)
+        except (TypeError, ValueError):
             raise self.wrong_type(value) from None
         except OverflowError:
             raise ArgumentRangeError(self.message(f"does not fit a {self.c_type}")) from None
@@ -67,83 +95,98 @@ class Parameter:
         message = self.message(f"must be {self.takes}, not {type(value).__name__}")
         return ArgumentTypeError(f"{message}; {hint}" if hint else message)
 
+    def null(self) -> NullArgumentError:
+        return NullArgumentError(self.function, self.message(f"must be {self.takes}, not None or a null pointer"))
+
+
+def _index(value: Any, ctype: Any) -> int:
+    """The integer in anything that ctypes passes as that type."""
+    value = getattr(value, "_as_parameter_", value)
+    return operator.index(value.value if isinstance(value, ctype) else value)
+
 
 class Integer(Parameter):
     """An integer or an enum. Unchecked, ctypes would drop the bits that do not fit."""
 
-    def __init__(self, function: str, name: str, c_type: str, ctype: Any) -> None:
-        super().__init__(function, name, c_type, ctype, "an integer")
-        self._low, self._high, self._description = integer_range(ctype)
+    def __init__(self, function: str, name: str, c_type: str, ctype: Any, takes: str = "an integer") -> None:
+        super().__init__(function, name, c_type, ctype, takes)
+        self.low, self.high, self._description = integer_range(ctype)
 
     def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        if type(value) is int and self._low <= value < self._high:
-            return self.ctype.from_param(value)
         if hasattr(value, "__index__"):
-            return self.ctype.from_param(self.item(value, claims))
+            return self.from_param(self.item(value, claims))
         return super().convert(value, arguments, claims)
 
     def item(self, value: Any, claims: list[Claim]) -> int:
-        """The value as an element of a C array."""
+        """The value as a Python int."""
         try:
-            number = operator.index(value.value if isinstance(value, self.ctype) else value)
+            number = value if type(value) is int else _index(value, self.ctype)
         except TypeError:
             raise self.wrong_type(value) from None
-        if not self._low <= number < self._high:
+        if not self.low <= number < self.high:
             raise ArgumentRangeError(self.message(f"is {number}, which does not fit {self._description}"))
         return number
 
 
 class Pointer(Parameter):
-    """A pointer to something that ctypes knows nothing about. On its own, it takes no wrapper."""
+    """A `void*` or an opaque type. It takes a wrapper of the given `kind`, or of no kind that we know."""
 
-    lowest_address = -(2**63)  # some libraries give addresses as signed integers
-
-    def __init__(self, function: str, name: str, c_type: str, takes: str) -> None:
+    def __init__(
+        self, function: str, name: str, c_type: str, takes: str, kind: str = "", lowest: int = _LOWEST_ADDRESS
+    ) -> None:
         super().__init__(function, name, c_type, ctypes.c_void_p, takes)
+        self._kind = kind
+        self.low, self.high = lowest, 2**64
 
     def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        if isinstance(value, int):
-            if self.lowest_address <= value < 2**64 or value == 0:
-                return _as_pointer(value)
-            raise ArgumentRangeError(self.message(f"must be {self.takes}, but {value} cannot be an address"))
         if isinstance(value, Resource):
-            self.check_wrapper(value)
-            try:
-                # Claim first. Once that is held, closing the wrapper in another thread cannot free the pointer.
-                claims.append(value.claim())
-                return _as_pointer(value.pointer)
-            except ClosedError:
-                raise ArgumentClosedError(self.message(f"is a closed {type(value).__name__}")) from None
+            return self.from_param(self._address_of(value, arguments, claims))
+        if isinstance(value, int) and value and not self.low <= value < self.high:
+            raise ArgumentRangeError(self.message(f"must be {self.takes}, but {value} cannot be an address"))
+        if self._kind and isinstance(value, bytes):  # ctypes would pass the address of their contents
+            raise self.wrong_type(value)
+        if self.required and (value is None or (isinstance(value, (int, ctypes.c_void_p)) and not value)):
+            raise self.null()
         return super().convert(value, arguments, claims)
 
-    def check_wrapper(self, wrapper: Resource) -> None:
-        raise self.wrong_type(wrapper)
+    def _address_of(self, wrapper: Resource, arguments: Arguments, claims: list[Claim]) -> int:
+        kind = _kind_of(wrapper)
+        if kind not in (None, self._kind):
+            raise self.wrong_type(wrapper)
+        try:
+            # Claim first. Once that is held, closing the wrapper in another thread cannot free the pointer.
+            claims.append(wrapper.claim())
+            address = wrapper.pointer
+        except ClosedError:
+            raise ArgumentClosedError(self.message(f"is a closed {type(wrapper).__name__}")) from None
+        if kind is None and not address:  # such as StepPasses, which only holds other wrappers
+            raise self.wrong_type(wrapper)
+        return address
 
-    def item(self, value: Any, claims: list[Claim]) -> int | None:
-        """The value as an element of a C array."""
-        return ctypes.cast(self.convert(value, (), claims), ctypes.c_void_p).value
-
-
-class HostMemory(Pointer):
-    """A `void*` that the library reads or writes on the host."""
-
-    lowest_address = LOWEST_ADDRESS
-
-    def __init__(self, function: str, name: str, c_type: str) -> None:
-        super().__init__(function, name, c_type, "a pointer to host memory, such as ctypes.byref(value)")
+    def item(self, value: Any, claims: list[Claim]) -> int:
+        """The address as a Python int."""
+        if isinstance(value, Resource):
+            return self._address_of(value, (), claims)
+        self.convert(value, (), claims)  # for its checks
+        return ctypes.cast(value, ctypes.c_void_p).value or 0
 
 
 class DeviceMemory(Pointer):
     """A buffer on the GPU."""
 
-    def __init__(self, function: str, name: str, c_type: str) -> None:
-        super().__init__(function, name, c_type, "a DeviceArray or a device address")
+    def __init__(self, function: str, name: str, c_type: str, check: ArrayCheck | None = None) -> None:
+        super().__init__(function, name, c_type, "a DeviceArray or a device address", "DeviceArray")
+        self._check = check
 
-    def check_wrapper(self, wrapper: Any) -> None:
-        if not is_a(wrapper, "DeviceArray"):
-            raise self.wrong_type(wrapper)
-        if type(wrapper) is not Resource and wrapper.device.dlpack_type != _DLPACK_ROCM:
+    def _address_of(self, wrapper: Any, arguments: Arguments, claims: list[Claim]) -> int:
+        address = super()._address_of(wrapper, arguments, claims)
+        if _kind_of(wrapper) is None:
+            return address
+        if wrapper.device.dlpack_type != _DLPACK_ROCM:
             raise ArgumentValueError(self.message(f"is on {wrapper.device.name}, not on an AMD GPU"))
+        if self._check is not None and (complaint := self._check(wrapper, arguments, claims)):
+            raise ArgumentValueError(self.message(complaint))
+        return address
 
     def wrong_type(self, value: object, hint: str = "") -> ArgumentTypeError:
         if hasattr(value, "__array_interface__"):
@@ -153,43 +196,10 @@ class DeviceMemory(Pointer):
         return super().wrong_type(value, hint)
 
 
-class Opaque(Pointer):
-    """A handle, a descriptor or another of the library's objects."""
-
-    lowest_address = LOWEST_ADDRESS
-
-    def __init__(self, function: str, name: str, c_type: str, class_name: str) -> None:
-        article = "an" if class_name.startswith(("A", "O", "RNN", "LRN", "Mha")) else "a"
-        super().__init__(function, name, c_type, f"{article} {class_name} or its address")
-        self._class_name = class_name
-
-    def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        if type(value) is int and LOWEST_ADDRESS <= value < 2**64:  # the wrappers' own calls, which must be quick
-            return _as_pointer(value)
-        if isinstance(value, bytes):  # ctypes would pass the address of their contents
-            raise self.wrong_type(value)
-        return super().convert(value, arguments, claims)
-
-    def check_wrapper(self, wrapper: Resource) -> None:
-        if type(wrapper).__name__ != self._class_name and not is_a(wrapper, self._class_name):
-            raise self.wrong_type(wrapper)
-
-
-class Queue(Opaque):
-    """A stream. HIP gives small numbers to its built-in ones."""
-
-    lowest_address = 0
-
-
 class Destroyed(Pointer):
     """The object that a call destroys. A wrapper would destroy it a second time."""
 
-    lowest_address = LOWEST_ADDRESS
-
-    def __init__(self, function: str, name: str, c_type: str) -> None:
-        super().__init__(function, name, c_type, "the address of an object that no wrapper owns")
-
-    def check_wrapper(self, wrapper: Resource) -> None:
+    def _address_of(self, wrapper: Resource, arguments: Arguments, claims: list[Claim]) -> int:
         raise self.wrong_type(wrapper, "call its close() instead")
 
 
@@ -202,47 +212,43 @@ class Output(Parameter):
         if target == "size_t":  # ctypes knows it only as an alias
             spelling = "ctypes.c_size_t"
         super().__init__(function, name, c_type, ctype, f"a {spelling}, or a ctypes array of them")
+        self._target = ctype._type_
 
     def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        try:
-            return self.ctype.from_param(value)
-        except TypeError:
-            raise self.wrong_type(value) from None
-
-
-class Callback(Parameter):
-    """A pointer to a function. ctypes itself has no way to pass a null one as None."""
-
-    def __init__(self, function: str, name: str, c_type: str, ctype: Any) -> None:
-        super().__init__(function, name, c_type, ctype, f"a _capi.{c_type} or None")
-
-    def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        return None if value is None else super().convert(value, arguments, claims)
+        if type(value) is self._target:  # the usual case, which from_param is slow to recognise
+            return ctypes.byref(value)
+        return super().convert(value, arguments, claims)
 
 
 class InputArray(Parameter):
     """An array that the library only reads, so a copy of a list will do."""
 
-    def __init__(self, c_type: str, ctype: Any, element: Integer | Pointer, count: tuple[int, Integer] | None) -> None:
-        """`count` is the parameter that says how many elements are read, and its position."""
+    def __init__(self, c_type: str, ctype: Any, element: Integer | Pointer, count: str, length: Lookup | None) -> None:
+        """`count` names the parameter that says how many elements are read, and `length` looks it up."""
         super().__init__(element.function, element.name, c_type, ctype, f"a list in which each item is {element.takes}")
         self._element = element
         self._count = count
+        self._length = length
 
     def convert(self, value: Any, arguments: Arguments, claims: list[Claim]) -> Any:
-        if isinstance(value, ctypes.Array) or not _is_list(value):
+        if isinstance(value, ctypes.Array):  # its length is not checked, as some calls read only the first element
             return super().convert(value, arguments, claims)
+        needed = None if self._length is None else self._length(arguments, claims)
+        if value is None and self.required and needed != 0:
+            raise self.null()
+        if not _is_list(value):
+            return super().convert(value, arguments, claims)
+        if needed is not None and len(value) < needed:
+            raise ArgumentValueError(self.message(f"has length {len(value)}, but {self._count} is {needed}"))
+        return self._copy(value, claims)
+
+    def _copy(self, values: Any, claims: list[Claim]) -> Any:
         items = []
-        for index, item in enumerate(value):
+        for index, value in enumerate(values):
             try:
-                items.append(self._element.item(item, claims))
+                items.append(self._element.item(value, claims))
             except ctypes.ArgumentError as error:
                 raise type(error)(f"{error} (at index {index})") from None
-        if self._count is not None:
-            position, count = self._count
-            needed = count.item(arguments[position], claims)
-            if len(items) < needed:
-                raise ArgumentValueError(self.message(f"has length {len(items)}, but {count.name} is {needed}"))
         return (self.ctype._type_ * len(items))(*items)
 
 

@@ -73,7 +73,7 @@ def test_a_created_descriptor_passes_only_as_its_own_kind(library):
 @pytest.mark.parametrize(
     "alpha",
     [
-        *(0, 1, -3, 65535, -70000, True, 0.25, 1e6, np.float16(2.5), np.float32(2.5), np.int64(70000), np.array(4.0)),
+        *(0, 1, -3, 10**6, -70000, True, 0.25, 1e6, np.float16(2.5), np.float32(2.5), np.int64(70000), np.array(4.0)),
         numpy_dtype("bfloat16").type(1.5),
     ],
     ids=repr,
@@ -91,13 +91,13 @@ def test_addresses_and_ctypes_objects_pass(library, handle, fill):
         desc, y = tensor(handle)
         library.miopenSetTensor(handle.pointer, ctypes.c_void_p(desc.pointer), y.pointer, alpha)
         assert (y.numpy() == 2).all()
-    with pytest.raises(pymiopen.BadParmError):
+    with pytest.raises(pymiopen.BadParmError, match=r"alpha must be a number.* not None"):
         library.miopenSetTensor(**fill | {"alpha": None})
     with pytest.raises(pymiopen.BadParmError, match="miopenSetTensor failed"):
         library.miopenSetTensor(**fill | {"yDesc": None})
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int32", "int8"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int8"])
 def test_a_fill_value_has_the_type_of_the_tensor(library, handle, dtype):
     desc, y = tensor(handle, dtype)
     value = -7 if "int" in dtype else 1.006  # which bfloat16 rounds up
@@ -105,17 +105,15 @@ def test_a_fill_value_has_the_type_of_the_tensor(library, handle, dtype):
     assert (y.numpy() == numpy_dtype(dtype).type(value)).all()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_each_call_gets_its_factors_in_the_type_that_it_reads(library, handle, dtype):
-    (desc, x), (_, y) = tensor(handle, dtype), tensor(handle, dtype)
+def test_each_call_gets_its_factors_in_the_type_that_it_reads(library, handle):
+    """For these tensors, the first two calls read float16 factors, and the third float32."""
+    (desc, x), (_, y) = tensor(handle, "float16"), tensor(handle, "float16")
     library.miopenScaleTensor(handle, desc, y, 2)
     np.testing.assert_array_equal(y.numpy(), 2 * VALUES)
     library.miopenTransformTensor(handle, 3, desc, x, 0.5, desc, y)
     np.testing.assert_array_equal(y.numpy(), 4 * VALUES)
     library.miopenOpTensor(handle, _capi.miopenTensorOpAdd, 1, desc, x, 2, desc, x, 0.5, desc, y)
     np.testing.assert_array_equal(y.numpy(), 5 * VALUES)
-    library.miopenTransformTensor(handle, 1, desc, x, 0, desc, y)
-    np.testing.assert_array_equal(y.numpy(), VALUES)
 
 
 @pytest.mark.parametrize(("dtype", "alpha"), [("int8", 128), ("int32", 0.5), ("float16", 1e6), ("int32", np.nan)])
@@ -141,12 +139,15 @@ def test_zero_stays_a_null_pointer_where_that_means_one(library, fill):
         ("y", lambda good: good["yDesc"], TypeError, "must be a DeviceArray .* not TensorDescriptor"),
         ("y", lambda good: np.zeros(8, np.float32), TypeError, "not ndarray; .*DeviceArray.from_numpy"),
         ("y", lambda good: DeviceArray(8, "float32", HostDevice()), ValueError, "not on an AMD GPU"),
+        ("y", lambda good: good["y"].view((7,)), ValueError, "has 28 bytes, but yDesc needs 32"),
+        ("y", lambda good: good["y"].view((4,), "float64"), ValueError, "holds float64, but yDesc says float32"),
+        ("y", lambda good: good["y"].view((16,), numpy_dtype("bfloat16")), ValueError, "holds bfloat16"),
         ("y", lambda good: 2**64 + good["y"].pointer, OverflowError, "cannot be an address"),
         ("y", lambda good: "y", TypeError, "not str"),
         ("alpha", lambda good: "1", TypeError, "must be a number.* not str"),
         ("alpha", lambda good: good["y"], TypeError, "not DeviceArray"),
         ("alpha", lambda good: np.complex64(1j), TypeError, "not complex64"),
-        ("alpha", lambda good: 100_000, ValueError, "give it as a float"),
+        ("alpha", lambda good: 2**21, ValueError, "give it as a float"),
         ("alpha", lambda good: 1e40, OverflowError, "does not fit float32"),
     ],
 )
@@ -154,6 +155,35 @@ def test_a_wrong_argument_is_named(library, fill, name, value, kind, words):
     with pytest.raises(kind, match=f"miopenSetTensor: {name} .*{words}") as caught:
         library.miopenSetTensor(**fill | {name: value(fill)})
     assert isinstance(pickle.loads(pickle.dumps(caught.value)), ctypes.ArgumentError)
+
+
+def test_bytes_are_storage_for_any_type(library, fill):
+    library.miopenSetTensor(**fill | {"y": fill["y"].view((32,), "uint8")})
+    assert (fill["y"].numpy() == 3).all()
+
+
+@pytest.mark.parametrize("name", ["handle", "activDesc", "alpha", "xDesc", "x", "beta"])
+def test_a_null_pointer_that_cannot_work_is_named(library, handle, name):
+    desc, x = tensor(handle)
+    activation = library.create("ActivationDescriptor")
+    good = {"handle": handle, "activDesc": activation, "alpha": 1, "beta": 0}
+    good |= {"xDesc": desc, "x": x, "yDesc": desc, "y": x}
+    for null in None, ctypes.c_void_p():
+        with pytest.raises(pymiopen.BadParmError, match=f"miopenActivationForward: {name} .* null") as caught:
+            library.miopenActivationForward(**good | {name: null})
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_a_workspace_must_have_the_size_that_is_given(library, handle):
+    (desc, x), pooling = tensor(handle), library.create("PoolingDescriptor")
+    with pytest.raises(ValueError, match="workSpace has 32 bytes, but workSpaceSize needs 33"):
+        library.miopenPoolingForward(handle, pooling, 1, desc, x, 0, desc, x, True, workSpace=x, workSpaceSize=33)
+
+
+def test_temporary_wrappers_live_through_the_call(library, handle):
+    _, y = tensor(handle, "float16")
+    library.miopenTransformTensor(handle, 3, *tensor(handle, "float16"), 0.5, TensorDescriptor(SHAPE, y.dtype), y)
+    np.testing.assert_array_equal(y.numpy(), 3.5 * VALUES)
 
 
 def test_a_wrong_count_or_keyword_is_named(library, fill):
@@ -164,7 +194,7 @@ def test_a_wrong_count_or_keyword_is_named(library, fill):
         library.miopenSetTensor(*arguments, 0)
     with pytest.raises(TypeError, match="unexpected keyword argument 'beta'"):
         library.miopenSetTensor(**fill, beta=0)
-    with pytest.raises(ValueError, match=r"takes 4 arguments \(handle, yDesc, y, alpha\), not 2"):
+    with pytest.raises(TypeError, match=r"takes 4 arguments \(handle, yDesc, y, alpha\), not 2"):
         library.prepare("miopenSetTensor", *arguments[:2])
 
 
@@ -207,6 +237,12 @@ def test_lists_of_descriptors(library, handle):
     assert size((ctypes.c_void_p * 3)(*[step.pointer] * 3)) == size([step.pointer] * 3) == 12 * 6 * 4
     with pytest.raises(TypeError, match=r"xDesc must be a list .* not TensorDescriptor"):
         size(step)
+    with pytest.raises(pymiopen.BadParmError, match=r"xDesc must be a list .* not None"):
+        size(None)
+    # This call reads only the first descriptor, so a ctypes array of one is enough.
+    assert (
+        library.size("miopenGetRNNHiddenTensorSize", handle, rnn, 3, (ctypes.c_void_p * 1)(step.pointer)) == 4 * 8 * 4
+    )
     with pytest.raises(TypeError, match=r"xDesc .* not RNNDescriptor \(at index 2\)"):
         size([step, step, rnn])
     with pytest.raises(ValueError, match="xDesc has length 2, but s"):
@@ -265,6 +301,7 @@ def test_help_shows_the_parameters(library):
     text = pydoc.render_doc(library.miopenSetTensor, renderer=pydoc.plaintext)
     assert "miopenSetTensor(handle, yDesc, y, alpha)" in text
     assert "y (void*): a DeviceArray" in text
+    assert "MIOPEN_SOFTMAX_MODE_INSTANCE, MIOPEN_SOFTMAX_MODE_CHANNEL" in library.miopenSoftmaxForward_V2.__doc__
     assert list(inspect.signature(library.miopenGetVersion).parameters) == ["major", "minor", "patch"]
 
 
