@@ -98,9 +98,17 @@ def test_the_generator_keeps_what_either_header_declares(tmp_path):
     both = declarations(tmp_path / "both.py", new, old)
     assert (both["HEADER_VERSIONS"], both["HEADER_VERSION"]) == (((3, 9, 0), (3, 10, 0)), (3, 10, 0))
     assert [both[f"miopen{name}"] for name in ("Kept", "OldName", "NewName", "Added")] == [0, 1, 1, 2]
+    assert both["ENUMS"] == {"miopenKind_t": "miopenKept miopenOldName miopenNewName miopenAdded"}
     assert (both["miopenDropped"].argtypes, both["miopenNew"].argtypes) == ((ctypes.c_int,), (ctypes.c_double,))
     declarations(tmp_path / "again.py", old, new)
     assert (tmp_path / "again.py").read_text() == (tmp_path / "both.py").read_text()
+
+
+def test_the_generator_keeps_the_first_names_of_parameters(tmp_path):
+    text = "int miopenSum(const int count, const void* const* xs, const int sizes[], size_t* c_total, float);"
+    old, new = small_header(tmp_path, 1, text), small_header(tmp_path, 2, text.replace("count", "n"))
+    expected = "int count, const void* const* xs, const int* sizes, size_t* c_total, float argument5"
+    assert declarations(tmp_path / "both.py", new, old)["miopenSum"].parameters == expected
 
 
 @pytest.mark.parametrize(
