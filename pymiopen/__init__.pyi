@@ -10,6 +10,7 @@ from .driver.judge import judge
 from .driver.replay import replay
 from .driver.run import Result, run
 from .driver.shrink import shrink
+from .driver.solvers import SolverReport, compare_solvers
 from .errors import (
     BackendUnavailableError,
     ClosedError,
@@ -21,10 +22,17 @@ from .errors import (
 from .libraries.miopen import load_library
 from .libraries.miopen_status import AllocFailedError, BadParmError, MIOpenError, NotSupportedError
 from .logs.scan import Log, LoggedCommand, Note, read_logs
+from .native.activation import ActivationDescriptor
+from .native.bnorm import BatchNorm
+from .native.conv_pass import Solution
+from .native.convolution import ConvolutionDescriptor
+from .native.ctc import CTCLossDescriptor
 from .native.dropout import DropoutDescriptor
 from .native.handle import Handle
 from .native.passes import SequencePasses, StepPasses
+from .native.pooling import PoolingDescriptor
 from .native.rnn_descriptor import RNNDescriptor
+from .native.softmax import Softmax
 from .native.tensors import SeqTensorDescriptor, TensorDescriptor
 from .ops.rnn.problem import Layout, Network
 from .results.compare import Comparison, Pair, compare
@@ -35,11 +43,15 @@ from .rnn import RNN, Memory, Tape
 
 __all__ = [
     "RNN",
+    "ActivationDescriptor",
     "AllocFailedError",
     "BackendUnavailableError",
     "BadParmError",
+    "BatchNorm",
+    "CTCLossDescriptor",
     "ClosedError",
     "Comparison",
+    "ConvolutionDescriptor",
     "Device",
     "DeviceArray",
     "DeviceError",
@@ -55,6 +67,7 @@ __all__ = [
     "Note",
     "OutOfMemoryError",
     "Pair",
+    "PoolingDescriptor",
     "PymiopenError",
     "RNNDescriptor",
     "Record",
@@ -62,6 +75,9 @@ __all__ = [
     "Result",
     "SeqTensorDescriptor",
     "SequencePasses",
+    "Softmax",
+    "Solution",
+    "SolverReport",
     "StepPasses",
     "Stream",
     "Tape",
@@ -70,6 +86,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compare",
+    "compare_solvers",
     "judge",
     "load_library",
     "read_logs",

@@ -42,6 +42,7 @@ _INTERRUPTED = 130
 
 _OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _STDOUT = Path("-")
+_TIMEOUT = 600  # seconds
 _OPERATION_NAMES = ", ".join(entry.name for entry in catalog.ENTRIES)
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -137,14 +138,11 @@ def _writable(context: click.Context | None, parameter: click.Parameter | None, 
     return path
 
 
-_timeout = click.option(
-    "--timeout",
-    type=float,
-    default=600,
-    show_default=True,
-    metavar="S",
-    help="Seconds allowed for running one command. Verification has no limit.",
-)
+def _timeout(limited: str) -> Callable[[_F], _F]:
+    help_text = f"Seconds allowed for {limited}. Verification has no limit."
+    return click.option("--timeout", type=float, default=_TIMEOUT, show_default=True, metavar="S", help=help_text)
+
+
 _INPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -219,6 +217,21 @@ def _judge(command: Command, as_json: bool, load: Path | None, save: Path | None
     return record
 
 
+def _compare_solvers(
+    command: Command, backend: str | None, device: int, seed: int, as_json: bool, timeout: float
+) -> NoReturn:
+    from pymiopen.driver.stdout import native_stdout_diverted
+
+    if not as_json:
+        click.echo(catalog.canonical(command.problem))
+    with native_stdout_diverted(), progress_on_stderr() as on_progress:
+        report = pymiopen.compare_solvers(command, backend, device, seed, timeout=timeout, on_progress=on_progress)
+    click.echo(report.to_json() if as_json else report.text())
+    for warning in report.warnings:
+        _warn(warning)
+    sys.exit(_FAILED if report.failures else 0)
+
+
 def _add_subcommand(subcommand: Subcommand) -> None:
     options: list[click.Parameter] = [_option_for(flag) for flag in subcommand.flags]
     letters = {option.name: flag.letter for option, flag in zip(options, subcommand.flags, strict=True)}
@@ -241,6 +254,8 @@ def _add_subcommand(subcommand: Subcommand) -> None:
         load: Path | None,
         saves: tuple[str, ...],
         judge: bool,
+        solvers: bool = False,
+        timeout: float = _TIMEOUT,
         **flags: Any,
     ) -> None:
         given = {letters[name]: value for name, value in flags.items() if value is not None}
@@ -248,12 +263,20 @@ def _add_subcommand(subcommand: Subcommand) -> None:
         command = catalog.from_flags(subcommand.name, given)
         for warning in command.warnings:
             _warn(warning)
+        if solvers:
+            if load or save or judge:
+                raise ValueError("--solvers makes many runs, so it cannot go with --load, --save or --judge")
+            _compare_solvers(command, backend, device, seed, as_json, timeout)
         if judge:
             record = _judge(command, as_json, load, save)
         else:
             record = _run(command, backend, device, seed, as_json, load, save)
         if record.failed:
             _fail(record.message, _UNAVAILABLE if record.status is Status.UNSUPPORTED else _FAILED)
+
+    if "--solution" in subcommand.letters:
+        click.option("--solvers", is_flag=True, help="Time and verify every solver that applies.")(run_operation)
+        _timeout("each solver's run, with --solvers")(run_operation)
 
 
 for _subcommand in catalog.SUBCOMMANDS.values():
@@ -365,7 +388,7 @@ def _list(commands: list[pymiopen.LoggedCommand], for_driver: bool) -> None:
 @_where_to_run
 @click.option("-V", "--verify", type=click.IntRange(0, 1), default=1, metavar="N", help="0 only times the commands.")
 @click.option("-i", "--iter", "iterations", type=click.IntRange(1), metavar="N", help="Timed calls of each command.")
-@_timeout
+@_timeout("running one command")
 @click.option(
     "--shard",
     default="1/1",
@@ -482,7 +505,7 @@ is bad input.
 @main.command(help=_SHRINK_HELP, context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="OPERATION [FLAGS]")
 @_where_to_run
-@_timeout
+@_timeout("running one command")
 @click.option("--json", "as_json", is_flag=True, help="Print the smallest command's record alone.")
 def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
     command = catalog.parse(" ".join(words))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -73,6 +74,10 @@ class Plan(ABC, Generic[P]):
     def run(self, step: Pass, call: Call) -> None:
         """Queue one pass on `call.stream`. It overwrites that pass's outputs."""
 
+    def around(self, step: Pass, call: Call) -> AbstractContextManager[None]:
+        """Whoever times `run` enters this first, so that a library's settings and set-up are left out of the time."""
+        return nullcontext()
+
     def deliver(self, step: Pass, call: Call) -> None:
         """For a library that allocates its own results: copy that pass's to the call's outputs. This is not timed."""
 
@@ -99,6 +104,9 @@ class ForwardingPlan(Plan[P]):
 
     def run(self, step: Pass, call: Call) -> None:
         self.inner.run(step, call)
+
+    def around(self, step: Pass, call: Call) -> AbstractContextManager[None]:
+        return self.inner.around(step, call)
 
     def deliver(self, step: Pass, call: Call) -> None:
         self.inner.deliver(step, call)

@@ -11,6 +11,7 @@ from pymiopen.backends.base import Backend, Call, ForwardingPlan, Implementation
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.devices.pool import Allocator
+from pymiopen.errors import UnsupportedError
 from pymiopen.native.empty_sequences import EmptySequences
 from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Network, Problem
@@ -157,5 +158,6 @@ class RnnImplementation(Implementation[Problem]):
 
 def rnn_implementation(backend: Backend) -> RnnImplementation:
     implementation = backend.implementation(Problem.operation)
-    assert isinstance(implementation, RnnImplementation)
+    if not isinstance(implementation, RnnImplementation):
+        raise UnsupportedError(f"the {backend.name} back end only runs commands; choose another for your own network")
     return implementation

@@ -105,12 +105,17 @@ def _squared_noise(noise: Array, sizes: Array) -> Array:
     return pooled
 
 
+def least_error(piece: Piece, dtype: str) -> Array | float:
+    if piece.least_error is None:
+        return FLOAT_FORMATS[dtype].smallest_normal / 4
+    return piece.least_error
+
+
 def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Array | None, dtype: str) -> Array:
     """`noise` is how far rounding moved each value in the reference itself, where that has been tried."""
     form = FLOAT_FORMATS[dtype]
     sizes = _squared_sizes(piece, right)
-    # The second term is for GPUs that flush subnormal numbers to zero.
-    allowance: Array = sizes * _UNIT[dtype] ** 2 + (form.smallest_normal / 4) ** 2
+    allowance: Array = sizes * _UNIT[dtype] ** 2 + least_error(piece, dtype) ** 2
     growth = _SUM_FACTOR * math.sqrt(piece.additions)  # of the error of one addition, over the whole sum
     if noise is not None:
         pooled = _squared_noise(noise, sizes)
@@ -129,13 +134,13 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
     return allowance
 
 
-def _is_scaled(right: Array, difference: Array, noise: Array | None, dtype: str) -> bool:
+def _is_scaled(right: Array, difference: Array, noise: Array | None, floor: Array | float) -> bool:
     """Whether the error follows the right values too closely for chance, as when a block has a wrong factor."""
     size, error = sum_of_squares(right), sum_of_squares(difference)
     least = _LEAST_SCALING**2 * size
     if noise is not None:
         least = max(least, limit(1) * sum_of_squares(noise))
-    may_be_flushed = error <= right.size * FLOAT_FORMATS[dtype].smallest_normal ** 2
+    may_be_flushed = error <= right.size * np.mean(np.square(4 * floor, dtype=np.float64))
     if not size or error <= least or may_be_flushed:
         return False
     along = float(np.vdot(right, difference)) ** 2 / size
@@ -175,13 +180,15 @@ def _smallest_cause(excess: Array, whole: Region) -> Region:
     return whole
 
 
-def wrong_region(right: Array, difference: Array, allowance: Array, noise: Array | None, dtype: str) -> Region | None:
-    """None if the piece is right. `allowance` is squared."""
+def wrong_region(
+    right: Array, difference: Array, allowance: Array, noise: Array | None, floor: Array | float
+) -> Region | None:
+    """None if the piece is right. `allowance` is squared, and `floor` is the piece's `least_error`."""
     whole = Region(np.ones(right.shape[0], bool), np.ones(right.shape[1], bool))
     excess = difference * difference / allowance
     if not _passes(excess):
         return _smallest_cause(excess, whole)
-    return whole if _is_scaled(right, difference, noise, dtype) else None
+    return whole if _is_scaled(right, difference, noise, floor) else None
 
 
 def miscounted_term(sample: Terms, tensor: Array) -> Miscount | None:

@@ -67,11 +67,12 @@ class Bench:
         run, call, timer = self.plan.run, self.call, self._timer
         for output, before in self._updated_in_place[step]:
             self._device.copy(output.pointer, before.pointer, output.nbytes, call.stream)
-        started = time.perf_counter()
-        timer.start(call.stream)
-        run(step, call)
-        device_ms = timer.stop(call.stream)
-        self.samples[step].append(Sample(device_ms, (time.perf_counter() - started) * 1e3))
+        with self.plan.around(step, call):
+            started = time.perf_counter()
+            timer.start(call.stream)
+            run(step, call)
+            device_ms = timer.stop(call.stream)
+            self.samples[step].append(Sample(device_ms, (time.perf_counter() - started) * 1e3))
 
     def round(self) -> None:
         """Each pass once, in order. A backward pass may use its inputs up, so none is repeated alone."""

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymiopen.driver.allowance import Miscount, Region, limit, squared_allowance, sum_of_squares, wrong_region
+from pymiopen.driver.allowance import (
+    Miscount,
+    Region,
+    least_error,
+    limit,
+    squared_allowance,
+    sum_of_squares,
+    wrong_region,
+)
 from pymiopen.ops.base import TensorSpec
 from pymiopen.ops.pieces import Axis, Piece
 from pymiopen.support.types import FLOAT_FORMATS, Array
@@ -91,8 +99,10 @@ class PieceError:
     largest_error: float = 0.0
 
 
-def _least_value(dtype: str) -> float:
+def _least_value(piece: Piece, dtype: str) -> float:
     """No error is measured against less than this."""
+    if isinstance(piece.least_error, float):
+        return piece.least_error / 16
     return FLOAT_FORMATS[dtype].smallest_normal if dtype in FLOAT_FORMATS else 1.0
 
 
@@ -117,9 +127,9 @@ def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None)
     else:
         allowance = squared_allowance(piece, right, difference, noise, dtype)
         found.allowed_error = limit(right.size) ** 2 * float(allowance.sum())
-        found.wrong = wrong_region(right, difference, allowance, noise, dtype)
+        found.wrong = wrong_region(right, difference, allowance, noise, least_error(piece, dtype))
     if found.wrong is not None:
-        found.wrong_size = sum_of_squares(right[found.wrong.cells]) + found.wrong.size * _least_value(dtype) ** 2
+        found.wrong_size = sum_of_squares(right[found.wrong.cells]) + found.wrong.size * _least_value(piece, dtype) ** 2
         found.wrong_error = sum_of_squares(difference[found.wrong.cells])
         found.largest_error = float(abs(difference).max())
     return found
@@ -189,16 +199,20 @@ class Findings:
         self.overflows = False  # whether a right value is too large for the type, or is NaN
         self.parts: dict[str, Part] = {}
         self.miscounts: list[Miscount] = []
+        self.doubt = ""
+        self._least_value = 0.0
 
     def add(self, found: PieceError) -> None:
         label = found.piece.label
         if label not in self.parts:
             self.parts[label] = Part(found.piece)
         self.parts[label].add(found)
+        self.doubt = self.doubt or found.piece.doubt
+        self._least_value = _least_value(found.piece, self._tensor.dtype.name)
         self.overflows |= not found.largest <= self._largest
 
     def _relative(self, squares: float) -> float:
-        least = self._tensor.size * _least_value(self._tensor.dtype.name) ** 2
+        least = self._tensor.size * self._least_value**2
         size = max(sum(part.size for part in self.parts.values()), least)
         relative = math.sqrt(squares / size) if size else 0.0
         return relative if math.isfinite(relative) else math.inf

@@ -14,7 +14,7 @@ import numpy as np
 from pymiopen import backends
 from pymiopen._version import __version__
 from pymiopen.backends.base import Backend
-from pymiopen.devices.host import host_device
+from pymiopen.devices import dlpack
 from pymiopen.driver.bench import Bench, Observation
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.driver.verify import Verdict, verify
@@ -101,7 +101,7 @@ def verified(record: Record, problem: BaseProblem, find_verdict: Callable[[], Ve
 
 def _check_host_memory(command: Command, backend: Backend) -> None:
     problem = command.problem
-    sizes = operation_of(problem).host_bytes(problem, runs_on_host=backend.device is host_device())
+    sizes = operation_of(problem).host_bytes(problem, runs_on_host=backend.device.dlpack_type == dlpack.CPU)
     needed = sizes.arrays + sizes.running
     if command.dump:
         values = sum(math.prod(tensor.shape) for tensor in problem.tensors.values() if tensor.written_by)
@@ -132,6 +132,8 @@ def _time_passes(command: Command, bench: Bench, record: Record) -> tuple[Observ
         bench.round()
     last = bench.observed_round()
     record.engine = bench.plan.engine
+    record.find_ms = bench.plan.find_ms
+    record.workspace_bytes = bench.plan.workspace_bytes or None
     record.passes = {name: bench.timing(step) for step, name in PASS_NAMES.items() if step in command.problem.passes}
     return first, last
 

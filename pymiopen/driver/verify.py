@@ -191,6 +191,8 @@ class _Judge:
         suspects: list[str] = []
         for name in self.names:
             wrong = findings[name].wrong_parts
+            if findings[name].doubt:
+                self.doubts.append(findings[name].doubt)
             if any(part.is_beyond_rounding for part in wrong):
                 self.faults[name] = summary([part.fault() for part in wrong])
             elif wrong or findings[name].miscounts:

@@ -219,6 +219,9 @@ class Operation(ABC, Generic[P]):
         """The interval in which `generate` spreads an input's values evenly. This one gives a variance of 1."""
         return -math.sqrt(3), math.sqrt(3)
 
+    def check_inputs(self, problem: P, inputs: Arrays) -> None:
+        """Raises ValueError for given inputs, perhaps only some, that have the right shapes but impossible values."""
+
     def why_absent(self, name: str) -> str:
         """The message for one of `inputs` that was given to a problem which does not have it."""
         return f"this command has no {name}"

@@ -30,6 +30,7 @@ def checked_inputs(problem: BaseProblem, arrays: Mapping[str, Any]) -> dict[str,
         inputs[name] = converted(name, arrays[name], tensor.dtype)
         if inputs[name].shape != tensor.shape:
             raise ValueError(f"{name} must have shape {tensor.shape}, not {inputs[name].shape}")
+    operation.check_inputs(problem, inputs)
     return inputs
 
 

@@ -38,6 +38,10 @@ class Piece(NamedTuple):
     varies_smoothly: bool = False  # whether the rows around a row tell how large it should be
     additions: int = 0  # how often a library may round a value while it sums it up in the data's own type
     is_padding: bool = False  # then it must be exactly zero
+    # The error that rounding typically gives a value whatever its size: one for all, or an array with one for each.
+    # None allows for a GPU that flushes subnormal numbers to zero.
+    least_error: Array | float | None = None
+    doubt: str = ""  # why a match with these values would not prove the output right
 
 
 class Terms(NamedTuple):
