@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pymiopen.ops.base import Command, Pass
-from pymiopen.ops.bnorm.flags import DTYPES, EPSILON, MOMENTUM, SUBCOMMANDS
-from pymiopen.ops.bnorm.problem import BatchNormProblem
+from pymiopen.ops.bnorm.flags import DTYPES, EPSILON, MOMENTUM, OTHER_NAMES, SUBCOMMANDS
+from pymiopen.ops.bnorm.problem import BatchNormProblem, has_two_layouts
 from pymiopen.ops.images import layout_name
 from pymiopen.ops.syntax import TYPE_SUFFIXES
 from pymiopen.ops.values import FlagValues
@@ -25,6 +25,8 @@ def _without_effect(letter: str, call: str, other: str, flags: FlagValues) -> st
 def from_flags(name: str, values: Mapping[str, str]) -> Command:
     flags = FlagValues(SUBCOMMANDS[name], values)
     warnings = []
+    if name in OTHER_NAMES:
+        warnings.append(f"{name} runs as {OTHER_NAMES[name]}, with 16-bit data and gradients and float32 parameters")
     forward, backward = flags.integer("F", 0, 2), flags.switch("b")
     if forward and backward:
         warnings.append("-b 1 is ignored, as in MIOpenDriver: the backward pass needs -F 0")
@@ -43,17 +45,19 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
         momentum = MOMENTUM
     image = flags.sizes("DHW" if flags.integer("D", 0) else "HW")
     first, last = layout_name(len(image) + 2, False), layout_name(len(image) + 2, True)
+    channels = flags.integer("c", 1)
+    channels_last = "L" in flags and flags.word("L", (first, last)) == last
     problem = BatchNormProblem(
         dtype=DTYPES[name],
         batch=flags.integer("n", 1),
-        channels=flags.integer("c", 1),
+        channels=channels,
         image=image,
         spatial=flags.switch("m"),
         passes=Pass.BACKWARD_DATA if backward else Pass.FORWARD,
         inference=inference,
         saved=saved,
         running=running,
-        channels_last="L" in flags and flags.word("L", (first, last)) == last,
+        channels_last=channels_last and has_two_layouts(channels, image),
         epsilon=flags.number("epsilon"),
         momentum=momentum,
     )

@@ -17,6 +17,11 @@ RUNNING = ("running_mean", "running_var")
 NEW_RUNNING = ("new_running_mean", "new_running_var")
 
 
+def has_two_layouts(channels: int, image: Shape) -> bool:
+    """MIOpen tells the layout by the strides. With one channel and one column, it takes any for channels first."""
+    return channels > 1 or image[-1] > 1
+
+
 @dataclass(frozen=True)
 class BatchNormProblem(BaseProblem):
     """One call: training or inference, which are both `Pass.FORWARD`, or backward, which is `Pass.BACKWARD_DATA`."""
@@ -43,6 +48,8 @@ class BatchNormProblem(BaseProblem):
             raise ValueError("the backward pass is that of training, and has no running statistics")
         if self.inference and self.saved:
             raise ValueError("inference saves no statistics")
+        if self.channels_last and not has_two_layouts(self.channels, self.image):
+            raise ValueError("with one channel and one column, channels come first")
         if not self.epsilon >= 0:
             raise ValueError(f"--epsilon must be at least 0, not {self.epsilon}")
         check_size("x", self.shape)
