@@ -32,16 +32,20 @@ class _Sums(NamedTuple):
 
 
 def evident_choices(problem: SoftmaxProblem, outputs: Arrays) -> dict[str, Array]:
-    """A back end that wrote a subnormal number does not flush them to zero, so it can be held to their precision."""
+    """A back end that wrote a subnormal number does not flush them to zero, so it can be held to their precision.
+
+    Nor is flushing an excuse for nothing but zeros, which is what an overflow of the sum gives.
+    """
     if problem.dtype != "float16":
         return {}
-
-    def has_subnormals(part: Array) -> bool:
-        sizes = abs(part.astype(np.float32))
-        return bool(((sizes > 0) & (sizes < _HALF_NORMAL)).any())
-
-    parts = (array[box] for array in outputs.values() for box in boxes(array.shape, box_values(Calculator())))
-    return {_FLUSHES: np.array(not any(map(has_subnormals, parts)))}
+    may_flush = False
+    for array in outputs.values():
+        for box in boxes(array.shape, box_values(Calculator())):
+            sizes = abs(array[box].astype(np.float32))
+            if ((sizes > 0) & (sizes < _HALF_NORMAL)).any():
+                return {}
+            may_flush = may_flush or bool(sizes.any())
+    return {_FLUSHES: np.array(may_flush)}
 
 
 class _Softmax:
