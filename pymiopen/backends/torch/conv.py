@@ -10,7 +10,15 @@ from pymiopen.ops.base import Pass
 from pymiopen.ops.conv.problem import FIRST_SOLUTION, ConvProblem
 
 # How the names of PyTorch's convolution back ends begin, and the library behind each. The rest are its own kernels.
-_LIBRARIES = {"Cudnn": "cuDNN", "Miopen": "MIOpen", "Mkldnn": "oneDNN", "Nnpack": "NNPACK", "Mps": "MPS"}
+_LIBRARIES = {
+    "Cudnn": "cuDNN",
+    "Miopen": "MIOpen",
+    "Mkldnn": "oneDNN",
+    "???": "oneDNN",  # its transposed convolution is the one route that has no name in Python
+    "Nnpack": "NNPACK",
+    "Mps": "MPS",
+    "Overrideable": "the device's own library",
+}
 _INT8_CAVEAT = "PyTorch has no int8 convolution with an int32 result, so the time is that of a float64 one"
 # PyTorch has no public way to ask where it sends a convolution, and in which layout.
 _select_route: Any = torch._C._select_conv_backend  # noqa: SLF001
