@@ -3,40 +3,36 @@
 In the examples, `op` stands for a subcommand's name.
 """
 
-import enum
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from pymiopen.logs.patterns import NAME, OPERATIONS, PATTERNS_OF_NAME, STEM, Patterns, whole_seed
-from pymiopen.logs.reading import CACHED_LINES, UNKNOWN_LETTER, Reading, read
+from pymiopen.logs import context
+from pymiopen.logs.context import BARE, Form, Origin
+from pymiopen.logs.patterns import (
+    NAME,
+    OPERATIONS,
+    PATTERNS_OF_FUNCTION,
+    PATTERNS_OF_NAME,
+    TYPE_SUFFIXES,
+    Patterns,
+    any_of,
+    whole_seed,
+)
+from pymiopen.logs.reading import CACHED_LINES, Reading, read
+
+NO_START = "the line is torn: its start is missing"
 
 _LONGEST_COMMAND = 10_000_000  # characters; the longest canonical command fits
-_LONGEST_PREFIX = 500  # characters before a command that are looked at
-_LONGEST_PROGRAM = 20  # characters; the longest match of _PROGRAM fits
 _QUOTED_CHARACTERS = 40  # of the text, in a message
 _COLOUR_RESET = b"\x1b[0m"
 
-# Cleaning a line.
-
-_INVISIBLE = re.compile(
-    r"""
-      \x1b\[[0-?]*[ -/]*[@-~]               # a colour or a cursor movement: ESC [01;31m
-    | \x1b\][^\x07\x1b]*(?:\x07|\x1b\\)     # a window title or a link: ESC ]0;title BEL
-    | \x1b\([0-B]                           # a choice of character set: ESC (B
-    | [\0\ufeff\u200b]                      # a zero byte, a byte-order mark or a zero-width space
-    """,
-    re.VERBOSE,
-)
-# What a word processor makes of the "-" of "-x", or of the "--" of "--long"
-_TYPESET_DASH = re.compile(r"(?<!\S)[\u2010-\u2015\u2212](?=[A-Za-z](?P<second_letter>\w)?)")
-
 # What follows a subcommand's name.
 
-# " -x", " -x4" or " --long", but not a word of five letters or more, as in " -based"
-_FIRST_FLAG = re.compile(r" (?:-[A-Za-z](?![A-Za-z]\w{4})|--[a-z])")
+# " -x", " -x4", " -! 4" or " --long", but not a word of five letters or more, as in " -based"
+_FIRST_FLAG = re.compile(r" (?:-[A-Za-z](?![A-Za-z]\w{4})|--[a-z]|-[!@$#^_%] \d)")
 # "op", "op > log", "op 2>&1 | tee log"
 _NO_ARGUMENTS = re.compile(r"\w+(?: ?(?:[|;&#]|\d?>).*)?")
 _UNREADABLE_ARGUMENTS = re.compile(
@@ -50,54 +46,25 @@ _UNREADABLE_ARGUMENTS = re.compile(
 
 # What comes before a subcommand's name.
 
-# "Command [LogCmdOp] ./bin/MIOpenDriver "
-_LIBRARY_PREFIX = re.compile(r"Command \[[^]]*\] (?:\S+ )?$")
-# "MIOpenDriver ", 'MIOpenDriver.exe" ', "pymiopen "
-_PROGRAM = re.compile(r"(?P<name>MIOpenDriver(?:\.exe)?|pymiopen)[\"']? $")
-# The marks of a list, a quotation or a prompt, and nothing else: "", "> - ", "1. `"
-_LIST_MARKS = re.compile(r"(?:[-*>$`\"' ]|\d+[.)] )*$")
 # "12 " or "> 12 ". Not 0, which is a rank, nor ten digits, which are a time stamp
 _COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")
 # "12\t", at the start of a line that has not been cleaned
 _NUMBER_AND_TAB = re.compile(r"\W*\d+ *\t")
-# "## ", "x = 1 # was ", "// "
-_COMMENT = re.compile(r"^#+(?: |$)|(?:^| )(?:#|//)(?: |$)")
 # What makes the name another program's argument, or the end of a longer word: "--model ", "./train_", "model="
 _OTHER_USE = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
+# What makes it a flag's value, if it can be one: "-m ", "--mode=", "-m"
+_FLAG_BEFORE_VALUE = re.compile(r"(?:^| )(?:-[A-Za-z] ?|--[a-z]\w+[ =])$")
+_LONGEST_FLAG = 30  # characters
 # Anything that could make a logged command a comment, a counted line or a typed one: "# ", "7\t", "$ MIOpenDriver "
 _MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$")
 
-# What comes before a program's name.
-
-# "./bin/", "$ ", "+ ", "PS> "
-_PATH_OR_PROMPT = r"(?:[/\\]|[$+%!\u276f][ ]?|[^> ]>[ ]?)$"
-# Signs that somebody typed the line, so that it is not the driver's echo of its arguments
-_TYPED = re.compile(
-    rf"""
-      {_PATH_OR_PROMPT}
-    | [`'\#][ ]?$           # a quote or a root prompt
-    | (?<!:)"$              # a double quote, but not that of a JSON log's "log":"
-    | \b[A-Z_]+=\S*[ ]$     # a setting: MIOPEN_LOG_LEVEL=6
-    | \btime[ ]$
-    | [$\u276f\u279c][ ]    # from here on, anywhere before the name: a prompt
-    | ^[\#+%][ ]            # a prompt that counts only at the start of the line
-    | @\S+\#[ ]             # root@host:~#
-    | &&[ ]
-    | \b(?:sudo|srun|mpirun|rocprof\w*|gdb|valgrind|docker[ ]run)[ ]
-    """,
-    re.VERBOSE,
+# "[LogCmdOp", and the command after it if we lack its type: "] ./bin/MIOpenDriver opfp64 -", or "???" for the name
+_ANNOUNCEMENT = re.compile(
+    rf"\[(?P<function>{any_of(PATTERNS_OF_FUNCTION)})"
+    rf"(?:\] \S+ (?P<typed_name>[a-z_]+?{any_of(TYPE_SUFFIXES)}+|\?\?\?) -)?"
 )
-# A place where a program is run, and not just spoken of: a path, a prompt, or the start of a line, quoted or not
-_COMMAND_POSITION = re.compile(rf"{_PATH_OR_PROMPT}|^[> ]*$")
-
-
-class Form(enum.Enum):
-    """What stands before a command, which tells who wrote it."""
-
-    LIBRARY = enum.auto()  # `Command [...]`
-    TYPED = enum.auto()  # a program's name, with a path or a prompt
-    ECHO = enum.auto()  # a plain `MIOpenDriver`: the driver repeats its arguments
-    BARE = enum.auto()  # no program's name: a line of a list, or the library's copy of a command on stdout
+# A line that has only flags and values: "4 -b 8 -z 1"
+_ONLY_FLAGS = re.compile(rb"[-\w.,+ ]{1,8192}")
 
 
 class Mention(NamedTuple):
@@ -110,20 +77,8 @@ class Mention(NamedTuple):
     doubtful_calls: int = 1  # a number before it with no tab: its count in a list, but a process id in a log
 
 
-def _invalid(form: Form, patterns: Patterns, error: str) -> Mention:
-    return Mention(form, Reading(patterns, None, error=error))
-
-
-def _plain_dash(typeset: re.Match[str]) -> str:
-    return "--" if typeset["second_letter"] else "-"
-
-
-def _cleaned(line: str) -> str:
-    """Without terminal escapes, with plain dashes, and with single spaces between words."""
-    if not (line.isascii() and line.isprintable()):
-        line = _INVISIBLE.sub("", line)
-        line = _TYPESET_DASH.sub(_plain_dash, line)
-    return " ".join(line.split())
+def _invalid(origin: Origin, patterns: Patterns, error: str) -> Mention:
+    return Mention(origin.form, Reading(patterns, origin, error=error))
 
 
 @dataclass(slots=True)
@@ -137,15 +92,24 @@ class _Candidate:
     text: str  # from the name up to the next candidate
 
 
+def _is_name(word: str, prefix: str) -> bool:
+    """A bare copy may be glued to any output. Any other command starts a word, and is not a flag's value."""
+    dialect = PATTERNS_OF_NAME[word].dialect
+    if dialect.has_bare_copy:
+        return True
+    is_value = word in dialect.word_values and _FLAG_BEFORE_VALUE.search(prefix[-_LONGEST_FLAG:])
+    return not is_value and not prefix[-1:].isalnum()
+
+
 def _candidates(line: str) -> list[_Candidate]:
     found = []
     end = len(line)
     # Going backwards, it is already known where each candidate's text ends.
     for name in reversed(list(NAME.finditer(line))):
         start = name.start()
-        prefix = line[max(start - _LONGEST_PREFIX, 0) : start]
+        prefix = line[max(start - context.LONGEST_PREFIX, 0) : start]
         has_flags = _FIRST_FLAG.match(line, name.end()) is not None
-        if has_flags or _PROGRAM.search(prefix[-_LONGEST_PROGRAM:]):
+        if (has_flags or context.ends_in_program(prefix)) and _is_name(name[0], prefix):
             text = line[start:end].rstrip()
             found.append(_Candidate(name[0], PATTERNS_OF_NAME[name[0]], has_flags, prefix, text))
             end = start
@@ -153,90 +117,121 @@ def _candidates(line: str) -> list[_Candidate]:
     return found
 
 
-def _mention(form: Form, candidate: _Candidate) -> Mention | None:
+def _mention(origin: Origin, candidate: _Candidate) -> Mention | None:
     patterns = candidate.patterns
-    text = patterns.without_trailing_output(candidate.text)
+    text = candidate.text
+    if origin.function or patterns.dialect.has_bare_copy:
+        text = patterns.without_trailing_output(text)
     if len(text) > _LONGEST_COMMAND:
-        return _invalid(form, patterns, f"the line goes on for over {_LONGEST_COMMAND:,} characters")
+        return _invalid(origin, patterns, f"the line goes on for over {_LONGEST_COMMAND:,} characters")
     seed = 0
     if patterns.seed and patterns.seed.low_flag in text:
         text, seed = patterns.seed.zeroed(text)
-    reading = read(candidate.name, text, form is Form.LIBRARY)
-    return None if reading is None else Mention(form, reading, seed)
+    reading = read(candidate.name, text, origin)
+    return None if reading is None else Mention(origin.form, reading, seed)
 
 
 def _bare_mention(candidate: _Candidate, raw_line: str) -> Mention | None:
     """With no program before it, the name may be an ordinary word. The odder the prefix, the more proof is needed."""
     prefix = candidate.prefix
     text = candidate.text
-    if _COMMENT.search(prefix):
+    patterns = candidate.patterns
+    if context.COMMENT.search(prefix):
         return None
-    mention = _mention(Form.BARE, candidate)
-    if mention is None or _LIST_MARKS.match(prefix):
+    mention = _mention(BARE, candidate)
+    if mention is None:
+        return None
+    reading = mention.reading
+    # A bare copy may be damaged in any way, and must then be reported.
+    if not patterns.dialect.has_bare_copy and not reading.has_plausible_flag:
+        return None
+    if patterns.is_end_after_mode(candidate.name, reading.flags):
+        return _invalid(BARE, patterns, NO_START)
+    if context.LIST_MARKS.match(prefix):
         return mention
     if count := _COUNT.match(prefix):
         if _NUMBER_AND_TAB.match(raw_line):
             return mention._replace(calls=int(count[1]))
-        if mention.reading.is_listed:
+        if reading.is_listed:
             return mention._replace(doubtful_calls=int(count[1]))
 
-    starts_as_logged = candidate.patterns.logged_start.match(text)
-    if starts_as_logged and candidate.patterns.logged_end.search(text):
+    starts_as_logged = patterns.dialect.has_bare_copy and patterns.logged_start.match(text)
+    if starts_as_logged and patterns.logged_end.search(text):
         return mention
-    letters = mention.reading.letters
-    has_several_known_flags = len(letters) > 1 and UNKNOWN_LETTER not in letters
+    has_several_known_flags = len(reading.flags) > 1 and reading.has_only_known_flags
     if (starts_as_logged or has_several_known_flags) and not _OTHER_USE.search(prefix):
         return mention
     return None
 
 
-def _mention_after_program(candidate: _Candidate, program: re.Match[str]) -> Mention | None:
+def _mention_after_program(origin: Origin, candidate: _Candidate) -> Mention | None:
     text = candidate.text
-    before_program = candidate.prefix.removesuffix(program[0])
-    is_typed = program["name"] == "pymiopen" or _TYPED.search(before_program)
-    form = Form.TYPED if is_typed else Form.ECHO
     if candidate.has_flags:
-        return _mention(form, candidate)
+        return _mention(origin, candidate)
     # With no flags, the two words may be part of a sentence.
-    if not _COMMAND_POSITION.search(before_program):
+    if not context.runs_program(candidate.prefix):
         return None
     if _UNREADABLE_ARGUMENTS.match(text):
         error = f"the command's flags cannot be read: {text[:_QUOTED_CHARACTERS]!r}"
-        return _invalid(form, candidate.patterns, error)
+        return _invalid(origin, candidate.patterns, error)
     if _NO_ARGUMENTS.fullmatch(text):
-        return _mention(form, candidate)
+        return _mention(origin, candidate)
     return None
 
 
+def _announced(line: str) -> list[Patterns]:
+    """For each `Command [...]` in the line that a command of ours should follow, that operation's patterns."""
+    if "Command [" not in line:
+        return []
+    return [
+        PATTERNS_OF_FUNCTION[match["function"]]
+        for match in _ANNOUNCEMENT.finditer(line)
+        if match["typed_name"] is None or match["typed_name"] in PATTERNS_OF_NAME
+    ]
+
+
 def mentions(raw_line: str) -> Iterator[Mention]:
-    """The commands in a line, valid or not."""
-    line = _cleaned(raw_line)
-    from_library = []  # the Patterns of each command that follows `Command [...]`
+    """The commands of the catalog's operations in a line, valid or not."""
+    line = context.cleaned(raw_line)
+    unanswered = _announced(line)
     for candidate in _candidates(line):
-        if "Command [" in candidate.prefix and _LIBRARY_PREFIX.search(candidate.prefix):
-            from_library.append(candidate.patterns)
-            mention = _mention(Form.LIBRARY, candidate)
-        elif program := _PROGRAM.search(candidate.prefix[-_LONGEST_PROGRAM:]):
-            mention = _mention_after_program(candidate, program)
-        else:
+        origin = context.origin_of(candidate.prefix)
+        if origin.function:
+            if candidate.patterns in unanswered:
+                unanswered.remove(candidate.patterns)
+            mention = _mention(origin, candidate)
+        elif origin.form is Form.BARE:
             mention = _bare_mention(candidate, raw_line)
+        else:
+            mention = _mention_after_program(origin, candidate)
         if mention:
             yield mention
-    if "Command [" not in line:
-        return
+    for patterns in dict.fromkeys(unanswered):
+        yield _invalid(Origin(Form.LIBRARY), patterns, "the line is cut short before its command")
+
+
+def torn_first_line(lines: bytes) -> Mention | None:
+    """An invalid mention if the text starts inside a logged command, as after `tail -c` or a log's rotation."""
+    match = _ONLY_FLAGS.match(lines)
+    text = match[0].decode() if match else ""
+    flags = tuple(re.findall(r"(?<!\S)--?[A-Za-z]\w*", text))
+    if not flags or _candidates(text):
+        return None
     for patterns in OPERATIONS:
-        tag = f"[{patterns.dialect.tag}"
-        if line.count(tag) > from_library.count(patterns) and f"Command {tag}" in line:
-            yield _invalid(Form.LIBRARY, patterns, "the line is cut short before its command")
+        if flags in patterns.form_ends or flags[1:] in patterns.form_ends:  # the first flag may be cut in two
+            return _invalid(BARE, patterns, NO_START)
+    return None
 
 
 @lru_cache(CACHED_LINES)
 def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Mention | None:
     text = before_seed.decode(errors="replace")
     name = NAME.match(text)
-    if name is None or STEM.search(text, name.end()):  # a second command may be glued to the first
+    if name is None:
         return None
     patterns = PATTERNS_OF_NAME[name[0]]
+    if patterns.operation in text[name.end() :] or NAME.search(text, name.end()):  # a second command may be glued on
+        return None
     if has_seed and patterns.seed:
         is_plain = patterns.seed.plain_before_seed.fullmatch(text)
         text += patterns.seed.zero
@@ -244,19 +239,23 @@ def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Me
         is_plain = patterns.plain_command.fullmatch(text)
     if not is_plain:
         return None
-    reading = read(name[0], text, from_library)
+    origin = Origin(Form.LIBRARY, patterns.dialect.functions[0]) if from_library else BARE
+    reading = read(name[0], text, origin)
     if reading is None or not reading.is_logged:
         return None
-    return Mention(Form.LIBRARY if from_library else Form.BARE, reading)
+    return Mention(origin.form, reading)
 
 
 def plain_logged_line(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
     """A quick way to what `mentions` gives for a line just as the library wrote it. None for any other line.
 
-    The line is `prefix + rest`, and `rest` starts where a command of the operation with those patterns may start.
+    This is for operations with bare copies. The line is `prefix + rest`, and `rest` starts with the operation's name.
     """
     from_library = prefix.endswith(patterns.library_prefix)
-    if prefix and not from_library and _MEANINGFUL_PREFIX.search(prefix):
+    if from_library:
+        if prefix.count(b"Command [") > 1:
+            return None
+    elif prefix and _MEANINGFUL_PREFIX.search(prefix):
         return None
     command = rest.rstrip().removesuffix(_COLOUR_RESET)
     seed = patterns.seed

@@ -1,32 +1,42 @@
 """What the log reader searches for, built from the catalog. The examples use a made-up operation, `op`."""
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pymiopen.ops import catalog
+from pymiopen.support import forks
 
-# What the library writes between its tag and a command.
-AFTER_TAG = "] ./bin/MIOpenDriver "
+Flags = tuple[str, ...]  # as they are spelled, in their order: ("-a", "--long")
+
 # A seed is logged as two numbers of 32 bits.
 _SEED_HALF = 2**32
+# Every operation's logged line has this flag. A line's end is not recognised without it, nor with fewer flags.
+_MODE_FLAG = "-m"
+_FEWEST_FLAGS_OF_END = 3
 
-_ENTRIES = [entry for entry in catalog.ENTRIES if entry.dialect]
-WORD_VALUES = tuple(word for entry in _ENTRIES for word in entry.dialect.word_values)
-FLAG_SPELLINGS = frozenset(
-    spelling for subcommand in (s for e in _ENTRIES for s in e.subcommands.values()) for spelling in subcommand.letters
+# MIOpenDriver's operations that are not in the catalog. These are known even with no program's name before them...
+FOREIGN_STEMS = (
+    *("CAInfer", "CBAInfer", "addlayernorm", "dropout", "gemm", "groupnorm", "layernorm", "lrn", "reduce"),
+    *("reducecalculation", "reduceextreme", "t5layernorm", "tensorop", "getitem", "kthvalue", "prelu"),
 )
+# ...and these only after one, or with a type, since they are also shell commands or common words.
+AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
+TYPE_SUFFIXES = ("fp16", "bfp16", "fp32", "fp64", "int8")
 
 
-def _any_name(names: Iterable[str]) -> str:
-    """A regular expression for those names. One that is also a value, as in `-m conv`, does not match after a flag."""
-    return "|".join(rf"(?<! -\w ){name}" if name in WORD_VALUES else name for name in names)
+def any_of(words: Iterable[str]) -> str:
+    """A regular expression for those words. It prefers the longest."""
+    return "(?:" + "|".join(sorted(words, key=len, reverse=True)) + ")"
 
 
-# A subcommand's name that is not the start of a longer word or a path: "opfp16", but not "op_loss" or "op/data"
-NAME = re.compile(rf"(?:{_any_name(s for e in _ENTRIES for s in e.subcommands)})(?![\w/-])")
-# The start of any subcommand's name: "op" in "opfp16" or "op_loss"
-STEM = re.compile(_any_name(entry.dialect.stem for entry in _ENTRIES))
+def _spelled_out(form: str) -> list[Flags]:
+    """Each sequence of flags that a form allows: "-a [-b -c]" gives ("-a",) and ("-a", "-b", "-c")."""
+    choices = []
+    for optional, required in re.findall(r"\[(.*?)\]|(\S+)", form):
+        choices.append([[required]] if required else [[], optional.split()])
+    return [tuple(itertools.chain(*choice)) for choice in itertools.product(*choices)]
 
 
 def whole_seed(halves: re.Match[Any] | None) -> int | None:
@@ -48,32 +58,73 @@ class Patterns:
 
     def __init__(self, entry: catalog.Entry) -> None:
         dialect = entry.dialect
+        self.operation = entry.name  # each of its subcommands' names starts with this
         self.dialect = dialect
-        self.names = tuple(entry.subcommands)
-        self.library_prefix = f"Command [{dialect.tag}{AFTER_TAG}".encode()
-        first_flag, second_flag = dialect.first_flags
-        # "op -a 4,3 -b "
-        self.logged_start = re.compile(rf"\w+ {first_flag} [\d,]+ {second_flag} ")
-        self.logged_letters = re.compile(dialect.logged_letters)
-        self.without_start = re.compile(dialect.without_start.encode())
+        # The subcommand that each name in a log means.
+        self.subcommands = {name: name for name in entry.subcommands} | dict(dialect.other_names)
+        # The letter of each spelling, in any of the subcommands.
+        self.letters = {flag: letter for each in entry.subcommands.values() for flag, letter in each.letters.items()}
+        self.forms = [flags for form in dialect.forms for flags in _spelled_out(form)]
+        self.stem = entry.name.encode()
+        self.library_prefix = f"Command [{dialect.functions[0]}] ./bin/MIOpenDriver ".encode()
 
+        first_flag, second_flag = self.forms[0][:2]
         ending = re.escape(dialect.ending)
         # "op -a 4 -b 8 -z 1"
-        plain = rf"\w+ {first_flag} [-\w, ]+{ending}"
-        self.plain_command = re.compile(plain)
+        self._plain = rf"\w+ {first_flag} [-\w, ]+{ending}"
+        # "op -a 4,3 -b "
+        self._start = rf"\w+ {first_flag} [\d,]+ {second_flag} "
         # " -z 1"
-        self.logged_end = re.compile(ending)
+        self._end = ending
         self.seed: SeedPatterns | None = None
         if dialect.seed_flags:
             before_rate, low, high = dialect.seed_flags
             rate = rf"{re.escape(before_rate)}[\d.]+"
             # " -z 1", or " -z 1 -R 0.5 -S 77 -T 0"
-            self.logged_end = re.compile(rf"{ending}(?:{rate} {low} \d+ {high} \d+)?")
-            self.seed = SeedPatterns(low, high, plain + rate)
+            self._end = rf"{ending}(?:{rate} {low} \d+ {high} \d+)?"
+            self.seed = SeedPatterns(low, high, self._plain + rate)
+
+    # Most logs have few of the operations, so these are built when they are first needed.
+
+    @forks.cached_property
+    def plain_command(self) -> re.Pattern[str]:
+        return re.compile(self._plain)
+
+    @forks.cached_property
+    def logged_start(self) -> re.Pattern[str]:
+        return re.compile(self._start)
+
+    @forks.cached_property
+    def logged_end(self) -> re.Pattern[str]:
+        return re.compile(self._end)
+
+    @forks.cached_property
+    def unfinished_forms(self) -> frozenset[Flags]:
+        """The starts of logged commands, which more flags may follow."""
+        return frozenset(flags[:end] for flags in self.forms for end in range(len(flags)))
+
+    @forks.cached_property
+    def form_ends(self) -> frozenset[Flags]:
+        """The ends of logged commands that are long enough to be told from other text."""
+        ends = (flags[start:] for flags in self.forms for start in range(len(flags)))
+        return frozenset(flags for flags in ends if _MODE_FLAG in flags and len(flags) >= _FEWEST_FLAGS_OF_END)
+
+    @forks.cached_property
+    def _letters_of_forms(self) -> list[list[str]]:
+        return [[self.letters[flag] for flag in flags] for flags in self.forms]
+
+    def required_letters(self, given: Sequence[str]) -> Sequence[str]:
+        """The letters of the logged form that is nearest to those given. People may have added others."""
+        forms = self._letters_of_forms
+        return min(forms, key=lambda form: (len(set(given).difference(form)), len(form)))
+
+    def is_end_after_mode(self, name: str, flags: Flags) -> bool:
+        """Whether a name and its flags are really the end of a logged command, as "op -z 1" is of "-m op -z 1"."""
+        return name in self.dialect.word_values and (_MODE_FLAG, *flags) in self.form_ends
 
     def without_trailing_output(self, text: str) -> str:
         """Cuts the text at the end of a logged command, since the program's next output may be glued to it."""
-        end = self.logged_end.search(text)
+        end = self.logged_end.search(text) if self.dialect.ending else None
         if end is None:
             return text
         after = text[end.end() :]
@@ -113,5 +164,11 @@ class SeedPatterns:
         return text[: flags.start()] + self.zero + text[flags.end() :], seed
 
 
-OPERATIONS = tuple(Patterns(entry) for entry in _ENTRIES)
-PATTERNS_OF_NAME = {name: patterns for patterns in OPERATIONS for name in patterns.names}
+OPERATIONS = tuple(Patterns(entry) for entry in catalog.ENTRIES)
+PATTERNS_OF_NAME = {name: patterns for patterns in OPERATIONS for name in patterns.subcommands}
+SEARCH_FUNCTIONS = {name: patterns for patterns in OPERATIONS for name in patterns.dialect.search_functions}
+PATTERNS_OF_FUNCTION = {name: each for each in OPERATIONS for name in each.dialect.functions} | SEARCH_FUNCTIONS
+WORD_VALUES = frozenset(word for patterns in OPERATIONS for word in patterns.dialect.word_values)
+
+# A subcommand's name that is not the start of a longer word or a path: "opfp16", but not "op_loss" or "op/data"
+NAME = re.compile(rf"{any_of(PATTERNS_OF_NAME)}(?![\w/-])")

@@ -1,41 +1,49 @@
 """Parsing one command out of text that goes on after it, and noticing where the command is torn or cut short."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from pymiopen.logs.patterns import PATTERNS_OF_NAME, Patterns
+from pymiopen.logs.context import Form, Origin
+from pymiopen.logs.patterns import PATTERNS_OF_NAME, Flags, Patterns
 from pymiopen.ops import catalog
-from pymiopen.ops.base import BaseProblem, Command
+from pymiopen.ops.base import BaseProblem
+from pymiopen.ops.syntax import Correction, LoggedLine
 from pymiopen.support import forks
 
 CACHED_LINES = 8192
-UNKNOWN_LETTER = "?"  # stands for a flag that the subcommand does not have
 
 _HELP_FLAGS = ("-h", "--help")
 # A pasted `pymiopen` command may have these. They do not change the problem.
-_OUR_SWITCHES = ("--json",)
+_OUR_SWITCHES = ("--json", "--judge", "--solvers", "--for-driver")
 _OUR_OPTIONS = ("--backend", "--device", "--seed", "--load", "--save")
 _PUNCTUATION = ".,:!?*\N{HORIZONTAL ELLIPSIS}\N{RIGHT DOUBLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}"
 _QUOTED_CHARACTERS = 30  # of the text, in a message
 
-# " -x", " --long_name", or " -x4" with its value attached
-_FLAG = re.compile(r" (--?[A-Za-z][\w-]*)")
+_FLAG = re.compile(
+    r"""[ ](?:
+        (?P<plain>--?[A-Za-z][\w-]*)                        # -x, --long_name, or -x4 with its value attached
+      | ['"]?-\\?(?P<symbol>[!@$\#^_%~&])['"]?(?=[ ]|$)     # -$, which a shell may need as '-$' or -\$
+    )""",
+    re.VERBOSE,
+)
 # " 16", "=16", " 'word'", or a list with spaces in it: " 4, 3, 1"
 _VALUE = re.compile(
     r"""[ =](?:
         "(?P<double_quoted>[^"]*)"
       | '(?P<single_quoted>[^']*)'
       | (?P<unquoted>
-            (?:\d+[ ]?,[ ]?(?=\d))*   # a list's items, up to the last
+            [A-Za-z]\w*<[\d-]+>\w*    # a solver's name with its parameters
+          | (?:\d+[ ]?,[ ]?(?=\d))*   # a list's items, up to the last
             [^ `"'|;&<>()\[\]\\]+     # anything up to a space or shell syntax
         )
     )""",
     re.VERBOSE,
 )
 
-# These four look at what follows the last flag and value.
+# These five look at what follows the last flag and value.
 # " ...", " [...]", or a last " -" or " \"
 _CUT_MARK = re.compile(r" ?[\[(]?(?:\.\.\.|\u2026)|(?: --?| ?\\)$")
 # " $FLAGS", ' "$@"', " $(cat flags)"
@@ -44,44 +52,17 @@ _SHELL_VARIABLE = re.compile(r""" "?\$[\w@*{(]""")
 _SHELL_END = re.compile(r"[`|;&]| #")
 # " 6" or ",3", the rest of a broken value. Not " 2>log", " 40%", " 12:00" or " 3 times"
 _STRAY_NUMBER = re.compile(r" -?\d[\d.,]*(?![\d>%:])(?! [A-Za-z]{2})| ?,\d")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the text from a subcommand's name onwards says."""
-
-    patterns: Patterns  # of its operation
-    command: Command | None  # None if it is invalid
-    error: str = ""  # why it is invalid
-    key: str = ""  # the canonical command, with seed 0
-    text: str = ""  # the name, flags and values as they were written, with single spaces
-    letters: str = ""  # of its flags, in order
-
-    @forks.cached_property
-    def is_logged(self) -> bool:
-        """Whether it has all the flags of a command that the library logged, in their order."""
-        return bool(self.patterns.logged_letters.fullmatch(self.letters))
-
-    @forks.cached_property
-    def is_start_of_logged(self) -> bool:
-        """Whether it could be a logged command that was cut short."""
-        if self.is_logged:
-            return False
-        return any(letters.startswith(self.letters) for letters in self.patterns.dialect.longest_letters)
-
-    @forks.cached_property
-    def only_library_writes(self) -> bool:
-        return self.patterns.dialect.only_library_writes(self.text, self.letters)
-
-    @property
-    def is_listed(self) -> bool:
-        """Whether `--list` could have printed it. With `--for-driver`, it leaves out the timing flag."""
-        return self.text in (self.key, self.key.replace(" -t 1", ""))
+# Nothing, or what closes a quoted line: a quote, a JSON log's "\n", a comment, a full stop
+_LINE_CLOSED = re.compile(r"""$|["'`]|\\[nr]| #|[.)](?: |$)""")
 
 
 class _Arguments(NamedTuple):
     words: list[str]  # flags and values in turn. The last flag may lack its value
     rest: str  # the text after them
+
+
+def _spelling(flag: re.Match[str]) -> str:
+    return flag["plain"] or f"-{flag['symbol']}"
 
 
 def _arguments(name: str, text: str) -> _Arguments | None:
@@ -91,7 +72,7 @@ def _arguments(name: str, text: str) -> _Arguments | None:
     words: list[str] = []
     position = 0
     while flag_match := _FLAG.match(text, position):
-        flag = flag_match[1]
+        flag = _spelling(flag_match)
         position = flag_match.end()
         if flag in _HELP_FLAGS:
             return None
@@ -100,7 +81,7 @@ def _arguments(name: str, text: str) -> _Arguments | None:
         if not flag.startswith("--") and len(flag) > len("-x"):
             # The value is attached, as in "-x4". Put a space before it.
             flag = flag[: len("-x")]
-            position = flag_match.start(1) + len(flag)
+            position = flag_match.start("plain") + len(flag)
             text = f"{text[:position]} {text[position:]}"
 
         value_match = _VALUE.match(text, position)
@@ -117,7 +98,8 @@ def _arguments(name: str, text: str) -> _Arguments | None:
             stripped = value.rstrip(_PUNCTUATION)
             position -= len(value) - len(stripped)
             value = stripped
-        if flag not in _OUR_OPTIONS:
+        # One of our options may share its name with a switch of the driver's.
+        if flag not in _OUR_OPTIONS or (flag in letter_of and value in ("0", "1")):
             words += [flag, value]
     return _Arguments(words, text[position:])
 
@@ -131,43 +113,154 @@ def _check_rest(name: str, rest: str) -> None:
     if shell_end := _SHELL_END.search(rest):
         rest = rest[: shell_end.start()]
     is_new_sentence = rest.startswith(". ")
-    has_more_flags = any(flag in catalog.SUBCOMMANDS[name].letters for flag in _FLAG.findall(rest))
+    has_more_flags = any(_spelling(flag) in catalog.SUBCOMMANDS[name].letters for flag in _FLAG.finditer(rest))
     if _STRAY_NUMBER.match(rest) or (has_more_flags and not is_new_sentence):
         raise ValueError(f"the command is torn at {rest.strip()[:_QUOTED_CHARACTERS]!r}")
 
 
-def _check_logged(patterns: Patterns, problem: BaseProblem, letters: str, values: list[str]) -> None:
-    """The library writes each flag once, and every item of a list. Any other logged line is torn."""
-    value_of = dict(zip(letters, values, strict=True))
-    for letter in patterns.dialect.required_letters(problem, letters):
-        if letter not in value_of:
-            raise ValueError(f"the line is torn: it has no -{letter}")
-    repeats_a_flag = len(value_of) < len(letters)
-    if repeats_a_flag or not patterns.dialect.has_whole_lists(problem, value_of):
-        raise ValueError("the line is torn: it has parts of two commands")
+class Meaning(NamedTuple):
+    """What a command asks for."""
+
+    problem: BaseProblem | None  # None if it is invalid
+    error: str = ""  # why it is invalid
+    key: str = ""  # the canonical command, with seed 0
+    warnings: tuple[str, ...] = ()
+    # For a line with the library's prefix:
+    shows_mended: bool | None = None  # what it shows of its release
+    depends_on_release: bool = False  # whether it would be read otherwise if that were known
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The words from a subcommand's name onwards. Parsing them is slow, and waits until `meaning` is asked for."""
+
+    patterns: Patterns  # of its operation
+    origin: Origin
+    name: str = ""  # as it was written. Empty if there is nothing to read
+    text: str = ""  # the name, flags and values as they were written, with single spaces
+    flags: Flags = ()
+    values: Sequence[str] = ()  # the last flag may lack its value
+    error: str = ""  # why it is invalid, if that is plain before it is parsed
+
+    @forks.cached_property
+    def meaning(self) -> Meaning:
+        return self.meaning_in_release(None)
+
+    @forks.cached_property
+    def is_logged(self) -> bool:
+        """Whether it has all the flags of a command that the library logged, in their order."""
+        return self.flags in self.patterns.forms
+
+    @forks.cached_property
+    def may_be_cut_copy(self) -> bool:
+        """Whether it could be the library's bare copy of a command, cut short."""
+        patterns = self.patterns
+        return patterns.dialect.has_bare_copy and not self.is_logged and self.flags in patterns.unfinished_forms
+
+    @forks.cached_property
+    def only_library_writes(self) -> bool:
+        return self.patterns.dialect.only_library_writes(self.text, self.flags)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether `--list` could have printed it, with or without `--for-driver`."""
+        problem = self.meaning.problem
+        if problem is None:
+            return False
+        key = self.meaning.key
+        return self.text in (key, key.replace(" -t 1", ""), catalog.operation_of(problem).for_driver(problem))
+
+    @property
+    def has_only_known_flags(self) -> bool:
+        letters = catalog.SUBCOMMANDS[self.patterns.subcommands[self.name]].letters
+        return all(flag in letters for flag in self.flags)
+
+    @property
+    def has_plausible_flag(self) -> bool:
+        """Whether any flag is the operation's own, and has a value such as its flags take."""
+        pairs = zip(self.flags, self.values, strict=False)
+        words = self.patterns.dialect.word_values
+        return any(flag in self.patterns.letters and (value[:1].isdigit() or value in words) for flag, value in pairs)
+
+    def meaning_in_release(self, mended: bool | None) -> Meaning:
+        """`mended` tells whether the log's release has the newer logger; None if that is not known."""
+        if self.error:
+            return Meaning(None, self.error)
+        try:
+            return self._parse(mended)
+        except ValueError as error:
+            return Meaning(None, str(error))
+
+    def _parse(self, mended: bool | None) -> Meaning:
+        name = self.patterns.subcommands[self.name]
+        words = [word for pair in zip(self.flags, self.values, strict=False) for word in pair]
+        given = catalog.SUBCOMMANDS[name].read_flags([*words, *self.flags[len(self.values) :]])
+        if not self.origin.function and not self.is_logged:
+            return self._from_flags(name, given, Correction())
+
+        dialect = self.patterns.dialect
+        line = LoggedLine(given, self.origin.function, mended)
+        self._check_whole(name, line)
+        correction = dialect.correction(line)
+        if not line.function:
+            is_as_written = self.origin.is_ours or (correction != Correction() and self._is_canonical(name, given))
+            return self._from_flags(name, given, Correction() if is_as_written else correction)
+        in_each_release = [dialect.correction(line._replace(mended=each)) for each in (False, True)]
+        return self._from_flags(name, given, correction)._replace(
+            shows_mended=dialect.shows_mended(line), depends_on_release=in_each_release[0] != in_each_release[1]
+        )
+
+    def _from_flags(self, name: str, given: Mapping[str, str], correction: Correction) -> Meaning:
+        command = catalog.from_flags(name, {**given, **correction.values})
+        key = catalog.canonical(self.patterns.dialect.with_seed(command.problem, 0))
+        warnings = (correction.warning, *command.warnings) if correction.warning else command.warnings
+        return Meaning(command.problem, key=key, warnings=warnings)
+
+    def _is_canonical(self, name: str, given: Mapping[str, str]) -> bool:
+        """Whether it stands in a list just as we write it. Then it means itself, even if the library writes it too."""
+        try:
+            return self.origin.form is Form.BARE and self._from_flags(name, given, Correction()).key == self.text
+        except ValueError:
+            return False
+
+    def _check_whole(self, name: str, line: LoggedLine) -> None:
+        """The library writes each of its flags, and each once. Any other logged line is torn."""
+        dialect = self.patterns.dialect
+        for letter in dialect.required_letters(name, line) or self.patterns.required_letters(list(line.values)):
+            if letter not in line.values:
+                label = catalog.SUBCOMMANDS[name].labels[letter]
+                raise ValueError(f"the line is torn or cut short: it has no {label}")
+        if len(line.values) < len(self.flags):
+            raise ValueError("the line is torn: it has parts of two commands")
+        dialect.check_whole(name, line)
+
+
+def _check_logged_end(patterns: Patterns, text: str, flags: Flags, rest: str) -> None:
+    """A line with the library's prefix must reach its end, and not be cut short by other output."""
+    ending = patterns.dialect.ending
+    if ending and ending not in text:
+        raise ValueError(f"the line is cut short: it does not reach `{ending.strip()}`")
+    if ending or _LINE_CLOSED.match(rest):
+        return
+    # With no fixed ending, the other output may stand in place of further digits or flags.
+    if not rest.startswith(" ") or flags in patterns.unfinished_forms:
+        raise ValueError(f"the line may be cut short by {rest.strip()[:_QUOTED_CHARACTERS]!r}")
 
 
 @lru_cache(CACHED_LINES)
-def read(name: str, text: str, from_library: bool) -> Reading | None:
+def read(name: str, text: str, origin: Origin) -> Reading | None:
     """Read text that starts with the subcommand `name`. None if the command only asks for help."""
-    arguments = _arguments(name, text.removeprefix(name))
+    patterns = PATTERNS_OF_NAME[name]
+    subcommand = patterns.subcommands[name]
+    arguments = _arguments(subcommand, text.removeprefix(name))
     if arguments is None:
         return None
-    patterns = PATTERNS_OF_NAME[name]
-    dialect = patterns.dialect
-    flags = arguments.words[::2]
-    values = arguments.words[1::2]
-    letter_of = catalog.SUBCOMMANDS[name].letters
-    letters = "".join(letter_of.get(flag, UNKNOWN_LETTER) for flag in flags)
-    words = [name, *arguments.words]
+    flags = tuple(arguments.words[::2])
+    error = ""
     try:
-        if from_library and dialect.ending not in text:
-            raise ValueError(f"the line is cut short: it does not reach `{dialect.ending.strip()}`")
-        _check_rest(name, arguments.rest)
-        command = catalog.parse(words)
-        if from_library or patterns.logged_letters.fullmatch(letters):
-            _check_logged(patterns, command.problem, letters, values)
-    except ValueError as error:
-        return Reading(patterns, None, error=str(error), letters=letters)
-    key = catalog.canonical(dialect.with_seed(command.problem, 0))
-    return Reading(patterns, command, key=key, text=" ".join(words), letters=letters)
+        if origin.function:
+            _check_logged_end(patterns, text, flags, arguments.rest)
+        _check_rest(subcommand, arguments.rest)
+    except ValueError as fault:
+        error = str(fault)
+    return Reading(patterns, origin, name, " ".join([name, *arguments.words]), flags, arguments.words[1::2], error)

@@ -2,18 +2,19 @@
 
 import re
 
-from pymiopen.logs.patterns import FLAG_SPELLINGS, WORD_VALUES
+from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, WORD_VALUES, any_of
 
 # `lines` reports a command that ends in this as cut short.
 _CUT_MARK = b" \\"
 _MOST_LINES_BACK = 100
 _LOOKED_AT_LINE_END = 80  # bytes, in which a continuation mark is sought
-_KNOWN_FLAGS = {spelling.encode() for spelling in FLAG_SPELLINGS}
 
-# A flag's value: "16", "4,3,1", "0.5", or a word from the catalog
-_VALUE = "|".join([r"[\d,.]+", *WORD_VALUES]).encode()
+# A flag's value: "16", "4,3,1", "0.5", "2x3x8x8", or a word from the catalog
+_NUMBERS = rb"[\d,.]+(?:x[\d,x]*)?"
+_VALUE = rb"%s|%s" % (_NUMBERS, any_of(WORD_VALUES).encode())
+_FLAG = rb"(?:--?[A-Za-z]\w*|-[!@$#^_%])"
 # A flag, and the first character of its value: "-x 1", "--long=1"
-_FLAG_WITH_VALUE = rb"(?P<flag>--?[A-Za-z]\w*)[ \t=]+\S"
+_FLAG_WITH_VALUE = rb"(?P<flag>%s)[ \t=]+\S" % _FLAG
 # A line break, and the indentation or the marks of a quotation after it: "\n> "
 _LINE_BREAK = rb"\r?\n[ \t>]*"
 
@@ -24,13 +25,25 @@ _NEXT_LINE = re.compile(rb"\s*(?:>[ \t]*)*(?P<text>[^\r\n]*)")
 # "\n  -x 16"
 _BREAK_BEFORE_FLAG = re.compile(_LINE_BREAK + _FLAG_WITH_VALUE)
 # "\n  16 -y 2"
-_BREAK_BEFORE_VALUE = re.compile(rb"%s(?:%s)[ \t]+%s" % (_LINE_BREAK, _VALUE, _FLAG_WITH_VALUE))
+_BREAK_BEFORE_VALUE = re.compile(rb"%s(?P<value>%s)[ \t]+%s" % (_LINE_BREAK, _VALUE, _FLAG_WITH_VALUE))
 # The start of a line that could belong to the line before it: "  -x", "> 16 -y", or a blank line
-_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?:(?:%s)[ \t]+)?--?[A-Za-z]|[\r\n])" % _VALUE)
+_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?:(?P<value>%s)[ \t]+)?%s|[\r\n])" % (_VALUE, _FLAG))
+_MODE_FLAGS = (b" -m", b" --mode")
 
 
-def _has_known_flag(line_break: re.Match[bytes] | None) -> bool:
-    return line_break is not None and line_break["flag"] in _KNOWN_FLAGS
+def _is_flag_of(line: bytes, word: bytes) -> bool:
+    """Whether the word is a flag of an operation that the line names."""
+    flag = word.decode(errors="replace")
+    return any(flag in patterns.letters and patterns.stem in line for patterns in OPERATIONS)
+
+
+def _goes_on_with_flag(line: bytes, line_break: re.Match[bytes] | None) -> bool:
+    return line_break is not None and _is_flag_of(line, line_break["flag"])
+
+
+def _is_name(value: bytes | None) -> bool:
+    """Such a value starts a command of its own, unless the line before it ends in one of `_MODE_FLAGS`."""
+    return value is not None and value.decode() in PATTERNS_OF_NAME
 
 
 def whole_line(text: bytes, start: int, text_end: int) -> tuple[bytes, int]:
@@ -44,10 +57,12 @@ def whole_line(text: bytes, start: int, text_end: int) -> tuple[bytes, int]:
         if stripped.endswith((b"\\", b" ^")):
             first_part = stripped[:-1]
         else:
-            is_wrapped = _has_known_flag(_BREAK_BEFORE_FLAG.match(text, end))
-            if _has_known_flag(_BREAK_BEFORE_VALUE.match(text, end)):
-                last_word = stripped.rpartition(b" ")[2]
-                if last_word not in _KNOWN_FLAGS:
+            is_wrapped = _goes_on_with_flag(line, _BREAK_BEFORE_FLAG.match(text, end))
+            before_value = _BREAK_BEFORE_VALUE.match(text, end)
+            if before_value and _is_name(before_value["value"]):
+                is_wrapped = stripped.endswith(_MODE_FLAGS)
+            elif _goes_on_with_flag(line, before_value):
+                if not _is_flag_of(line, stripped.rpartition(b" ")[2]):
                     # The break may be inside a number, as in "-x 10\n24 -y 3", so neither reading is safe.
                     return line + _CUT_MARK, end
                 is_wrapped = True
@@ -72,6 +87,9 @@ def safe_split(text: bytes) -> int:
         # The first step back passes over the last line, which may be unfinished.
         start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
         before = text[max(start - _LOOKED_AT_LINE_END, 0) : start].rstrip()
-        if not before.endswith((b"\\", b"^")) and not _MAY_CONTINUE.match(text, start):
+        if before.endswith((b"\\", b"^", *_MODE_FLAGS)):
+            continue
+        continuation = _MAY_CONTINUE.match(text, start)
+        if continuation is None or _is_name(continuation["value"]):
             break
     return start

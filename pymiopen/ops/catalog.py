@@ -12,13 +12,19 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pymiopen.ops.activ import flags as activ_flags
+from pymiopen.ops.activ.dialect import ActivationDialect
 from pymiopen.ops.bnorm import flags as bnorm_flags
+from pymiopen.ops.bnorm.dialect import BatchNormDialect
 from pymiopen.ops.conv import flags as conv_flags
+from pymiopen.ops.conv.dialect import ConvDialect
 from pymiopen.ops.ctc import flags as ctc_flags
+from pymiopen.ops.ctc.dialect import CtcDialect
 from pymiopen.ops.pool import flags as pool_flags
+from pymiopen.ops.pool.dialect import PoolDialect
 from pymiopen.ops.rnn import flags as rnn_flags
 from pymiopen.ops.rnn.dialect import RnnDialect
 from pymiopen.ops.softmax import flags as softmax_flags
+from pymiopen.ops.softmax.dialect import SoftmaxDialect
 from pymiopen.ops.syntax import LogDialect, Subcommand
 from pymiopen.support import forks
 
@@ -30,23 +36,23 @@ class Entry(NamedTuple):
     name: str  # the same as its problems' `operation`
     title: str  # for messages
     subcommands: Mapping[str, Subcommand]
-    dialect: LogDialect | None
-    location: str  # "module:Class" of its Operation
+    dialect: LogDialect
+    class_name: str  # of its Operation, in ops/NAME/operation.py
 
 
 ENTRIES = (
-    Entry("rnn", "RNN", rnn_flags.SUBCOMMANDS, RnnDialect(), "pymiopen.ops.rnn.operation:RnnOperation"),
-    Entry("conv", "convolution", conv_flags.SUBCOMMANDS, None, "pymiopen.ops.conv.operation:ConvOperation"),
-    Entry("bnorm", "batch norm", bnorm_flags.SUBCOMMANDS, None, "pymiopen.ops.bnorm.operation:BatchNormOperation"),
-    Entry("pool", "pooling", pool_flags.SUBCOMMANDS, None, "pymiopen.ops.pool.operation:PoolOperation"),
-    Entry("activ", "activation", activ_flags.SUBCOMMANDS, None, "pymiopen.ops.activ.operation:ActivationOperation"),
-    Entry("softmax", "softmax", softmax_flags.SUBCOMMANDS, None, "pymiopen.ops.softmax.operation:SoftmaxOperation"),
-    Entry("ctc", "CTC", ctc_flags.SUBCOMMANDS, None, "pymiopen.ops.ctc.operation:CtcOperation"),
+    Entry("rnn", "RNN", rnn_flags.SUBCOMMANDS, RnnDialect(), "RnnOperation"),
+    Entry("conv", "convolution", conv_flags.SUBCOMMANDS, ConvDialect(), "ConvOperation"),
+    Entry("bnorm", "batch norm", bnorm_flags.SUBCOMMANDS, BatchNormDialect(), "BatchNormOperation"),
+    Entry("pool", "pooling", pool_flags.SUBCOMMANDS, PoolDialect(), "PoolOperation"),
+    Entry("activ", "activation", activ_flags.SUBCOMMANDS, ActivationDialect(), "ActivationOperation"),
+    Entry("softmax", "softmax", softmax_flags.SUBCOMMANDS, SoftmaxDialect(), "SoftmaxOperation"),
+    Entry("ctc", "CTC", ctc_flags.SUBCOMMANDS, CtcDialect(), "CtcOperation"),
 )
+PREFERRED = "rnn"  # unless others are asked for, a log that has this operation is read for it alone
 SMALL_EXAMPLE = "rnn -n 4 -W 8 -H 16 -m lstm"  # commands for `--help`
 LARGE_EXAMPLE = "rnn -m lstm -n 256 -k 300 -H 64 -b 1"
 SUBCOMMANDS = {name: subcommand for entry in ENTRIES for name, subcommand in entry.subcommands.items()}
-TITLES = "RNN"
 _ENTRY_OF_SUBCOMMAND = {name: entry for entry in ENTRIES for name in entry.subcommands}
 
 
@@ -67,7 +73,7 @@ def chosen(names: str | Iterable[str]) -> tuple[str, ...]:
 @forks.postponed()
 def operation(name: str) -> Operation[Any]:
     (entry,) = (entry for entry in ENTRIES if entry.name == name)
-    loaded: Operation[Any] = pkgutil.resolve_name(entry.location)()
+    loaded: Operation[Any] = pkgutil.resolve_name(f"pymiopen.ops.{name}.operation:{entry.class_name}")()
     return loaded
 
 

@@ -3,9 +3,10 @@
 `--help` needs only this, so it must not import NumPy.
 """
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pymiopen.support import forks
 
@@ -123,35 +124,84 @@ class SeedFlags(NamedTuple):
     high: str
 
 
+class LoggedLine(NamedTuple):
+    """A command in the form that the library logs."""
+
+    values: Mapping[str, str]  # by letter, in the line's order. They are not checked yet, so any may be no number
+    function: str  # the one that logged it. Empty if the line has no prefix: then somebody may have written it
+    mended: bool | None = None  # whether its release has the newer logger, if the log shows that
+
+
+class Correction(NamedTuple):
+    """What to change so that a logged line's flags mean to MIOpenDriver what the call was."""
+
+    values: Mapping[str, str] = {}  # by letter
+    warning: str = ""  # it should not vary from line to line, so that it is given once
+
+
 class LogDialect:
     """How MIOpen logs an operation's commands. The log reader finds them by it, and tells whole ones from torn ones.
 
-    "Letters" are the letters of a command's flags, in their order: "nWH" for `rnn -n 4 -W 8 --hid_h 16`.
+    Only `functions` and `forms` are needed. A dialect's module is imported for `--help`, so it must not import NumPy.
     """
 
-    stem: str  # what the name of each of its subcommands starts with
-    tag: str  # in `Command [tag]`. It must contain the stem, in upper or lower case
-    first_flags: tuple[str, str]  # of every logged command. The first takes a number, or a list of them
-    ending: str  # the last flags of every logged command, not counting `seed_flags`
-    logged_letters: str  # a regular expression for the letters of a whole logged command
-    longest_letters: tuple[str, ...]  # a command whose letters are the start of one of these may have been cut short
-    without_start: str  # a regular expression for a logged command that has lost its name and first flags
+    # Those that log it: "Command [function] ./bin/MIOpenDriver", or before MIOpen 2.0 "function: ./bin/MIOpenDriver"
+    functions: tuple[str, ...]
+    search_functions: tuple[str, ...] = ()  # those whose lines are not calls
+    # The flags of a whole logged command as some release spells and orders them. Those in brackets may be absent.
+    forms: tuple[str, ...]
+    ending: str = ""  # the last flags that are always logged, if their values never change
+    other_names: ClassVar[Mapping[str, str]] = {}  # the subcommand that each means
+    has_bare_copy: bool = False  # whether the library also writes each command to stdout, with no prefix
     seed_flags: SeedFlags | None = None
     list_letters: tuple[str, ...] = ()  # of the flags that take a list, such as 4,3,1
     word_values: tuple[str, ...] = ()  # the values of flags that are not numbers
 
-    def required_letters(self, problem: Any, letters: str) -> str:
-        """The flags that the library always logs for this problem. `letters` are those that the line has."""
-        return ""
+    def required_letters(self, name: str, line: LoggedLine) -> str | None:
+        """The flags that this line must have. With None, it must have those of one of `forms`."""
+        return None
 
-    def has_whole_lists(self, problem: Any, values: Mapping[str, str]) -> bool:
-        """Whether the lists among a logged line's values, given by letter, are as long as the library writes them."""
-        return True
+    def check_whole(self, name: str, line: LoggedLine) -> None:
+        """Raises ValueError if the library cannot have written these values. The line has all its required flags."""
 
-    def only_library_writes(self, text: str, letters: str) -> bool:
-        """Whether a whole logged command differs from any canonical one, so that it must come from the library."""
+    def correction(self, line: LoggedLine) -> Correction:
+        """Undoes the logger's mistakes."""
+        return Correction()
+
+    def shows_mended(self, line: LoggedLine) -> bool | None:
+        """True if only the newer logger writes this line, False if only the older one does."""
+        return None
+
+    def as_searched(self, problem: Any) -> Any:
+        """The problem that the line of a search for this call has."""
+        return problem
+
+    def only_library_writes(self, text: str, flags: Sequence[str]) -> bool:
+        """Whether a whole bare copy differs from any canonical command, so that it must come from the library."""
         return False
 
     def with_seed(self, problem: Any, seed: int) -> Any:
         """The same problem with another value for `seed_flags`."""
         return problem
+
+
+def logged_number(text: str) -> int | None:
+    """A value of a LoggedLine, if it is a whole number as the library writes them."""
+    return int(text) if re.fullmatch(r"[0-9]{1,20}", text) else None
+
+
+def without_stray_lengths(line: LoggedLine) -> Correction:
+    """The logger prints four lengths whatever the tensor has. Those past its last come from neighbouring memory."""
+    if not line.function:
+        return Correction()
+    cause = "MIOpen logs stray numbers for a tensor with fewer than four lengths"
+    lengths = {letter: logged_number(line.values[letter]) for letter in "cHW"}
+    for index, length in enumerate(lengths.values()):
+        if length is not None and not 0 < length < 2**31:
+            stray = list(lengths)[index:]
+            return Correction(dict.fromkeys(stray, "1"), f"{cause}; those that are impossible are read as 1")
+    # The fourth is usually the size of glibc's next block of memory, plus 1. But real images have such widths too.
+    height, width = lengths["H"], lengths["W"]
+    if width is not None and width >= 33 and width % 16 == 1 and height not in (1, width):
+        return Correction(warning=f"{cause}, and -H and -W look like such; they are read as they stand")
+    return Correction()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from helpers import LOGGING, ROOT, cli, miopen_driver
 from pymiopen import read_logs
-from pymiopen.logs import scan, source
+from pymiopen.logs import scanner, source
 from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.command import canonical
 
@@ -105,7 +105,7 @@ def test_the_quick_reading_of_plain_lines_changes_nothing(lines):
     text = "".join(map("".join, lines))
     quick = read(text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scan, "_LONGEST_PLAIN_LINE", 0)
+        patch.setattr(scanner, "_LONGEST_PLAIN_LINE", 0)
         slow = read(text)
     assert (slow.commands, [note.line for note in slow.notes]) == (quick.commands, [note.line for note in quick.notes])
 
@@ -286,7 +286,7 @@ def test_problems_reach_the_terminal_with_their_place_and_without_control_charac
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"", "MIOPEN_ENABLE_LOGGING_CMD=1"), (bytes(range(256)) * 9, "no RNN command"), (b"PK\x03\x04....", "zip file")],
+    [(b"", "MIOPEN_ENABLE_LOGGING_CMD=1"), (bytes(range(256)) * 9, "found no command"), (b"PK\x03\x04....", "zip file")],
 )
 def test_a_log_with_no_command_says_what_to_do(data, words):
     done = cli("replay -", input=data, text=False)
