@@ -131,6 +131,7 @@ class SolverReport:
         return [warning for step in self.passes for warning in step.warnings]
 
     def text(self) -> str:
+        """A table for each pass, and the failures. It leaves out `warnings`."""
         first = self.passes[0].choice
         lines = [f"back end: {first.backend}", f"device:   {first.device}"]
         for step in self.passes:
@@ -139,8 +140,6 @@ class SolverReport:
             lines += ["", "* is the solver that MIOpen chooses"]
         for record in self.failures:
             lines += ["", *failure_lines(record, reproducer(record, self.device, self.iterations))]
-        if self.warnings:
-            lines += ["", *(f"warning: {warning}" for warning in self.warnings)]
         return "\n".join(map(printable, lines))
 
     def to_json(self) -> str:
@@ -201,7 +200,7 @@ def compare_solvers(
 
         def run(one_pass: BaseProblem) -> Record:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*naive solver")  # the report says more of that
+                warnings.simplefilter("ignore")  # this process has given them already, or the report says more
                 record = worker.run(dataclasses.replace(given, problem=one_pass))
             if record.failed:
                 worker.close()  # the fault may have damaged the process, and the next solver would get the blame

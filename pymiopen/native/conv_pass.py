@@ -2,9 +2,10 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 from pymiopen import _capi
 from pymiopen.libraries.miopen import load_library
@@ -25,7 +26,7 @@ ALGORITHMS = {
 }
 _NAIVE_IDS = (85, 86, 87)  # a solver's id is the same in every release
 _MOST_SOLVERS = 1000
-_ONE, _ZERO = ctypes.c_float(1), ctypes.c_float(0)
+Runner = Callable[[int, int, int, int], None]  # queues a pass, given the addresses of x, w, y and the workspace
 
 
 class Solution(NamedTuple):
@@ -125,13 +126,11 @@ class ConvPass:
         """MIOpen runs a transposed convolution as a plain one, with forward and backward data exchanged."""
         return _MIRRORED.get(self.step, self.step) if self.problem.transposed else self.step
 
-    def _function(self, suffix: str) -> Any:
-        self.device.activate()
-        return getattr(self._library, self._direction.prefix + suffix)
-
     def _query(self, suffix: str, *more: object) -> None:
         first, second, output = (self._tensors[name].pointer for name in self._direction.tensors)
-        self._function(suffix)(self._handle.pointer, first, second, self.descriptor.pointer, output, *more)
+        function = getattr(self._library, self._direction.prefix + suffix)
+        self.device.activate()
+        function(self._handle.pointer, first, second, self.descriptor.pointer, output, *more)
 
     def _size(self, suffix: str, *more: object) -> int:
         size = ctypes.c_size_t()
@@ -195,10 +194,10 @@ class ConvPass:
         key = (frozenset((x, y)), w, problem.dtype, self.library_step, solution.algorithm)
         return self._handle.prepared.setdefault(key, set())
 
-    def runner(self, solution: Solution, found: bool) -> Callable[[Mapping[str, int], int], None]:
-        """A function that queues the pass, given the addresses of x, w and y, and of the workspace.
+    def runner(self, solution: Solution, found: bool) -> Runner:
+        """`found` says that the solution came from `find`.
 
-        A solver that `find` gave is run by its algorithm, as programs do, so that the command log is like theirs. But
+        Such a solver is run by its algorithm, as programs do, so that the command log is like theirs. But
         that runs whichever solver of the algorithm the handle prepared last. So if it has several, the id is used.
         """
         alike = self._prepared_like(solution)
@@ -206,16 +205,22 @@ class ConvPass:
             alike.add(solution.id)
             self._query("CompileSolution", solution.id)
         algorithm, size = algorithm_code(solution.id), solution.workspace_size
+        prepare = self._library.prepare
 
-        def run(addresses: Mapping[str, int], workspace: int) -> None:
+        @lru_cache(maxsize=1)
+        def prepared(x: int, w: int, y: int, workspace: int, by_algorithm: bool) -> Callable[[], object]:
+            addresses = {"x": x, "w": w, "y": y}
             first, second, output = ((self._tensors[name].pointer, addresses[name]) for name in self._direction.tensors)
-            handle, descriptor = self._handle.pointer, self.descriptor.pointer
+            handle, descriptor, prefix = self._handle.pointer, self.descriptor.pointer, self._direction.prefix
             scratch = (workspace if size else None, size)  # MIOpen wants both or neither
-            if found and len(alike) == 1:
+            if by_algorithm:
                 inputs = (*second, *first) if self.step is Pass.FORWARD else (*first, *second)
-                alpha, beta = ctypes.byref(_ONE), ctypes.byref(_ZERO)
-                self._function("")(handle, alpha, *inputs, descriptor, algorithm, beta, *output, *scratch)
-            else:
-                self._function("Immediate")(handle, *first, *second, descriptor, *output, *scratch, solution.id)
+                alpha, beta = 1.0, 0.0
+                return prepare(prefix, handle, alpha, *inputs, descriptor, algorithm, beta, *output, *scratch)
+            return prepare(f"{prefix}Immediate", handle, *first, *second, descriptor, *output, *scratch, solution.id)
+
+        def run(x: int, w: int, y: int, workspace: int) -> None:
+            self.device.activate()
+            prepared(x, w, y, workspace, found and len(alike) == 1)()
 
         return run

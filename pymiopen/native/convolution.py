@@ -1,13 +1,13 @@
 """miopenConvolutionDescriptor_t."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pymiopen.devices.array import DeviceArray
 from pymiopen.native import conv_find, conv_solvers
 from pymiopen.native.conv_bias import Bias
-from pymiopen.native.conv_pass import ConvPass, HeldHandle, Solution, native_convolution
+from pymiopen.native.conv_pass import ConvPass, HeldHandle, Runner, Solution, native_convolution
 from pymiopen.native.handle import Handle
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, described_pointer, pointer_of
 from pymiopen.ops.base import PASS_NAMES, Pass, TensorSpec
@@ -25,7 +25,7 @@ _STEPS = {name: step for step, name in PASS_NAMES.items()}
 
 class _Prepared(NamedTuple):
     workspace_size: int
-    run: Callable[[Mapping[str, int], int], None]
+    run: Runner
 
 
 def _per_axis(name: str, sizes: Sizes, dimensions: int, low: int) -> Shape:
@@ -210,12 +210,12 @@ class ConvolutionDescriptor(Resource):
         self, step: Pass, descs: _Descs, arrays: Sequence[DeviceArray], solver: Solver, workspace: DeviceArray | None
     ) -> None:
         problem = self._problem(descs, step)
-        addresses = {
-            role: described_pointer(name, desc, array, self.device)
-            for role, (name, desc), array in zip("xwy", descs.items(), arrays, strict=True)
-        }
+        x, w, y = (
+            described_pointer(name, desc, array, self.device)
+            for (name, desc), array in zip(descs.items(), arrays, strict=True)
+        )
         prepared = self._prepare(problem, solver)
-        prepared.run(addresses, self._workspace_pointer(workspace, prepared.workspace_size))
+        prepared.run(x, w, y, self._workspace_pointer(workspace, prepared.workspace_size))
 
     def forward(
         self,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+import warnings
 from collections.abc import Sequence
 
 from pymiopen.backends.base import Call, Implementation, Plan, Solver
@@ -71,7 +72,7 @@ class _MIOpenPlan(Plan[ConvProblem]):
 
     def _queue(self, step: Pass, call: Call) -> None:
         x, w, y, b, db, workspace, _ = call.addresses((*_ARRAYS[step], "b", "db"))
-        self._runners[step]({"x": x, "w": w, "y": y}, workspace)
+        self._runners[step](x, w, y, workspace)
         if self._bias and step is Pass.FORWARD:
             self._bias.add(self._held, b, y)
         if self._bias and step is Pass.BACKWARD_WEIGHTS:
@@ -117,6 +118,8 @@ class MIOpenConv(Implementation[ConvProblem]):
         return dataclasses.replace(problem, passes=step, solver=solver, bias=False)
 
     def solvers(self, problem: ConvProblem, step: Pass) -> list[Solver[ConvProblem]]:
+        if not problem.tune and (caveat := conv_find.database_caveat()):
+            warnings.warn(caveat, RuntimeWarning, stacklevel=1)
         with self._handle.lock:
             solutions = conv_solvers.applicable(ConvPass(self._held, problem, step))
         solvers = []
