@@ -35,7 +35,7 @@ def gathered(winners: Array, dy: Array, inputs: int) -> Array:
 def _slack(dtype: str, terms: Array | int, magnitude: Array) -> Array:
     """How far rounding can move a sum of that many terms, whose absolute values add up to `magnitude`."""
     form = FLOAT_FORMATS[dtype]
-    slack: Array = form.rounding * (terms + 1) / 2 * magnitude + form.smallest_normal
+    slack: Array = form.rounding * terms * magnitude + form.smallest_normal
     return slack
 
 
@@ -105,9 +105,12 @@ class _Search:
             window, place = self._removed.pop()
             self._candidates[window].add(place)
 
-    def winners(self) -> list[int] | None:
-        """None if there are none that give dx. Raises _GaveUpError."""
-        if not self._narrow(range(len(self._dx))):
+    def winners(self, suspects: list[int]) -> list[int] | None:
+        """None if there are none that give dx. Raises _GaveUpError.
+
+        `suspects` are the inputs whose dx some other winners miss. If dx is wrong, one of them usually shows it.
+        """
+        if not (self._narrow(suspects) and self._narrow(self._windows_of)):
             return None
         guesses: list[tuple[int, int, int]] = []  # a window, its winner, and how many were ruled out before
         wrong_guesses = window = 0
@@ -140,12 +143,12 @@ class Evidence:
         self._dx = dx
 
     def _misfits(self, winners: Array) -> Array:
-        """For each plane, how many values of dx those winners do not explain."""
+        """A mask of the values of dx that those winners do not explain."""
         inputs = self._dx.shape[1]
         errors = abs(gathered(winners, self._dy, inputs) - self._dx)
         terms = gathered(winners, np.ones_like(self._dy), inputs)
         slack = _slack(self._problem.dtype, terms, gathered(winners, abs(self._dy), inputs))
-        misfits: Array = np.count_nonzero(~(errors <= slack), axis=1)
+        misfits: Array = ~(errors <= slack)
         return misfits
 
     def _keeps_the_total(self, plane: int) -> bool:
@@ -172,12 +175,11 @@ class Evidence:
                 candidates[window].add(place)
         return candidates
 
-    def _winners_of(self, plane: int, winners: Array) -> list[int] | None:
+    def _winners_of(self, plane: int, winners: Array, misfits: Array) -> list[int] | None:
         if not self._keeps_the_total(plane):
             return None
-        return _Search(
-            self._problem.dtype, self._candidates(plane, winners), self._dy[plane], self._dx[plane]
-        ).winners()
+        search = _Search(self._problem.dtype, self._candidates(plane, winners), self._dy[plane], self._dx[plane])
+        return search.winners(np.flatnonzero(misfits).tolist())
 
     def revise(self, winners: Array, last_maxima: Callable[[], Array]) -> list[int]:
         """Change the first maxima into winners that give dx, or else into the nearest miss.
@@ -190,11 +192,12 @@ class Evidence:
         last = last_maxima()
         has_ties = (last != winners).any(axis=1)
         last_misfits = self._misfits(last)
-        is_nearer = last_misfits < misfits
+        is_nearer = last_misfits.sum(axis=1) < misfits.sum(axis=1)
         winners[is_nearer] = last[is_nearer]
-        return self._search(np.flatnonzero(has_ties & (np.minimum(misfits, last_misfits) > 0)).tolist(), winners)
+        misfits[is_nearer] = last_misfits[is_nearer]
+        return self._search(np.flatnonzero(has_ties & misfits.any(axis=1)).tolist(), winners, misfits)
 
-    def _search(self, planes: list[int], winners: Array) -> list[int]:
+    def _search(self, planes: list[int], winners: Array, misfits: Array) -> list[int]:
         undecided: list[int] = []
         wrong = 0
         for position, plane in enumerate(planes):
@@ -203,7 +206,7 @@ class Evidence:
             if len(undecided) == _MOST_UNSOLVED_PLANES:
                 return undecided + planes[position:]
             try:
-                if found := self._winners_of(plane, winners[plane]):
+                if found := self._winners_of(plane, winners[plane], misfits[plane]):
                     winners[plane] = found
                 else:
                     wrong += 1
