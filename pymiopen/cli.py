@@ -304,7 +304,7 @@ def _read(files: tuple[str, ...], operations: str) -> pymiopen.Log:
     if log.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
         click.echo(f"skipped commands of other operations: {kinds}", err=True)
-    if left_out := [name for name in log.skipped if name in catalog.SUBCOMMANDS]:
+    if left_out := [name for name in catalog.SUBCOMMANDS if name in log.skipped]:
         click.echo(f"--ops all also takes {', '.join(left_out)}", err=True)
     if log.commands:
         return log

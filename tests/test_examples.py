@@ -1,14 +1,17 @@
 """The programs in examples/, and the Python in the docs."""
 
 import hashlib
+import json
 import re
 import shlex
+import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import pymiopen
-from helpers import ON_NVIDIA, ROOT, cli, execute, python
+from helpers import LOGGING, ON_NVIDIA, ROOT, cli, execute, python
 
 WHEEL, WHEEL_SHA256 = (
     "g2p_en-2.1.0-py3-none-any.whl",
@@ -53,6 +56,59 @@ def test_training_with_numpy_alone(backend):
 @pytest.mark.miopen
 def test_the_low_level_wrappers():
     assert float(example("low_level", backend="miopen").split()[-1]) < 1e-5
+
+
+@pytest.fixture(scope="module")
+def training_log():
+    options = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = execute(sys.executable, ROOT / "examples/train_step.py", env=LOGGING, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def losses_in_pytorch():
+    """The same model, data and step as in examples/train_step.py."""
+    import torch
+
+    random = np.random.default_rng(0)
+    frames = torch.tensor(random.standard_normal((12, 1, 4, 4)))
+    conv, lstm = torch.nn.Conv2d(1, 2, 3, padding=1, bias=False), torch.nn.LSTM(32, 8)
+    model = torch.nn.Sequential(conv, torch.nn.BatchNorm2d(2), torch.nn.Flatten(), torch.nn.Unflatten(0, (6, 2)), lstm)
+    model.double()
+    conv.weight.data = torch.tensor(random.standard_normal((2, 1, 3, 3)) / 3)
+    lstm_weights = pymiopen.RNN("lstm", 32, 8, backend="reference").state_dict()
+    lstm.load_state_dict({name: torch.tensor(value) for name, value in lstm_weights.items()})
+    optimiser = torch.optim.SGD(model.parameters(), 0.05)
+    for _ in range(2):
+        scores = model(frames)[0].log_softmax(2)
+        loss = torch.nn.functional.ctc_loss(scores, torch.tensor([1, 5, 5, 7, 2]), [6, 6], [3, 2], reduction="sum")
+        yield loss.item()
+        loss.backward()
+        optimiser.step()
+
+
+@pytest.mark.miopen
+def test_a_training_step_through_the_wrappers_equals_pytorchs(training_log):
+    losses = [float(loss) for loss in re.findall(r"the step: ([\d.]+)", training_log)]
+    assert losses == pytest.approx(list(losses_in_pytorch()), rel=1e-5)
+
+
+@pytest.mark.miopen
+def test_the_training_steps_log_replays(training_log):
+    done = cli("replay - --ops all -i 1 --json", input=training_log)
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {(record["backend"], record["status"]) for record in records} == {("miopen", "ok")}
+    calls = sorted((record["command"].split()[0], *record["passes"], record["count"]) for record in records)
+    assert calls == [
+        ("bnorm", "backward_data", 1),
+        ("bnorm", "forward", 2),
+        ("conv", "backward_weights", 1),
+        ("conv", "forward", 2),
+        ("ctc", "forward", 2),
+        ("rnn", "backward_data", 1),
+        ("rnn", "backward_weights", 1),
+        ("rnn", "forward", 2),
+    ]
 
 
 def test_the_reproducer_line_runs(backend, tmp_path):
