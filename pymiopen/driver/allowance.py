@@ -75,6 +75,16 @@ def _row_means(squares: Array) -> Array:
     return means
 
 
+def _median_square(values: Array) -> float:
+    """`np.median` takes several times as long, because NumPy has vector code only for partitioning at one place."""
+    squares = (values * values).ravel()
+    middle = squares.size // 2
+    squares.partition(middle)
+    if squares.size % 2:
+        return float(squares[middle])
+    return float(squares[:middle].max() + squares[middle]) / 2
+
+
 def _squared_sizes(piece: Piece, right: Array) -> Array:
     """What each value's error is measured against. A value may cancel to nearly nothing, but its error does not."""
     squares = right * right
@@ -124,7 +134,7 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
     else:
         return allowance
     # A back end that sums more exactly gets no room that it does not use: it would only hide a wrong row.
-    used = np.median(difference * difference, overwrite_input=True)
+    used = _median_square(difference)
     allowance += np.minimum(of_the_sum, used, out=of_the_sum)
     return allowance
 
@@ -192,7 +202,7 @@ def miscounted_term(sample: Terms, tensor: Array) -> Miscount | None:
     present = np.flatnonzero(sizes > 0)
     if not present.size:
         return None
-    shares = (terms @ difference)[present] / sizes[present]  # how many times the error holds each term
+    shares = np.einsum("ij,j->i", terms, difference)[present] / sizes[present]  # how often the error holds each term
     explained = shares**2 * sizes[present]
     best = np.argmax(explained)
     by_chance = max(_OVER_OTHER_TERMS * np.median(explained), _OVER_NOISE * np.mean(difference**2))

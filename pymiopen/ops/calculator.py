@@ -18,7 +18,7 @@ class Calculator:
     """Exact arithmetic. A reference takes each input through `load`, and each intermediate result through `round`.
 
     It sizes its slices, and what it keeps between them, by `memory` in bytes. It reports the flops of each slice to
-    `on_work`.
+    `on_work`. Several threads may call it at once, except for `is_positive`, which may draw random numbers.
     """
 
     is_exact = True
@@ -37,17 +37,21 @@ class Calculator:
     def round(self, values: Array) -> Array:
         return values
 
-    def tanh(self, z: Array) -> Array:
-        result: Array = np.tanh(z)
+    def round_in_place(self, values: Array) -> None:
+        pass
+
+    def tanh(self, z: Array, out: Array | None = None) -> Array:
+        result: Array = np.tanh(z, out=out)
         return result
 
-    def sigmoid(self, z: Array) -> Array:
-        result = self.tanh(z * 0.5)
+    def sigmoid(self, z: Array, out: Array | None = None) -> Array:
+        result: Array = np.multiply(z, 0.5, out=out)
+        self.tanh(result, out=result)
         result *= 0.5
         result += 0.5
         return result
 
-    def is_positive(self, z: Array, typical: float) -> Array:
+    def is_positive(self, z: Array, typical: float | Array) -> Array:
         """For a decision that jumps at zero, as ReLU's derivative does. `typical` is the size of the terms of `z`."""
         return z > 0
 
@@ -79,6 +83,9 @@ class RoundingCalculator(Calculator):
             rounded[start : start + rows] = self._round_at_once(values[start : start + rows])
         return rounded
 
+    def round_in_place(self, values: Array) -> None:
+        values[...] = self.round(values)
+
     def _round_at_once(self, values: Array) -> Array:
         # Veltkamp's splitting: the two subtractions cancel all but the leading bits.
         scaled = values * self._grid
@@ -87,14 +94,14 @@ class RoundingCalculator(Calculator):
         rounded[abs(rounded) < self._smallest] = 0
         return rounded
 
-    def tanh(self, z: Array) -> Array:
+    def tanh(self, z: Array, out: Array | None = None) -> Array:
         # The grid does not hold 1 itself, and a gate above 1 would make a state grow without end.
-        return self.round(np.tanh(self.round(z))).clip(-1, 1)
+        return self.round(np.tanh(self.round(z))).clip(-1, 1, out=out)
 
-    def sigmoid(self, z: Array) -> Array:
-        return self.round(super().sigmoid(z)).clip(0, 1)
+    def sigmoid(self, z: Array, out: Array | None = None) -> Array:
+        return self.round(super().sigmoid(z)).clip(0, 1, out=out)
 
-    def is_positive(self, z: Array, typical: float) -> Array:
+    def is_positive(self, z: Array, typical: float | Array) -> Array:
         """It takes the wrong side of most near-ties, since a back end may do so at any of them."""
         # A sum is off by a few rounding errors. Their number is drawn, so that the samples differ.
         rounding_errors = self._random.uniform(2, 8, z.shape)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pymiopen.support.threads import threaded_map
 from pymiopen.support.types import Array
 
 _SLICE = 1 << 22
@@ -22,14 +23,14 @@ def same_bits(a: Array, b: Array) -> bool:
 
 def non_finite_values(array: Array) -> str:
     """Such as "NaN at [3, 5]". Empty if every value is finite."""
+    if all(threaded_map(lambda values: np.isfinite(values).all(), [values for _, values in _slices(array)])):
+        return ""
     first, count = 0, 0
     for start, values in _slices(array):
         found = np.flatnonzero(~np.isfinite(values))
         if found.size and not count:
             first = start + int(found[0])
         count += found.size
-    if not count:
-        return ""
     index = np.unravel_index(first, array.shape)
     text = f"{'NaN' if np.isnan(array[index]) else 'infinity'} at {list(map(int, index))}"
     return text if count == 1 else f"{text}, the first of {count:,} values that are not finite"

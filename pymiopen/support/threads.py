@@ -1,41 +1,131 @@
-"""Spreading NumPy's elementwise work over the cores. Only its matrix products do that by themselves."""
+"""Spreading NumPy's work over the cores. Only its matrix products do that by themselves."""
 
 import contextlib
+import itertools
 import threading
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pymiopen.support.system import cgroup_cpu_quota, usable_cpus
+from pymiopen.support.system import available_bytes, cgroup_cpu_quota, usable_cpus
 
 _Item = TypeVar("_Item")
+_Prepared = TypeVar("_Prepared")
 _Result = TypeVar("_Result")
-_MOST_THREADS = 8  # more would only wait for memory and for Python's lock
+
+MOST_ELEMENTWISE_THREADS = 8  # more would only wait for memory and for Python's lock
+# Under `ulimit -v`, a thread's stack, heap and BLAS buffer take 100 MiB, and must leave room for the work itself.
+_BYTES_A_THREAD = 256 << 20
+
+
+def usable_cores() -> int:
+    cores = len(usable_cpus())
+    return min(cores, cgroup_cpu_quota() or cores)
+
+
+class _Job(Generic[_Item, _Result]):
+    """The calls of one `map`. Each is made by whichever thread comes first."""
+
+    def __init__(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> None:
+        self._function = function
+        self._count = len(items)
+        self._waiting = deque(enumerate(items))
+        self._results: dict[int, _Result] = {}
+        self._endings: SimpleQueue[Exception | None] = SimpleQueue()
+        self._error_settings = np.geterr()
+
+    def work(self) -> None:
+        with np.errstate(**self._error_settings):
+            while True:
+                try:
+                    index, item = self._waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    self._results[index] = self._function(item)
+                    self._endings.put(None)
+                except Exception as error:
+                    self._endings.put(error)
+
+    def results(self) -> list[_Result]:
+        """The caller works too, so a job ends even if no helper is free."""
+        try:
+            self.work()
+            for _ in range(self._count):
+                if error := self._endings.get():
+                    raise error
+        finally:
+            self._waiting.clear()  # after a Ctrl-C, the helpers start nothing more
+        return [self._results[index] for index in range(self._count)]
+
+
+class Team:
+    """`size` threads, the caller's included, until `close`. They treat floating-point errors as the caller does.
+
+    `concurrent.futures` would refuse to work in a thread that outlives the main one, and would hang on nested calls.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._invitations: SimpleQueue[_Job[Any, Any] | None] = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+        if size > 1:
+            self._start_helpers(min(size - 1, available_bytes() // _BYTES_A_THREAD))
+
+    def _start_helpers(self, count: int) -> None:
+        with contextlib.suppress(RuntimeError):  # the system has no room for another thread
+            for _ in range(count):
+                helper = threading.Thread(target=self._help, daemon=True)
+                helper.start()
+                self._helpers.append(helper)
+
+    def _help(self) -> None:
+        while job := self._invitations.get():
+            job.work()
+            del job  # or its arrays would stay until the next one comes
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int = 0) -> list[_Result]:
+        """`threads` is the most that take part, if not all. `function` may call `map` too."""
+        helpers = min(len(items) - 1, (threads or self.size) - 1, len(self._helpers))
+        if helpers < 1:
+            return [function(item) for item in items]
+        job = _Job(function, items)
+        for _ in range(helpers):
+            self._invitations.put(job)
+        return job.results()
+
+    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+        return self.map(lambda task: task(), tasks)
+
+    def pipeline(
+        self,
+        prepare: Callable[[_Item], _Prepared],
+        finish: Callable[[_Item, _Prepared], _Result],
+        items: Sequence[_Item],
+    ) -> Iterator[_Result]:
+        """`finish(item, prepare(item))` for each item, while the next one is prepared. Nothing runs during a yield."""
+        if self.size == 1 or not items:
+            yield from (finish(item, prepare(item)) for item in items)
+            return
+        prepared = prepare(items[0])
+        for item, following in itertools.pairwise(items):
+            result, prepared = self.run([partial(finish, item, prepared), partial(prepare, following)])
+            yield result
+        yield finish(items[-1], prepared)
+
+    def close(self) -> None:
+        for _ in self._helpers:
+            self._invitations.put(None)
+        for helper in self._helpers:
+            helper.join()
 
 
 def threaded_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """It pays only if each call takes milliseconds. The threads treat floating-point errors as the caller does.
-
-    `concurrent.futures` would refuse to work in a thread that outlives the main one.
-    """
-    count = min(len(items), len(usable_cpus()), cgroup_cpu_quota() or _MOST_THREADS, _MOST_THREADS)
-    waiting = enumerate(items)
-    results: dict[int, _Result] = {}
-    error_settings = np.geterr()
-
-    def work() -> None:
-        # The caller repeats any call that failed, and so gets its exception.
-        with np.errstate(**error_settings), contextlib.suppress(Exception):
-            for index, item in waiting:
-                results[index] = function(item)
-
-    threads = []
-    with contextlib.suppress(RuntimeError):  # the system has no room for another thread
-        for _ in range(count):
-            thread = threading.Thread(target=work, daemon=True)
-            thread.start()
-            threads.append(thread)
-    for thread in threads:
-        thread.join()
-    return [results[index] if index in results else function(item) for index, item in enumerate(items)]
+    """It starts threads of its own, so it pays only if each call takes milliseconds."""
+    size = min(len(items), usable_cores(), MOST_ELEMENTWISE_THREADS) if len(items) > 1 else 1
+    with contextlib.closing(Team(size)) as team:
+        return team.map(function, items)

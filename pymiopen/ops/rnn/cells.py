@@ -1,19 +1,14 @@
-"""One step of each cell, forward and backward, written to be read.
+"""Each cell's arithmetic, in place, on any rows.
 
-A cell takes the input side `a` and the recurrent side `b` of its gates, and the states `h` and `c`. It returns the new
-states and its backward function: (dh, dc) -> (da, db, dh, dc). The dh that comes back is only the part that bypasses
-the recurrent matrix.
+Only `advance` and `backward` must go step by step, so they do as little as they can. The rest takes many steps at once.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from pymiopen.ops.calculator import Calculator
 from pymiopen.support.types import Array
-
-Backward = Callable[[Array, Array], tuple[Array, Array, Array | float, Array]]
-Step = tuple[Array, Array, Backward]
 
 
 def split(gates: Array, count: int) -> list[Array]:
@@ -22,57 +17,156 @@ def split(gates: Array, count: int) -> list[Array]:
     return [gates[:, index * size : (index + 1) * size] for index in range(count)]
 
 
-def relu_cell(z: Array, c: Array, is_open: Array, calculator: Calculator) -> Step:
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dz = dh * is_open
-        return dz, dz, 0.0, dc
+class Cell(ABC):
+    """`h` and `c` are the states before a step. A gate's input is the sum of an input side and a recurrent side."""
 
-    return np.maximum(calculator.round(z), 0), c, backward
+    gate_count = 1  # how many times as wide as `h` the array `gates` is
 
+    def __init__(self, calculator: Calculator) -> None:
+        self._calculator = calculator
+        self._round = calculator.round_in_place
 
-def _tanh_cell(a: Array, b: Array, h: Array, c: Array, calculator: Calculator) -> Step:
-    new_h = calculator.tanh(a + b)
+    @abstractmethod
+    def activate(self, gates: Array, b: Array) -> None:
+        """`gates` comes with the input side, and gets the gates' values. `b` is the recurrent side."""
 
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dz = calculator.round(dh * (1 - new_h**2))
-        return dz, dz, 0.0, dc
+    def advance_c(self, gates: Array, c: Array) -> None:  # noqa: B027 (only an LSTM has c)
+        """The part of `advance` that changes `c`."""
 
-    return new_h, c, backward
+    @abstractmethod
+    def advance(self, gates: Array, h: Array, c: Array) -> None:
+        """Carry the states past the step."""
 
+    @abstractmethod
+    def find_slopes(self, gates: Array, h: Array, c: Array, da: Array, dh_dc: Array) -> None:
+        """Fill `da` with the factors of each gate's gradient that no other gradient enters. `dh_dc` is an LSTM's."""
 
-def _lstm_cell(a: Array, b: Array, h: Array, c: Array, calculator: Calculator) -> Step:
-    rounded = calculator.round
-    z, size = a + b, h.shape[1]
-    i, f, o = split(calculator.sigmoid(z[:, : 3 * size]), 3)
-    g = calculator.tanh(z[:, 3 * size :])
-    new_c = rounded(rounded(f * c) + i * g)
-    squashed = calculator.tanh(new_c)
+    def backward(self, gates: Array, dh: Array, dc: Array, da: Array, db: Array, dh_dc: Array) -> Array | None:
+        """Turn the slopes into the gradients of the two sides, and carry `dc` back. Only a GRU's `db` is not `da`.
 
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, float, Array]:
-        dh_o = dh * o
-        dc = rounded(dc + dh_o * (1 - squashed**2))
-        dc_i, dc_f = dc * i, dc * f
-        gates = [dc_i * g * (1 - i), dc_f * c * (1 - f), dh_o * squashed * (1 - o), dc_i * (1 - g**2)]
-        dz = rounded(np.concatenate(gates, axis=1))
-        return dz, dz, 0.0, rounded(dc_f)
-
-    return rounded(o * squashed), new_c, backward
+        Returns the part of the earlier `dh` that bypasses the recurrent matrix, if there is one.
+        """
+        da *= dh
+        self._round(da)
+        return None
 
 
-def _gru_cell(a: Array, b: Array, h: Array, c: Array, calculator: Calculator) -> Step:
-    rounded = calculator.round
-    start = 2 * h.shape[1]  # of the new gate
-    z, r = split(calculator.sigmoid(a[:, :start] + b[:, :start]), 2)
-    bn = b[:, start:].copy()  # a view would keep all of b alive until the backward pass
-    n = calculator.tanh(a[:, start:] + r * bn)
+class _Relu(Cell):
+    """Its gate holds the ReLU's input. For `find_slopes`, the sweep puts a mask of the open gates in its place."""
 
-    def backward(dh: Array, dc: Array) -> tuple[Array, Array, Array, Array]:
-        dh_new = dh * (1 - z)
-        dn = rounded(dh_new * (1 - n**2))
-        dz, dr = rounded(dh_new * (h - n) * z), rounded(dn * bn * r * (1 - r))
-        return np.concatenate([dz, dr, dn], axis=1), np.concatenate([dz, dr, dn * r], axis=1), rounded(dh * z), dc
+    def activate(self, gates: Array, b: Array) -> None:
+        gates += b
 
-    return rounded(rounded((1 - z) * n) + z * h), c, backward
+    def advance(self, gates: Array, h: Array, c: Array) -> None:
+        np.maximum(self._calculator.round(gates), 0, out=h)
+
+    def find_slopes(self, gates: Array, h: Array, c: Array, da: Array, dh_dc: Array) -> None:
+        da[...] = gates
+
+    def backward(self, gates: Array, dh: Array, dc: Array, da: Array, db: Array, dh_dc: Array) -> None:
+        da *= dh  # by 0 or 1, so there is nothing to round
 
 
-SMOOTH_CELLS = {"tanh": _tanh_cell, "lstm": _lstm_cell, "gru": _gru_cell}
+class _Tanh(Cell):
+    def activate(self, gates: Array, b: Array) -> None:
+        gates += b
+        self._calculator.tanh(gates, out=gates)
+
+    def advance(self, gates: Array, h: Array, c: Array) -> None:
+        h[...] = gates
+
+    def find_slopes(self, gates: Array, h: Array, c: Array, da: Array, dh_dc: Array) -> None:
+        np.subtract(1, gates**2, out=da)
+
+
+class _Lstm(Cell):
+    gate_count = 4
+
+    def activate(self, gates: Array, b: Array) -> None:
+        gates += b
+        start = 3 * gates.shape[1] // 4
+        ifo, g = gates[:, :start], gates[:, start:]
+        self._calculator.sigmoid(ifo, out=ifo)
+        self._calculator.tanh(g, out=g)
+
+    def advance_c(self, gates: Array, c: Array) -> None:
+        i, f, _, g = split(gates, 4)
+        c *= f
+        self._round(c)
+        c += i * g
+        self._round(c)
+
+    def advance(self, gates: Array, h: Array, c: Array) -> None:
+        self.advance_c(gates, c)
+        _, _, o, _ = split(gates, 4)
+        np.multiply(o, self._calculator.tanh(c), out=h)
+        self._round(h)
+
+    def find_slopes(self, gates: Array, h: Array, c: Array, da: Array, dh_dc: Array) -> None:
+        i, f, o, g = split(gates, 4)
+        di, df, do, dg = split(da, 4)
+        new_c = c.copy()
+        self.advance_c(gates, new_c)
+        squashed = self._calculator.tanh(new_c)
+        np.multiply(g * i, 1 - i, out=di)
+        np.multiply(c * f, 1 - f, out=df)
+        np.multiply(squashed * o, 1 - o, out=do)
+        np.multiply(i, 1 - g**2, out=dg)
+        np.multiply(o, 1 - squashed**2, out=dh_dc)
+
+    def backward(self, gates: Array, dh: Array, dc: Array, da: Array, db: Array, dh_dc: Array) -> None:
+        _, f, _, _ = split(gates, 4)
+        di, df, do, dg = split(da, 4)
+        dc += dh * dh_dc
+        self._round(dc)
+        di *= dc
+        df *= dc
+        do *= dh
+        dg *= dc
+        self._round(da)
+        dc *= f
+        self._round(dc)
+
+
+class _Gru(Cell):
+    """After its three gates it keeps `bn`, the recurrent side of the new gate."""
+
+    gate_count = 4
+
+    def activate(self, gates: Array, b: Array) -> None:
+        _, r, n, bn = split(gates, 4)
+        start = 2 * n.shape[1]  # of the new gate
+        zr = gates[:, :start]
+        zr += b[:, :start]
+        self._calculator.sigmoid(zr, out=zr)
+        bn[...] = b[:, start:]
+        n += r * bn
+        self._calculator.tanh(n, out=n)
+
+    def advance(self, gates: Array, h: Array, c: Array) -> None:
+        z, _, n, _ = split(gates, 4)
+        h *= z
+        h += self._calculator.round((1 - z) * n)
+        self._round(h)
+
+    def find_slopes(self, gates: Array, h: Array, c: Array, da: Array, dh_dc: Array) -> None:
+        z, r, n, bn = split(gates, 4)
+        dz, dr, dn = split(da, 3)
+        share_of_new = 1 - z
+        np.multiply(share_of_new * z, h - n, out=dz)
+        np.multiply(bn * r, 1 - r, out=dr)
+        np.multiply(share_of_new, 1 - n**2, out=dn)
+
+    def backward(self, gates: Array, dh: Array, dc: Array, da: Array, db: Array, dh_dc: Array) -> Array:
+        z, r, _, _ = split(gates, 4)
+        dz, dr, dn = split(da, 3)
+        for gradient, source in (dz, dh), (dn, dh), (dr, dn):
+            gradient *= source
+            self._round(gradient)
+        start = 2 * dh.shape[1]  # of the new gate
+        db[:, :start] = da[:, :start]
+        np.multiply(dn, r, out=db[:, start:])
+        return self._calculator.round(dh * z)
+
+
+CELLS: dict[str, type[Cell]] = {"relu": _Relu, "tanh": _Tanh, "lstm": _Lstm, "gru": _Gru}

@@ -20,9 +20,33 @@ class Chunk(NamedTuple):
     def key(self) -> tuple[int, int]:
         return self.first_rank, self.first_step
 
-    def step_rows(self) -> list[slice]:
-        ends = np.cumsum(self.sizes).tolist()
-        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+    def steps(self, lane: slice) -> list[tuple[slice, slice]]:
+        """For each step that some of those sequences reach: their rows, and which of the chunk's sequences they are."""
+        steps = []
+        start = 0
+        for size in self.sizes.tolist():
+            end = min(lane.stop, size)
+            if end > lane.start:
+                steps.append((slice(start + lane.start, start + end), slice(lane.start, end)))
+            start += size
+        return steps
+
+    def steps_and_ranks(self) -> tuple[Array, Array]:
+        """Of each row, counted from the chunk's first."""
+        steps, ranks = np.nonzero(np.arange(self.sizes[0]) < self.sizes[:, None])
+        return steps, ranks
+
+    def previous_rows(self, is_reverse: bool) -> Array:
+        """For each row, the row of its sequence that is computed just before it.
+
+        Where the chunk has none, it is the sequence's row in a table that follows the chunk's own rows.
+        """
+        steps, ranks = self.steps_and_ranks()
+        earlier = steps + 1 if is_reverse else steps - 1
+        sizes = np.append(self.sizes, 0)  # the step before the first and the step after the last both find this 0
+        starts = np.cumsum(sizes) - sizes
+        rows: Array = np.where(ranks < sizes[earlier], starts[earlier], len(steps)) + ranks
+        return rows
 
 
 class Group(NamedTuple):
@@ -62,7 +86,7 @@ class Chunks:
             yield from group.chunks
 
     def _steps_and_ranks(self, chunk: Chunk) -> tuple[Array, Array]:
-        steps, ranks = np.nonzero(np.arange(chunk.sizes[0]) < chunk.sizes[:, None])
+        steps, ranks = chunk.steps_and_ranks()
         return steps + chunk.first_step, ranks + chunk.first_rank
 
     def owners(self, chunk: Chunk) -> dict[str, Array]:

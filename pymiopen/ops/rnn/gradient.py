@@ -1,6 +1,7 @@
 """The reference's gradient of one block of weights, summed up chunk by chunk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from pymiopen.ops.calculator import Calculator
 from pymiopen.ops.pieces import Axis, Piece, Place, Terms
 from pymiopen.ops.rnn.problem import Batch, Problem
 from pymiopen.ops.rnn.weights import Block, gate_words
+from pymiopen.support.array_team import ArrayTeam
 from pymiopen.support.types import Array
 
 _PIECE_VALUES = 1 << 20
@@ -15,6 +17,7 @@ _SAMPLE_VALUES = 1024
 _SAMPLE_COLUMNS = 32
 _FEWEST_TERMS = 32  # with fewer, one step or sequence is a large enough share of the sum to show by itself
 _MOST_SAMPLED_STEPS = 4096
+_FLOPS_A_BIAS_TERM = 32  # a product does about as many in the time that NumPy takes to add one value
 
 
 def _spread(size: int, count: int) -> Array:
@@ -61,11 +64,18 @@ class BlockGradient:
         if calculator.is_exact and not block.is_bias:
             self._samples = [_Sample(block, axis) for axis in _sampled_axes(problem.batch)]
 
-    def add(self, owners: dict[str, Array], dz: Array, x: Array) -> None:
-        """`dz` is the gradient of the block's product with `x`. `owners` has each row's step and sequence."""
-        self._sum += dz.sum(axis=0) if self.block.is_bias else dz.T @ x
-        for sample in self._samples:
-            sample.add(owners[sample.axis.word], dz, x)
+    def _add_rows(self, rows: slice, dz: Array, x: Array) -> None:
+        self._sum[rows] += dz[:, rows].sum(axis=0) if self.block.is_bias else dz[:, rows].T @ x
+
+    def tasks(self, owners: dict[str, Array], dz: Array, x: Array, team: ArrayTeam) -> list[Callable[[], None]]:
+        """The calls that add a chunk to the sum, in any order or all at once.
+
+        `dz` is the gradient of the block's product with `x`. `owners` has each row's step and sequence.
+        """
+        tasks = [partial(sample.add, owners[sample.axis.word], dz, x) for sample in self._samples]
+        flops_a_term = _FLOPS_A_BIAS_TERM if self.block.is_bias else 2
+        parts = team.product_slices(len(self._sum), len(dz) * self._sum.size * flops_a_term)
+        return [*tasks, *(partial(self._add_rows, rows, dz, x) for rows in parts)]
 
     def _additions(self) -> int:
         """A matrix product sums in fp32, but a library may call one for each step. MIOpen's GRU adds a bias by rows."""

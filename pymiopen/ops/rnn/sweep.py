@@ -1,114 +1,207 @@
-"""One direction of one layer of the reference, a chunk at a time."""
+"""One direction of one layer of the reference, a chunk at a time.
 
-import math
+Sequences do not depend on each other, so threads take *lanes* of them through a chunk's steps side by side. Whatever
+does not depend on the step before is done for the whole chunk at once.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pymiopen.ops.base import TOLERANCES
 from pymiopen.ops.calculator import Calculator
-from pymiopen.ops.rnn.cells import SMOOTH_CELLS, Backward, relu_cell, split
+from pymiopen.ops.rnn.cells import CELLS, split
 from pymiopen.ops.rnn.chunks import Chunk
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import Block
 from pymiopen.support import forks
+from pymiopen.support.array_team import ArrayTeam, even_slices
 from pymiopen.support.types import Array
+
+_MOST_LANES = 4  # more would only wait for Python's lock
+_FEWEST_LANE_SEQUENCES = 32  # each lane reads all the recurrent weights at each step
+_FEWEST_LANE_VALUES = 1 << 16  # of the gates of one step
 
 
 class Trace(NamedTuple):
-    """What a chunk's forward pass leaves for its backward pass."""
+    """What a chunk's backward pass needs of each row. `Cell.find_slopes` describes the last two."""
 
     x: Array
     previous_h: Array
-    steps: list[tuple[slice, Backward]]
+    gates: Array
+    da: Array
+    dh_dc: Array
 
 
-def _mean_square(values: Array) -> float:
-    return float(np.vdot(values, values)) / values.size
+def is_worth_threads(net: Network, sequences: int) -> bool:
+    """Smaller steps are left to BLAS's own threads, which answer much sooner than ours."""
+    return sequences * net.gates * net.hidden_size >= 2 * _FEWEST_LANE_VALUES
+
+
+def load(array: Array, calculator: Calculator, team: ArrayTeam) -> Array:
+    loaded = np.empty(array.shape, calculator.dtype)
+    team.by_rows(lambda target, source: np.copyto(target, calculator.load(source)), loaded, array)
+    return loaded
+
+
+def _row_squares(values: Array) -> Array:
+    squares: Array = np.einsum("...i,...i->...", values, values)
+    return squares
+
+
+def _step_mean_squares(chunk: Chunk, values: Array) -> Array:
+    """For each row, the mean square of all the values of its step."""
+    sums = np.add.reduceat(_row_squares(values), np.cumsum(chunk.sizes) - chunk.sizes)
+    return np.repeat(sums / chunk.sizes / values.shape[1], chunk.sizes)[:, np.newaxis]
 
 
 class Sweep:
     """`blocks` are this sweep's weights, by kind."""
 
-    def __init__(self, problem: Problem, blocks: dict[str, Block], w: Array, calculator: Calculator) -> None:
-        self._net = problem.network
+    def __init__(
+        self, net: Network, blocks: dict[str, Block], w: Array, calculator: Calculator, team: ArrayTeam
+    ) -> None:
+        self._net = net
         self._calculator = calculator
+        self._team = team
+        self._cell = CELLS[net.mode](calculator)
         self._is_reverse = blocks["weight_hh"].direction == 1
-        weights = {kind: calculator.load(block.of(w)) for kind, block in blocks.items()}
+        weights = {kind: load(block.of(w), calculator, team) for kind, block in blocks.items()}
         self._w_ih = weights.get("weight_ih")  # skip input has none
         self._w_hh = weights["weight_hh"]
         self._b_ih = weights.get("bias_ih")
         self._b_hh = weights.get("bias_hh")
         self.flops_a_row = 2 * sum(array.size for array in weights.values() if array.ndim == 2)
 
-    def _input_side(self, x: Array) -> Array:
-        rounded = self._calculator.round
-        a = np.tile(x, self._net.gates) if self._w_ih is None else rounded(x @ self._w_ih.T)
+    def _empty(self, rows: int, widths: int = 1) -> Array:
+        return np.empty((rows, widths * self._net.hidden_size), self._calculator.dtype)
+
+    def _lanes(self, chunk: Chunk) -> list[slice]:
+        sequences = int(chunk.sizes[0])
+        worthwhile = min(sequences // _FEWEST_LANE_SEQUENCES, sequences * len(self._w_hh) // _FEWEST_LANE_VALUES)
+        return even_slices(sequences, min(worthwhile, _MOST_LANES, self._team.size))
+
+    def _threads_a_lane(self, chunk: Chunk) -> int:
+        return self._team.size // len(self._lanes(chunk))
+
+    def _each_step(self, chunk: Chunk, step: Callable[[slice, slice], None], backward: bool = False) -> None:
+        """`step` gets some rows of the chunk, and the sequences that they belong to."""
+
+        def run(lane: slice) -> None:
+            steps = chunk.steps(lane)
+            for rows, sequences in steps if backward == self._is_reverse else reversed(steps):
+                step(rows, sequences)
+
+        self._team.map(run, self._lanes(chunk))
+
+    def input_products(self, x: Array) -> Array:
+        """A new array for a chunk's gates, with the products of its input."""
+        gates = self._empty(len(x), self._cell.gate_count)
+        a = gates[:, : len(self._w_hh)]
+        if self._w_ih is None:
+            for gate in split(a, self._net.gates):
+                gate[...] = x
+        else:
+            self._team.matmul(x, self._w_ih.T, a)
+        return gates
+
+    def _activate(self, gates: Array, b: Array) -> None:
+        """`gates` and `b` come with the products of the input and of the state."""
+        round_in_place = self._calculator.round_in_place
+        a = gates[:, : len(self._w_hh)]
         if self._b_ih is not None:
+            round_in_place(a)
             a += self._b_ih
-        return rounded(a)
-
-    def _recurrent_side(self, h: Array) -> Array:
-        b = h @ self._w_hh.T
-        if self._b_hh is not None:
             b += self._b_hh
-        return self._calculator.round(b)
+        round_in_place(a)
+        round_in_place(b)
+        self._cell.activate(gates, b)
 
-    def _term_size(self, x: Array, h: Array) -> float:
-        """How large the terms of a ReLU's input are. Their sum may be far smaller, but its error is not."""
-        square = _mean_square(x) * self._gains[0] + _mean_square(h) * self._gains[1]
-        return math.sqrt(square + self._gains[2])
+    def forward(self, chunk: Chunk, gates: Array, h: Array, c: Array) -> Array:
+        """Return the chunk's output. `gates` is from `input_products`. It and the states are updated in place."""
+        y = self._empty(len(gates))
+        threads = self._threads_a_lane(chunk)
+
+        def step(rows: slice, sequences: slice) -> None:
+            own_h, own_gates = h[sequences], gates[rows]
+            self._activate(own_gates, self._team.matmul(own_h, self._w_hh.T, threads=threads))
+            self._cell.advance(own_gates, own_h, c[sequences])
+            y[rows] = own_h
+
+        self._each_step(chunk, step)
+        return y
+
+    def _previous_c(self, chunk: Chunk, gates: Array, first_c: Array) -> Array:
+        previous_c, c = self._empty(len(gates)), first_c.copy()
+
+        def step(rows: slice, sequences: slice) -> None:
+            previous_c[rows] = c[sequences]
+            self._cell.advance_c(gates[rows], c[sequences])
+
+        if self._net.mode == "lstm":  # no other cell reads it
+            self._each_step(chunk, step)
+        return previous_c
 
     @forks.cached_property
     def _gains(self) -> tuple[float, float, float]:
         """What the input's and the state's mean squares are multiplied by, and what the biases add."""
-        of_input = 1.0 if self._w_ih is None else _mean_square(self._w_ih) * self._w_ih.shape[1]
-        of_state = _mean_square(self._w_hh) * self._w_hh.shape[1]
-        return of_input, of_state, sum(_mean_square(bias) for bias in (self._b_ih, self._b_hh) if bias is not None)
+        of_input = 1.0 if self._w_ih is None else _row_squares(self._w_ih).mean()
+        of_state = _row_squares(self._w_hh).mean()
+        return of_input, of_state, sum(np.mean(bias**2) for bias in (self._b_ih, self._b_hh) if bias is not None)
 
-    def _is_open(self, z: Array, typical: float, reported: Array | None) -> Array:
+    def _is_open(self, chunk: Chunk, x: Array, previous_h: Array, z: Array, reported: Array | None) -> Array:
         """ReLU's derivative jumps at zero, so a near-tie that rounding broke the other way changes whole gradient rows.
 
         Within the tolerance of zero, and only there, the reference does what the back end reports that it did.
         """
+        # How large the terms of the ReLU's input are. Their sum may be far smaller, but its error is not.
+        of_input, of_state, of_biases = self._gains
+        squares = _step_mean_squares(chunk, x) * of_input + _step_mean_squares(chunk, previous_h) * of_state
+        typical = np.sqrt(squares + of_biases)
         if reported is None:
             return self._calculator.is_positive(z, typical)
         return np.where(abs(z) <= TOLERANCES[self._net.dtype] * typical, reported, z > 0)
 
-    def forward(self, chunk: Chunk, x: Array, h: Array, c: Array, gates: Array | None) -> tuple[Array, Trace]:
-        """Return the chunk's output, and carry `h` and `c` past it in place."""
-        calculator, mode = self._calculator, self._net.mode
-        input_side = self._input_side(x)
-        y = np.empty((len(x), self._net.hidden_size), x.dtype)
-        trace = Trace(x, np.empty_like(y), [])
-        step_rows = chunk.step_rows()
-        for rows in reversed(step_rows) if self._is_reverse else step_rows:
-            active = rows.stop - rows.start
-            trace.previous_h[rows] = h[:active]
-            previous_h = trace.previous_h[rows]
-            a, b = input_side[rows], self._recurrent_side(previous_h)
-            if mode == "relu":
-                z = a + b
-                is_open = self._is_open(z, self._term_size(x[rows], previous_h), None if gates is None else gates[rows])
-                step = relu_cell(z, c[:active], is_open, calculator)
-            else:
-                step = SMOOTH_CELLS[mode](a, b, previous_h, c[:active].copy(), calculator)
-            h[:active], c[:active], backward = step
-            y[rows] = h[:active]
-            trace.steps.append((rows, backward))
-        return y, trace
+    def trace(
+        self, chunk: Chunk, x: Array, y: Array, states: Array, gates: Array | None, reported: Array | None
+    ) -> Trace:
+        """`states` are those that the chunk began with. Gates that were not kept are computed again.
 
-    def backward(self, trace: Trace, dy: Array, dh: Array, dc: Array) -> tuple[Array, Array, Array]:
-        """Return the gradients of the input and of the gates' two sides, and carry `dh` and `dc` back in place."""
-        rounded = self._calculator.round
-        da = np.empty((len(dy), len(self._w_hh)), dy.dtype)
+        `reported` is where the back end says that a ReLU was open.
+        """
+        first_h, first_c = states
+        previous_h = np.concatenate([y, first_h])[chunk.previous_rows(self._is_reverse)]
+        if gates is None:
+            gates = self.input_products(x)
+            self._team.by_rows(self._activate, gates, self._team.matmul(previous_h, self._w_hh.T))
+        if self._net.mode == "relu":
+            gates = self._is_open(chunk, x, previous_h, gates, reported)
+        previous_c = self._previous_c(chunk, gates, first_c)
+        da, dh_dc = self._empty(len(x), self._net.gates), self._empty(len(x))
+        self._team.by_rows(self._cell.find_slopes, gates, previous_h, previous_c, da, dh_dc)
+        return Trace(x, previous_h, gates, da, dh_dc)
+
+    def backward(self, chunk: Chunk, trace: Trace, dy: Array, dh: Array, dc: Array) -> tuple[Array, Array]:
+        """Return the gradients of the input and of the gates' recurrent side, and carry `dh` and `dc` back in place.
+
+        `trace.da` becomes the gradient of the gates' input side.
+        """
+        round_in_place = self._calculator.round_in_place
+        _, _, gates, da, dh_dc = trace
         db = np.empty_like(da) if self._net.mode == "gru" else da
-        for rows, backward in reversed(trace.steps):
-            active = rows.stop - rows.start
-            step_da, step_db, bypass, dc[:active] = backward(rounded(dh[:active] + dy[rows]), dc[:active])
-            da[rows] = step_da
-            if db is not da:
-                db[rows] = step_db
-            dh[:active] = rounded(step_db @ self._w_hh + bypass)
-        dx = np.sum(split(da, self._net.gates), axis=0) if self._w_ih is None else da @ self._w_ih
-        return rounded(dx), da, db
+        threads = self._threads_a_lane(chunk)
+
+        def step(rows: slice, sequences: slice) -> None:
+            own_dh = dh[sequences]
+            own_dh += dy[rows]
+            round_in_place(own_dh)
+            bypass = self._cell.backward(gates[rows], own_dh, dc[sequences], da[rows], db[rows], dh_dc[rows])
+            self._team.matmul(db[rows], self._w_hh, own_dh, threads)
+            if bypass is not None:
+                own_dh += bypass
+            round_in_place(own_dh)
+
+        self._each_step(chunk, step, backward=True)
+        dx = np.sum(split(da, self._net.gates), axis=0) if self._w_ih is None else self._team.matmul(da, self._w_ih)
+        return self._calculator.round(dx), db
