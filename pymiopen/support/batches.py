@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from typing import TypeVar
 
 import numpy as np
 
-from pymiopen.support.threads import threaded_map
+from pymiopen.support.blas import one_blas_thread
+from pymiopen.support.threads import Team, threaded_map, usable_cores
 from pymiopen.support.types import Array
 
 _Item = TypeVar("_Item")
@@ -19,7 +21,12 @@ def threaded_batches(function: Callable[[_Item], _Result], items: Iterable[_Item
     """Like `map`. Each call should take milliseconds."""
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, _BATCH)):
-        yield from threaded_map(function, batch) if len(batch) > 1 else map(function, batch)
+        if len(batch) == 1:
+            yield function(batch[0])
+            continue
+        with one_blas_thread(), closing(Team(min(len(batch), usable_cores()))) as team:
+            results = team.map(function, batch)
+        yield from results
 
 
 def contiguous(view: Array) -> Array:
