@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pymiopen import _capi
 from pymiopen.devices.array import DeviceArray
 from pymiopen.libraries.miopen import load_library
+from pymiopen.native import softmax
 from pymiopen.native.handle import Handle, stream_of
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, pointer_of
 from pymiopen.ops.ctc.labels import check_labels
@@ -25,7 +26,7 @@ _ALGORITHM = _capi.MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC
 class Targets(NamedTuple):
     """Labels and lengths that have been checked against a shape of x, in the form that MIOpen takes."""
 
-    blank: int
+    checked_by: "CTCLossDescriptor"
     shape: Shape
     desc: TensorDescriptor
     lists: tuple[Any, ...]  # C arrays of the labels, their lengths and the input lengths
@@ -47,7 +48,7 @@ def _lengths(name: str, values: ArrayLike, batch: int) -> Array:
     return lengths
 
 
-def limit_exceeded(shape: Shape, label_lengths: Sequence[int]) -> str:
+def limit_exceeded(shape: Shape, label_lengths: Sequence[int], apply_softmax: bool) -> str:
     """Why MIOpen cannot run a valid problem. Empty if it can."""
     if 0 in label_lengths:
         return f"sequence {label_lengths.index(0)} has no labels, and MIOpen would then read stray memory"
@@ -56,6 +57,8 @@ def limit_exceeded(shape: Shape, label_lengths: Sequence[int]) -> str:
     values = batch * (4 + steps * classes + (steps + 3) * states) + sum(label_lengths)
     if values > INT_MAX:
         return f"MIOpen's CTC loss can index a workspace of {INT_MAX:,} values, and this needs {values:,}"
+    if apply_softmax and (reason := softmax.limit_exceeded((steps * batch, classes), "channel")):
+        return f"each step of each sequence is an image of the softmax layer, and {reason}"
     return ""
 
 
@@ -106,7 +109,7 @@ class CTCLossDescriptor(Resource):
         checked_int("a label length", counts.min(), 0)
         for duration in durations.min(), durations.max():
             checked_int("an input length", duration, 1, steps)
-        if reason := limit_exceeded(sizes, counts.tolist()):
+        if reason := limit_exceeded(sizes, counts.tolist(), self.apply_softmax):
             raise ValueError(reason)
         check_labels(flat, counts.tolist(), durations.tolist(), classes, self._blank)
         desc = TensorDescriptor(sizes, _FLOAT32)
@@ -114,7 +117,7 @@ class CTCLossDescriptor(Resource):
         workspace_bytes = self._library.size(
             "miopenGetCTCLossWorkspaceSize", self._handle, desc.pointer, desc.pointer, *lists, _ALGORITHM, self.pointer
         )
-        return Targets(self._blank, sizes, desc, lists, bool(durations.min() < steps), workspace_bytes)
+        return Targets(self, sizes, desc, lists, bool(durations.min() < steps), workspace_bytes)
 
     def _workspace_pointer(self, workspace: DeviceArray, needed: int) -> int:
         """MIOpen ignores the size that it is given."""
@@ -130,7 +133,7 @@ class CTCLossDescriptor(Resource):
 
         It first waits for the handle's stream. A workspace of `targets.workspace_bytes` saves allocating one.
         """
-        if not isinstance(targets, Targets) or targets.blank != self._blank:
+        if not isinstance(targets, Targets) or targets.checked_by is not self:
             raise TypeError("targets must come from this descriptor's targets()")
         device, desc, size = self.device, targets.desc.pointer, math.prod(targets.shape)
         x_pointer = array_pointer("x", x, size, _FLOAT32, device)

@@ -1,6 +1,5 @@
 """miopenSoftmaxForward_V2 and miopenSoftmaxBackward_V2."""
 
-import ctypes
 import math
 import numbers
 from collections.abc import Sequence
@@ -16,6 +15,23 @@ from pymiopen.ops.softmax.problem import ALGORITHMS, MODES
 from pymiopen.support.checks import INT_MAX, checked_int
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import FLOAT_FORMATS, Shape, numpy_dtype
+
+# The kernel multiplies an image's number by the width as signed 24-bit integers, and then writes where that points.
+_MOST_WIDTH = 2**23 - 1
+_MOST_IMAGES = 2**23 - 256  # its last work group counts up to 255 images too far
+
+
+def limit_exceeded(shape: Shape, mode: str) -> str:
+    """Why MIOpen cannot run a softmax of that shape. Empty if it can."""
+    images, size = shape[0], math.prod(shape)
+    width = shape[1] if mode == "channel" else size // images
+    if size > INT_MAX:
+        return f"MIOpen's softmax can index {INT_MAX:,} elements, not {size:,}"
+    if images > _MOST_IMAGES:
+        return f"MIOpen's softmax can index {_MOST_IMAGES:,} images, not {images:,}"
+    if images > 1 and width > _MOST_WIDTH:
+        return f"in a batch, MIOpen's softmax can normalise {_MOST_WIDTH:,} values together, not {width:,}"
+    return ""
 
 
 def _number_of(name: str, value: str, allowed: Sequence[str]) -> int:
@@ -36,6 +52,7 @@ class Softmax(Resource):
 
     `mode` "channel" normalises over axis 1, and "instance" over all axes but the first. `algorithm` is "accurate",
     "fast", which overflows on large values, or "log". Each pass stores alpha * result + beta * (the output before).
+    Calls are queued on the handle's stream. `pointer` is the arrays' tensor descriptor.
     """
 
     def __init__(
@@ -57,19 +74,19 @@ class Softmax(Resource):
             raise TypeError(f"MIOpen's softmax takes {' or '.join(DTYPES.values())}, not {self._dtype}")
         if len(sizes) < 2:
             raise ValueError(f"shape must start with a batch size and a number of channels, but it is {sizes}")
-        if self._size > INT_MAX:
-            raise ValueError(f"MIOpen's softmax can index {INT_MAX:,} elements, not {self._size:,}")
+        if reason := limit_exceeded(sizes, mode):
+            raise ValueError(reason)
         self._largest_factor = FLOAT_FORMATS[self._dtype.name].largest
         # No descriptor is taken from the caller: MIOpen would read any dense layout, such as NHWC, as NCHW.
         with TensorDescriptor(_four_axes(sizes), self._dtype) as desc:
             super().__init__(desc.pointer, parents=[desc, handle])
 
-    def _factor(self, name: str, value: float) -> object:
+    def _factor(self, name: str, value: float) -> float:
         if not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be a number, not {value!r}")
         if not abs(value) <= self._largest_factor:
             raise ValueError(f"{name} must be finite in {self._dtype}, not {value}")
-        return ctypes.byref(ctypes.c_float(value))
+        return float(value)
 
     def _tensor(self, name: str, array: DeviceArray) -> tuple[int, int]:
         return self.pointer, array_pointer(name, array, self._size, self._dtype, self.device)

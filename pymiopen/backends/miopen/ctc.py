@@ -39,7 +39,7 @@ class MIOpenCtc(Implementation[CtcProblem]):
         self._handle = handle
 
     def plan(self, problem: CtcProblem) -> Plan[CtcProblem]:
-        if reason := limit_exceeded(problem.shape, problem.label_lengths):
+        if reason := limit_exceeded(problem.shape, problem.label_lengths, problem.apply_softmax):
             raise UnsupportedError(reason)
         return _CtcPlan(problem, self._handle)
 

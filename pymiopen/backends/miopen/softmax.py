@@ -3,7 +3,7 @@
 from pymiopen.backends.base import Call, Implementation, Plan
 from pymiopen.backends.miopen.handle import SharedHandle
 from pymiopen.errors import UnsupportedError
-from pymiopen.native.softmax import Softmax
+from pymiopen.native.softmax import Softmax, limit_exceeded
 from pymiopen.ops.base import Pass
 from pymiopen.ops.softmax.problem import SoftmaxProblem
 
@@ -12,10 +12,7 @@ class _SoftmaxPlan(Plan[SoftmaxProblem]):
     def __init__(self, problem: SoftmaxProblem, handle: SharedHandle) -> None:
         super().__init__(problem, "MIOpen")
         self._handle = handle
-        try:
-            self._softmax = Softmax(handle.native, problem.shape, problem.dtype, problem.algorithm, problem.mode)
-        except ValueError as error:  # the problem is valid, so it is too large
-            raise UnsupportedError(str(error)) from None
+        self._softmax = Softmax(handle.native, problem.shape, problem.dtype, problem.algorithm, problem.mode)
         if problem.is_scaled and Pass.BACKWARD_DATA in problem.passes:
             self.reserve_bytes = problem.tensors["y"].nbytes
 
@@ -44,4 +41,6 @@ class MIOpenSoftmax(Implementation[SoftmaxProblem]):
         self._handle = handle
 
     def plan(self, problem: SoftmaxProblem) -> Plan[SoftmaxProblem]:
+        if reason := limit_exceeded(problem.shape, problem.mode):
+            raise UnsupportedError(reason)
         return _SoftmaxPlan(problem, self._handle)

@@ -23,8 +23,9 @@ class _CtcPlan(TorchPlan[CtcProblem]):
         steps = torch.arange(len(x), device=x.device)
         is_padding = steps[:, None, None] >= torch.tensor(problem.input_lengths, device=x.device)[:, None]
         # PyTorch offers a call to the vendor's library only if its labels are int32 on the host. Those libraries apply
-        # a softmax of their own, which would change an x that is not normalised.
-        labels = tensors["labels"].cpu() if problem.apply_softmax else tensors["labels"].long()
+        # a softmax of their own, which would change an x that is not normalised, and MIOpen needs labels.
+        suits_a_library = problem.apply_softmax and 0 not in problem.label_lengths
+        labels = tensors["labels"].cpu() if suits_a_library else tensors["labels"].long()
         return {"labels": labels, "is_padding": is_padding, "ones": x.new_ones(problem.batch)}
 
     def compute(self, step: Pass, tensors: Tensors) -> Tensors:

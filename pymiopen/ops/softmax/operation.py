@@ -1,6 +1,7 @@
 """Softmax as an Operation."""
 
 import math
+from collections.abc import Mapping
 
 from pymiopen.ops.base import Operation, Pass
 from pymiopen.ops.search import Search
@@ -12,6 +13,7 @@ from pymiopen.support.types import FLOAT_FORMATS
 _SPAN_OF_X = 4  # the least probability is then a fiftieth of the largest, so an error in any of them shows
 _LARGE_IN_HALF = 1024  # a sum of this size is still far from float16's limit
 _FLOPS_A_REFERENCE_VALUE = 200
+_WIDEST_LOG_IN_HALF = 16_000  # MIOpen's probabilities are then 0.4% off on generated data, and 2% at twice the width
 
 
 def _sweep(search: Search[SoftmaxProblem]) -> None:
@@ -40,9 +42,25 @@ class SoftmaxOperation(Operation[SoftmaxProblem]):
         return f"Command [LogCmdSoftmax] ./bin/MIOpenDriver {command.logged(problem, step)}"
 
     def driver_caveats(self, problem: SoftmaxProblem) -> list[str]:
+        caveats = []
         if problem.is_scaled and Pass.BACKWARD_DATA in problem.passes:
-            return ["MIOpenDriver gives its backward pass the y that alpha and beta have changed, so its dx differs"]
-        return []
+            caveats.append(
+                "MIOpenDriver's backward pass gets the y that alpha and beta have changed, so its dx differs"
+            )
+        if problem.beta:
+            caveats.append("MIOpenDriver's own reference is wrong with -B, so it fails a right forward pass")
+        return caveats
+
+    def known_faults(self, problem: SoftmaxProblem, environment: Mapping[str, str]) -> list[str]:
+        if "miopen" not in environment or problem.dtype != "float16":
+            return []
+        if problem.algorithm == "log" and problem.width > _WIDEST_LOG_IN_HALF:
+            fault = "loses small terms, so y is too large"
+        elif problem.algorithm != "log" and problem.width > FLOAT_FORMATS["float16"].largest:
+            fault = "overflows if many values are near the largest, and y is then all zeros"
+        else:
+            return []
+        return [f"MIOpen sums these {problem.width:,} values in fp16, which {fault}; this is {environment['miopen']}"]
 
     def shrink(self, search: Search[SoftmaxProblem]) -> None:
         search.repeat(_sweep)
