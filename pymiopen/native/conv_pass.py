@@ -199,11 +199,10 @@ class ConvPass:
 
         Such a solver is run by its algorithm, as programs do, so that the command log is like theirs. But
         that runs whichever solver of the algorithm the handle prepared last. So if it has several, the id is used.
+        Any other solver is compiled in its first call. CompileSolution would not reuse the kernels that Find built.
         """
         alike = self._prepared_like(solution)
-        if not found:
-            alike.add(solution.id)
-            self._query("CompileSolution", solution.id)
+        alike.add(solution.id)
         algorithm, size = algorithm_code(solution.id), solution.workspace_size
         prepare = self._library.prepare
 

@@ -20,6 +20,7 @@ from pymiopen.support.types import DTYPES, Shape
 Sizes = int | Sequence[int]  # one for all spatial axes, or one for each
 Solver = Solution | int | str | None
 _Descs = Mapping[str, TensorDescriptor]  # of x, w and y in that order, under the names of the caller's arguments
+_MOST_REMEMBERED = 256  # sets of descriptors
 _STEPS = {name: step for step, name in PASS_NAMES.items()}
 
 
@@ -94,11 +95,13 @@ class ConvolutionDescriptor(Resource):
         self.device = handle.device
         self._handle = HeldHandle(handle)
         self._prepared: dict[tuple[ConvProblem, int | str | None], _Prepared] = {}
+        self._problems: dict[tuple[object, ...], ConvProblem] = {}
         self._workspace: DeviceArray | None = None
         self._native = native_convolution(**self._settings)
         super().__init__(self._native.pointer, parents=[self._native])
 
     def close(self) -> None:
+        self._problems.clear()
         self._prepared.clear()
         self._workspace = None
         self._native.close()
@@ -139,6 +142,17 @@ class ConvolutionDescriptor(Resource):
             if desc.shape != tensor.shape:  # MIOpen does not check this
                 raise ValueError(f"{name}_desc must have the shape {tensor.shape}, not {desc.shape}")
         return problem
+
+    def _remembered_problem(self, descs: _Descs, step: Pass) -> ConvProblem:
+        """Reading descriptors takes dozens of library calls, so a loop over the same ones does it once."""
+        for name, desc in descs.items():
+            pointer_of(f"{name}_desc", desc, TensorDescriptor)
+        key = (step, *descs.values())
+        if key not in self._problems:
+            if len(self._problems) >= _MOST_REMEMBERED:
+                self._problems.clear()
+            self._problems[key] = self._problem(descs, step)
+        return self._problems[key]
 
     def _pass(self, problem: ConvProblem) -> ConvPass:
         return ConvPass(self._handle, problem, problem.passes, self._native)
@@ -209,10 +223,10 @@ class ConvolutionDescriptor(Resource):
     def _run(
         self, step: Pass, descs: _Descs, arrays: Sequence[DeviceArray], solver: Solver, workspace: DeviceArray | None
     ) -> None:
-        problem = self._problem(descs, step)
+        problem = self._remembered_problem(descs, step)
         x, w, y = (
-            described_pointer(name, desc, array, self.device)
-            for (name, desc), array in zip(descs.items(), arrays, strict=True)
+            array_pointer(name, array, problem.tensors[role].size, problem.tensors[role].dtype, self.device)
+            for role, name, array in zip("xwy", descs, arrays, strict=True)
         )
         prepared = self._prepare(problem, solver)
         prepared.run(x, w, y, self._workspace_pointer(workspace, prepared.workspace_size))

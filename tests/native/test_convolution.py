@@ -104,6 +104,17 @@ def test_the_bias_in_both_layouts(handle, shape, channels_last):
         conv.forward_bias(DeviceArray(2, "float32", handle.device), *y.both)
 
 
+def test_a_bias_is_added_in_parts_where_indices_would_overflow(handle, monkeypatch):
+    monkeypatch.setattr("pymiopen.native.conv_bias.INT_MAX", 100)  # two of these images
+    values, b = random(0, 5, 3, 3, 5), random(1, 3)
+    y, b_array = Tensor(handle, values), DeviceArray.from_numpy(b, handle.device)
+    conv = ConvolutionDescriptor(handle)
+    conv.forward_bias(b_array, *y.both)
+    assert_close(y.values(), values + b[:, None, None])
+    with pytest.raises(UnsupportedError, match="too large for MIOpen's bias gradient"):
+        conv.backward_bias(*y.both, b_array)
+
+
 def test_every_listed_solver_is_right_by_name_and_by_id(handle, plain):
     x, w, _, right = plain
     conv = ConvolutionDescriptor(handle)
