@@ -14,9 +14,10 @@ from pymiopen.support.batches import threaded_batches
 from pymiopen.support.types import Array
 
 _BOX_VALUES = 1 << 20
-# Of a channel's values. In the narrowest channels epsilon changes y by 5%, which shows even in bfloat16.
-_DEVIATIONS = (0.1, 0.4)
-_LARGEST_MEAN = 0.3
+# Of a channel of x. They are so small that epsilon's effect on y shows even in bfloat16.
+_DEVIATIONS = (0.05, 0.2)
+_LARGEST_MEAN = 0.2
+_DY_DEVIATION = 0.125  # then dx is about as large as y
 
 
 def parameter_range(problem: BatchNormProblem, name: str) -> tuple[float, float]:
@@ -32,7 +33,7 @@ def parameter_range(problem: BatchNormProblem, name: str) -> tuple[float, float]
 
 
 def images(problem: BatchNormProblem, name: str, seed: list[int]) -> Array:
-    """x or dy. Each channel has its own deviation, and in x its own mean.
+    """x or dy. Each channel of x has its own mean and deviation.
 
     Each channel of each image is noise on a ramp, with its own level and slope. So dy follows x in part, and an image
     that is left out of a sum is missed.
@@ -44,17 +45,17 @@ def images(problem: BatchNormProblem, name: str, seed: list[int]) -> Array:
     def fill(box: Box) -> None:
         batch, channels, pixels = box
         count, width, _ = box_shape(box)
-        of_channels = generator([*seed, 1, channels.start])
-        deviations = of_channels.uniform(*_DEVIATIONS, (width, 1)).astype(np.float32)
-        means = _LARGEST_MEAN * uniform_values(of_channels, (width, 1))
         levels, slopes = uniform_values(generator([*seed, 2, batch.start, channels.start]), (2, count, width, 1))
         ramp = (2 * np.arange(pixels.start, pixels.stop) + 1) / positions - 1
         values = uniform_values(generator([*seed, 3, batch.start, channels.start, pixels.start]), box_shape(box))
         values += levels
         values += slopes * (math.sqrt(3) * ramp).astype(np.float32)  # each of the three has a variance of 1/3
-        values *= deviations
         if name == "x":
-            values += means
+            of_channels = generator([*seed, 1, channels.start])
+            values *= of_channels.uniform(*_DEVIATIONS, (width, 1)).astype(np.float32)
+            values += _LARGEST_MEAN * uniform_values(of_channels, (width, 1))
+        else:
+            values *= _DY_DEVIATION
         planes[box] = values
 
     for _ in threaded_batches(fill, boxes(planes.shape, _BOX_VALUES)):
