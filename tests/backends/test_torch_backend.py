@@ -276,6 +276,14 @@ def test_the_engine_says_when_the_weights_pass_repeats_the_data_pass():
         assert ("MIOpen" if torch.version.hip else "cuDNN") in engine
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_relu_input_of_exactly_zero_is_no_mismatch(layers):
+    """cuDNN lets the gradient through there, and PyTorch's own kernels do not."""
+    inputs = {"x": np.zeros((6, 5)), "hx": np.zeros((layers, 2, 4))}
+    record = pymiopen.run(f"rnn -m relu -n 2 -k 3 -W 5 -H 4 -l {layers} -i 1", "torch", inputs=inputs).record
+    assert record.status == "ok", record.message
+
+
 def test_the_relu_gates_of_every_layer_are_reported():
     command = "rnn_seq -n 4 -k 5 -K 2,0,5,3 -I 2 -W 5 -H 6 -l 3 -r 1 -b 1 -m relu"
     result = run(command)

@@ -3,8 +3,9 @@
 import ctypes
 import math
 
+from pymiopen.backends import cudnn_reserve
 from pymiopen.backends.base import Call, aligned
-from pymiopen.backends.cudnn import descriptors, reserve_layout
+from pymiopen.backends.cudnn import descriptors
 from pymiopen.backends.cudnn.descriptors import Dropout
 from pymiopen.backends.cudnn.handle import Handle
 from pymiopen.backends.cudnn.weights import weight_layout
@@ -138,10 +139,12 @@ class CudnnPlan(GraphedPlan):
 
     def choices(self, call: Call) -> dict[str, Array]:
         found = super().choices(call)
-        masks = reserve_layout.dropout_masks(self.problem, call) if self._drops else None
+        masks = cudnn_reserve.dropout_masks(self.problem, call) if self._drops else None
         if masks is not None:
             found |= dict(zip(("masks", "reverse_masks"), masks, strict=False))
         return found
 
     def relu_gates(self, call: Call) -> Array | None:
-        return reserve_layout.relu_gates(self.problem, call)
+        assert call.reserve is not None
+        y = self.problem.batch.pack(call.tensors["y"].numpy(call.stream))
+        return cudnn_reserve.relu_gates(self.problem, call.reserve, y, call.stream)

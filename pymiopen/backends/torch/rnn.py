@@ -6,11 +6,13 @@ Autograd can leave the weights' gradient out, but not the data's. So `backward_w
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
+from pymiopen.backends import cudnn_reserve
 from pymiopen.backends.base import Call
 from pymiopen.backends.torch.base import Tensors, TorchImplementation, TorchPlan
 from pymiopen.backends.torch.device import TorchDevice, to_numpy
@@ -18,6 +20,8 @@ from pymiopen.backends.torch.failures import translated_errors
 from pymiopen.backends.torch.rnn_batch import FullBatch, RaggedBatch
 from pymiopen.backends.torch.rnn_module import empty_module, flat_gradient, load_weights, single_layers
 from pymiopen.backends.torch.settings import best_settings
+from pymiopen.devices.array import DeviceArray
+from pymiopen.devices.host import host_device
 from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Layout, Network, Problem
 from pymiopen.support.types import Array
@@ -32,14 +36,15 @@ def _rows(output: torch.Tensor | PackedSequence) -> torch.Tensor:
     return output.data if isinstance(output, PackedSequence) else output
 
 
-def _library(output: torch.Tensor) -> str:
+def _library_node(output: torch.Tensor) -> tuple[str, Any]:
+    """The library that computed an output, and autograd's node for its call."""
     node = output.grad_fn
     while node is not None:
         for prefix, library in _LIBRARIES.items():
             if node.name().startswith(prefix):
-                return library
+                return library, node
         node = node.next_functions[0][0] if node.next_functions else None
-    return "its own kernels"
+    return "its own kernels", None
 
 
 class _RnnPlan(TorchPlan[Problem]):
@@ -64,7 +69,7 @@ class _RnnPlan(TorchPlan[Problem]):
         if self._wants_weights:
             remarks.append("backward_weights repeats backward_data")
         if self._lacks_gates:
-            remarks.append("lower layers' ReLU gates unknown")
+            remarks.append("ReLU gates unknown")
         return "; ".join(remarks)
 
     def _in_torch_form(self, tensors: Tensors, rows: str, *states: str) -> list[torch.Tensor]:
@@ -124,7 +129,7 @@ class _RnnPlan(TorchPlan[Problem]):
             return {"dw": flat_gradient(self.problem.network, tensors["weight_gradients"])}
         rows, *states = tensors["outputs" if step is Pass.FORWARD else "input_gradients"]
         if step is Pass.FORWARD and not self.problem.inference:
-            self._library = _library(rows)
+            self._library, _ = _library_node(rows)
         rows_name, *state_names = self.problem.outputs(step)
         results = {rows_name: self._batch.restored_rows(rows)}
         for name, state in zip(state_names, states, strict=True):
@@ -132,15 +137,20 @@ class _RnnPlan(TorchPlan[Problem]):
         return results
 
     def choices(self, call: Call) -> dict[str, Array]:
-        """The last layer's ReLU gates show in `y`, so only a deeper network needs to report any."""
         problem = self.problem
-        network = problem.network
-        if network.mode != "relu" or network.num_layers == 1 or problem.passes is Pass.FORWARD or problem.drops:
+        if problem.network.mode != "relu" or problem.passes is Pass.FORWARD or problem.drops:
             return {}
+        tensors = self.tensors_of(call)
         with translated_errors(), best_settings(self.device.place):
-            gates = self._relu_gates(self.tensors_of(call))
+            gates = self._cudnn_gates(tensors["outputs"][0]) if self._library == "cuDNN" else self._relu_gates(tensors)
         self._lacks_gates = gates is None
         return {} if gates is None else {"gates": gates}
+
+    def _cudnn_gates(self, rows: torch.Tensor) -> Array | None:
+        _, node = _library_node(rows)
+        reserve = to_numpy(node._saved_result3)  # noqa: SLF001 (autograd's documented name for a saved tensor)
+        y = self.problem.batch.pack(to_numpy(self._batch.restored_rows(rows.detach())))
+        return cudnn_reserve.relu_gates(self.problem, DeviceArray.from_numpy(reserve, host_device()), y)
 
     def _relu_gates(self, tensors: Tensors) -> Array | None:
         """PyTorch hides the lower layers' outputs, so this runs the layers again, one at a time.

@@ -58,10 +58,11 @@ class _Convolution:
             )
 
     def _places(self, shape: Shape, tile: _Tile) -> Iterator[Box]:
-        """Boxes of images and positions, small enough for that tile's patches and its part of the narrow tensor."""
+        """Boxes of a tensor's images and positions, small enough for the tile's patches and values."""
         wide, narrow = box_shape((tile.wide, tile.narrow))
-        positions = min(self._patch_values // (wide * self._taps), self._box_values // max(wide, narrow))
-        return boxes((shape[0], *shape[2:]), max(positions, 1))
+        outputs = min(self._patch_values // (wide * self._taps), self._box_values // narrow)
+        positions = outputs * math.prod(shape[2:]) // math.prod(self._narrow[2:])  # in the wide tensor, more or fewer
+        return boxes((shape[0], *shape[2:]), max(min(positions, self._box_values // wide), 1))
 
     def _load(self, tensor: Array, channels: slice, images: slice, spatial: Box) -> Array:
         """As [channels, images, ...]."""

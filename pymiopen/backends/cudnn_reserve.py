@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from pymiopen.backends.base import Call
+from pymiopen.devices.array import DeviceArray
 from pymiopen.ops.rnn.problem import Problem
 from pymiopen.support.types import Array
 
@@ -46,15 +47,13 @@ def dropout_masks(problem: Problem, call: Call) -> Array | None:
     return masks.view(bool).reshape(net.directions, net.num_layers - 1, batch.rows, net.output_size)
 
 
-def relu_gates(problem: Problem, call: Call) -> Array | None:
-    """cuDNN lets the gradient through at exactly zero, which fp16 often hits, so the outputs would not tell."""
-    assert call.reserve is not None
+def relu_gates(problem: Problem, reserve: DeviceArray, packed_y: Array, stream: int = 0) -> Array | None:
+    """cuDNN lets the gradient through at exactly zero, which 16 bits often hit, so the outputs would not tell."""
     net, batch = problem.network, problem.batch
     offset = _cells_offset(problem)
-    if offset + net.num_layers * _layer_bytes(problem) > call.reserve.nbytes:
+    if offset + net.num_layers * _layer_bytes(problem) > reserve.nbytes:
         return None
     shape = net.num_layers, net.directions, batch.rows, net.hidden_size
-    z: Array = call.reserve.view(shape, net.dtype, offset).numpy(call.stream).astype(np.float32)
+    z: Array = reserve.view(shape, net.dtype, offset).numpy(stream).astype(np.float32)
     z = z.swapaxes(1, 2).reshape(net.num_layers, batch.rows, net.output_size)
-    y = batch.pack(call.tensors["y"].numpy(call.stream)).astype(np.float32)
-    return z >= 0 if np.array_equal(np.maximum(z[-1], 0), y) else None
+    return z >= 0 if np.array_equal(np.maximum(z[-1], 0), packed_y.astype(np.float32)) else None
