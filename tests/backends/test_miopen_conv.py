@@ -101,7 +101,8 @@ def test_the_users_databases_decide_but_only_tuning_changes_them(tmp_path):
     # Find's default search never tries this solver, so only the database can make it the choice.
     find_db.write_text(f"{key}={DIRECT}:0.1,0,miopenConvolutionFwdAlgoDirect\n")
     perf_db = tmp_path / find_db.name.replace("ufdb", "udb")
-    perf_db.write_text(f"{key}={DIRECT}:8,8,8,8,1,1,8,2,1\n")
+    # MIOpen cannot read these parameters, so it compiles no new kernel for them. But it can delete them.
+    perf_db.write_text(f"2x8x8x8x1x3x3x1x8x2x0x0x0x1x1x0x1x1x0x0x1xNCHWxFP32xF={DIRECT}:tuned\n")
     before = databases(tmp_path)
     commands = [FORWARD, f"{FORWARD} -S 0", f"conv {SHAPE} -F 2 -i 1"]
     assert engines(commands, env)[0][:2] == [DIRECT, DIRECT]
