@@ -11,21 +11,6 @@ from pymiopen.ops.base import Pass
 from pymiopen.ops.pool.problem import PoolProblem
 
 
-def _ceil_mode(problem: PoolProblem) -> bool | None:
-    """The `ceil_mode` with which PyTorch has the problem's windows. None if neither will do."""
-    windows = problem.geometry.windows
-    if any(2 * window.padding > window.taps or window.taps > window.inputs for window in windows):
-        return None
-    if not any(problem.extra_output):
-        return False
-    for window in windows:
-        rounded_up = math.ceil((window.inputs + 2 * window.padding - window.taps) / window.stride) + 1
-        with_an_input = math.ceil((window.inputs + window.padding) / window.stride)
-        if window.outputs != min(rounded_up, with_an_input):
-            return None
-    return True
-
-
 def _margins(problem: PoolProblem) -> list[int]:
     """For `functional.pad`: how far the windows reach past each end of x, last axis first. It may be negative."""
     margins = []
@@ -94,7 +79,6 @@ class _PaddedPoolPlan(_PoolPlan):
 
 class TorchPool(TorchImplementation[PoolProblem]):
     def build_plan(self, problem: PoolProblem) -> TorchPlan[PoolProblem]:
-        ceil_mode = _ceil_mode(problem)
-        if ceil_mode is None:
+        if problem.ceil_mode is None:
             return _PaddedPoolPlan(problem, self.device)
-        return _PoolPlan(problem, self.device, ceil_mode, problem.padding)
+        return _PoolPlan(problem, self.device, problem.ceil_mode, problem.padding)

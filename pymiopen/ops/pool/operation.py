@@ -1,25 +1,18 @@
 """Pooling as an Operation."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 from pymiopen.ops.base import Operation, Pass
-from pymiopen.ops.pool import command, reference
+from pymiopen.ops.pool import command, faults, reference
 from pymiopen.ops.pool.flags import INPUTS
 from pymiopen.ops.pool.problem import INDEX_BITS, PoolProblem
 from pymiopen.ops.search import Search
-from pymiopen.support.checks import INT_MAX
 from pymiopen.support.types import Array, Arrays
 
 _UNIT_VARIANCE = math.sqrt(3)  # values spread evenly up to this have it
 _LARGEST_DY_SCALE = 1000
 _FLOPS_A_VALUE = 1000  # a matrix product does about this many while the reference handles one value
-_SHORT_WORKSPACE = "MIOpen asks for too small a workspace if the channels come last and x is over twice the size of y"
-
-
-def _outgrows_reported_workspace(problem: PoolProblem) -> bool:
-    return problem.channels_last and math.prod(problem.image) > 2 * math.prod(problem.output)
 
 
 def _flattened(problem: PoolProblem) -> PoolProblem:
@@ -55,28 +48,13 @@ class PoolOperation(Operation[PoolProblem]):
     from_flags = staticmethod(command.from_flags)
     canonical = staticmethod(command.canonical)
     for_driver = staticmethod(command.for_driver)
+    driver_caveats = staticmethod(faults.driver_caveats)
+    known_faults = staticmethod(faults.known_faults)
     label = staticmethod(command.label)
     evaluate = staticmethod(reference.evaluate)
 
     def logged(self, problem: PoolProblem, step: Pass, seed: int) -> str:
         return f"Command [Pooling_logging_cmd] ./bin/MIOpenDriver {command.logged(problem, step)}"
-
-    def driver_caveats(self, problem: PoolProblem) -> list[str]:
-        if _outgrows_reported_workspace(problem):
-            return [f"MIOpenDriver will write past its workspace, and may crash: {_SHORT_WORKSPACE}"]
-        return []
-
-    def known_faults(self, problem: PoolProblem, environment: Mapping[str, str]) -> list[str]:
-        if "miopen" not in environment:
-            return []
-        faults = []
-        if _outgrows_reported_workspace(problem):
-            faults.append(f"{_SHORT_WORKSPACE}; this run has a larger one, but a program that trusts MIOpen is at risk")
-        if max(tensor.size for tensor in problem.tensors.values()) > INT_MAX:
-            faults.append(
-                f"most of MIOpen's pooling kernels have 32-bit offsets, too few for over {INT_MAX:,} elements"
-            )
-        return faults
 
     def shrink(self, search: Search[PoolProblem]) -> None:
         search.repeat(_sweep)

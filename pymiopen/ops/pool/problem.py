@@ -123,6 +123,21 @@ class PoolProblem(BaseProblem):
         axes = zip(self.window, self.stride, self.output, strict=True)
         return math.prod(min(math.ceil(taps / step), count) for taps, step, count in axes)
 
+    @property
+    def ceil_mode(self) -> bool | None:
+        """The `ceil_mode` with which PyTorch has these windows. None if neither will do."""
+        windows = self.geometry.windows
+        if any(2 * window.padding > window.taps or window.taps > window.inputs for window in windows):
+            return None
+        if not any(self.extra_output):
+            return False
+        for window in windows:
+            rounded_up = math.ceil((window.inputs + 2 * window.padding - window.taps) / window.stride) + 1
+            with_an_input = math.ceil((window.inputs + window.padding) / window.stride)
+            if window.outputs != min(rounded_up, with_an_input):
+                return None
+        return True
+
     @forks.cached_property
     def tensors(self) -> dict[str, TensorSpec]:
         order = memory_order(len(self.image) + 2, self.channels_last)

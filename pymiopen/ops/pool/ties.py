@@ -168,7 +168,7 @@ class Evidence:
         count = 0
         for _, read, written in problem.geometry.pairs(whole_image, whole_output):
             is_tied = x.reshape(problem.image)[read] == maxima[written]
-            count += np.count_nonzero(is_tied)
+            count += int(np.count_nonzero(is_tied))
             if count > _MOST_CANDIDATES:
                 raise _GaveUpError
             for window, place in zip(windows[written][is_tied].tolist(), places[read][is_tied].tolist(), strict=True):

@@ -123,7 +123,18 @@ def test_the_driver_is_told_what_it_cannot_work_out():
     assert not POOL.driver_caveats(problem(f"pool --input 2x3x8x8 {WINDOW}"))
 
 
-def test_known_faults_are_only_miopens():
+def test_pytorchs_known_faults():
+    gpu = {"torch": "2.11.0+cu130", "torch_device": "cuda"}
+    padded = "pool --input 2x3x8x8,NHWC -p 1 -m avg"
+    assert "wrong dx" in POOL.known_faults(problem(padded), gpu)[0]
+    for change in {"torch_device": "cpu"}, {"torch": "2.14.0"}:
+        assert not POOL.known_faults(problem(padded), gpu | change)
+    for flags in "-p 0", "-p 2", "-m max", "-F 1", "--input 2x3x8x8":  # -p 2 runs on a padded copy
+        assert not POOL.known_faults(problem(f"{padded} {flags}"), gpu)
+    assert "zeros" in POOL.known_faults(problem("poolfp16 --input 1x1x256x256 -y 256 -x 256 -m avg"), gpu)[0]
+
+
+def test_miopens_known_faults():
     huge = problem("pool --input 4096x1024x32x32")
     assert "32-bit" in POOL.known_faults(huge, {"miopen": "3.4.0"})[0]
     assert not POOL.known_faults(huge, {})
