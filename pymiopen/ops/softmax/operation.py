@@ -42,13 +42,11 @@ class SoftmaxOperation(Operation[SoftmaxProblem]):
         return f"Command [LogCmdSoftmax] ./bin/MIOpenDriver {command.logged(problem, step)}"
 
     def driver_caveats(self, problem: SoftmaxProblem) -> list[str]:
-        caveats = []
-        if problem.is_scaled and Pass.BACKWARD_DATA in problem.passes:
-            caveats.append(
-                "MIOpenDriver's backward pass gets the y that alpha and beta have changed, so its dx differs"
-            )
+        if Pass.BACKWARD_DATA not in problem.passes or not problem.is_scaled:
+            return []
+        caveats = ["MIOpenDriver's backward pass gets the y that alpha and beta have changed, so its dx differs"]
         if problem.beta:
-            caveats.append("MIOpenDriver's own reference is wrong with -B, so it fails a right forward pass")
+            caveats.append("with -B and both passes, MIOpenDriver's own check fails a right forward pass")
         return caveats
 
     def known_faults(self, problem: SoftmaxProblem, environment: Mapping[str, str]) -> list[str]:

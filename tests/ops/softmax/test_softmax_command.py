@@ -71,3 +71,11 @@ def test_the_real_driver_runs_our_line_and_logs_what_we_would():
     assert done.stdout.count("Verifies") == 2
     for step in problem.needed_passes:
         assert f"{SOFTMAX.logged(problem, step, 0)}\n" in done.stderr
+
+
+@pytest.mark.miopen
+def test_the_real_driver_verifies_a_beta_only_with_one_call():
+    problem = parse("softmaxfp16 -n 3 -c 10 -H 2 -W 3 -a 0 -m 0 -B -1 -F 1").problem
+    assert not SOFTMAX.driver_caveats(problem)
+    assert "Verifies" in miopen_driver(SOFTMAX.for_driver(problem)).stdout
+    assert "FAILED" in miopen_driver(canonical(problem)).stdout
