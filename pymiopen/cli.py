@@ -235,6 +235,7 @@ def _compare_solvers(
 def _add_subcommand(subcommand: Subcommand) -> None:
     options: list[click.Parameter] = [_option_for(flag) for flag in subcommand.flags]
     letters = {option.name: flag.letter for option, flag in zip(options, subcommand.flags, strict=True)}
+    has_solvers = "--solution" in subcommand.letters
 
     @main.command(subcommand.name, params=options, help=subcommand.help)
     @_where_to_run
@@ -271,10 +272,12 @@ def _add_subcommand(subcommand: Subcommand) -> None:
             record = _judge(command, as_json, load, save)
         else:
             record = _run(command, backend, device, seed, as_json, load, save)
+        if record.status is Status.MISMATCH and has_solvers and record.backend == "miopen":
+            _warn("--solvers tries the other solvers, and gives the setting that avoids a wrong one")
         if record.failed:
             _fail(record.message, _UNAVAILABLE if record.status is Status.UNSUPPORTED else _FAILED)
 
-    if "--solution" in subcommand.letters:
+    if has_solvers:
         click.option("--solvers", is_flag=True, help="Time and verify every solver that applies.")(run_operation)
         _timeout("each solver's run, with --solvers")(run_operation)
 

@@ -141,10 +141,11 @@ def test_the_commands_in_the_docs_run(tmp_path):
     [
         *("README.md", "docs/python.md", "docs/weights.md", "docs/frameworks.md", "docs/replay.md"),
         pytest.param("docs/miopen.md", marks=pytest.mark.miopen),
+        pytest.param("docs/solvers.md", marks=pytest.mark.miopen),
     ],
 )
 def test_the_examples_in_the_docs_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    done = python("\n".join(examples), cwd=tmp_path, env=None if "miopen" in page else {"PYMIOPEN_BACKEND": "cpu"})
+    done = python("\n".join(examples), cwd=tmp_path, env={"PYMIOPEN_BACKEND": "cpu"})
     assert examples
     assert done.returncode == 0, done.stderr

@@ -116,23 +116,23 @@ def test_the_users_databases_decide_but_only_tuning_changes_them(tmp_path):
 
 
 @pytest.mark.rig
-def test_a_needless_naive_solver_is_told_once(tmp_path):
+def test_a_naive_choice_is_told_again_only_of_a_much_larger_command(tmp_path):
     """Only plans are made: immediate mode takes the database's answer, and compiles nothing yet."""
     env = {"MIOPEN_USER_DB_PATH": str(tmp_path)}
     engines([f"{FORWARD} -s 1"], env)  # which shows the database's name
     (find_db,) = tmp_path.glob("*.ufdb.txt")
-    keys = [f"8-8-8-3x3-8-6-6-{batch}-0x0-1x1-1x1-0-NCHW-FP32-F" for batch in (2, 300, 400)]
+    keys = [f"8-8-8-3x3-8-6-6-{batch}-0x0-1x1-1x1-0-NCHW-FP32-F" for batch in (2, 400)]
     find_db.write_text("".join(f"{key}={NAIVE}:0.1,0,miopenConvolutionFwdAlgoDirect\n" for key in keys))
-    quiet = ["-n 2 -S 0", "-n 300 -S 85", "-n 300 -S 0 -I NHWC"]  # tiny; asked for; the only one that applies
+    told = {"-n 2 -S 85": False, "-n 2 -S 0": True, "-n 300 -S 0 -I NHWC": True, "-n 400 -S 0": False}
     code = f"""
 from pymiopen import backends
 from pymiopen.ops.catalog import parse
-for flags in {[*quiet, "-n 300 -S 0", "-n 400 -S 0"]}:
+for flags in {list(told)}:
     plan = backends.plan(backends.open_backend("miopen"), parse("conv -c 8 -H 8 -W 8 -k 8 -F 1 " + flags).problem)
     print(plan.engine, "naive solver for forward" in plan.caveat)
 """
     done = python(code, env=env)
-    assert done.stdout.splitlines() == [f"{NAIVE} {told}" for told in (False, False, False, True, False)], done.stderr
+    assert done.stdout.splitlines() == [f"{NAIVE} {is_told}" for is_told in told.values()], done.stderr
 
 
 def test_a_reproducer_keeps_a_solvers_name_from_the_shell():

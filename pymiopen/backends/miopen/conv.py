@@ -20,7 +20,7 @@ _ARRAYS = {
     Pass.BACKWARD_DATA: ("dx", "w", "dy"),
     Pass.BACKWARD_WEIGHTS: ("x", "dw", "dy"),
 }
-_LEAST_NOTABLE_FLOPS = 10**7  # below this, even the naive solver takes next to no time
+_LARGER_TO_WARN_AGAIN = 10  # times the flops. A log may have thousands of commands that get the naive solver
 
 
 class _MIOpenPlan(Plan[ConvProblem]):
@@ -58,17 +58,11 @@ class _MIOpenPlan(Plan[ConvProblem]):
             return names.pop()
         return ", ".join(f"{PASS_NAMES[step]}: {solution.name}" for step, solution in self._solutions.items())
 
-    def needless_naive_passes(self) -> list[Pass]:
-        """Those for which MIOpen chose its naive solver, though they are not tiny and another solver applies."""
+    def naive_passes(self) -> list[Pass]:
+        """Those for which MIOpen itself chose its naive solver."""
         if self.problem.solver not in (None, FIRST_SOLUTION):
             return []
-        return [
-            step
-            for step, solution in self._solutions.items()
-            if solution.is_naive
-            and self.problem.flops_of(step) >= _LEAST_NOTABLE_FLOPS
-            and not all(other.is_naive for other in conv_find.usual_solvers(self._passes[step]))
-        ]
+        return [step for step, solution in self._solutions.items() if solution.is_naive]
 
     def _queue(self, step: Pass, call: Call) -> None:
         x, w, y, b, db, workspace, _ = call.addresses((*_ARRAYS[step], "b", "db"))
@@ -85,8 +79,8 @@ class _MIOpenPlan(Plan[ConvProblem]):
 def _naive_caveat(steps: Sequence[Pass]) -> str:
     names = " and ".join(PASS_NAMES[step] for step in steps)
     return (
-        f"MIOpen chose its naive solver for {names}, though others apply; --solvers compares them "
-        "(this is said once: each record's engine names its solver)"
+        f"MIOpen chose its naive solver for {names}, which is slow on a GPU; --solvers shows whether others apply "
+        "(this is said again only of a much larger command: each record's engine names its solver)"
     )
 
 
@@ -95,7 +89,7 @@ class MIOpenConv(Implementation[ConvProblem]):
         super().__init__(handle.native.device)
         self._handle = handle
         self._held = HeldHandle(handle.native)
-        self._has_warned_of_naive = False
+        self._flops_to_warn_of_naive = 0
         self._has_warned_of_databases = False
 
     def plan(self, problem: ConvProblem) -> Plan[ConvProblem]:
@@ -107,8 +101,8 @@ class MIOpenConv(Implementation[ConvProblem]):
         if uses_untuned_find and not self._has_warned_of_databases and (caveat := conv_find.database_caveat()):
             self._has_warned_of_databases = True
             plan.caveat = caveat
-        elif not self._has_warned_of_naive and (steps := plan.needless_naive_passes()):
-            self._has_warned_of_naive = True
+        elif (steps := plan.naive_passes()) and problem.flops_of(steps[0]) >= self._flops_to_warn_of_naive:
+            self._flops_to_warn_of_naive = _LARGER_TO_WARN_AGAIN * problem.flops_of(steps[0])
             plan.caveat = _naive_caveat(steps)
         return plan
 
