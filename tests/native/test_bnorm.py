@@ -41,7 +41,7 @@ def normalised(x, axes):
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, *BNORM.self_test])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_commands_verify(command):
     record = run(command)
     assert (record.status, record.message) == ("ok", "")

@@ -25,11 +25,10 @@ class _BatchNormPlan(TorchPlan[BatchNormProblem]):
     def _forward(self, operands: Tensors) -> Tensors:
         problem = self.problem
         running = map(operands.get, RUNNING if problem.inference else NEW_RUNNING)
-        uses_batch = not (problem.inference and problem.running)
         may_use_library = True
         y, mean, inv_std, _, library = _batch_norm(
             operands["x"], operands["scale"], operands["bias"], *running,
-            uses_batch, problem.momentum, problem.epsilon, may_use_library,
+            problem.uses_batch_statistics, problem.momentum, problem.epsilon, may_use_library,
         )  # fmt: skip
         return {"y": y, "saved_mean": mean, "saved_inv_std": inv_std, "library": library}
 

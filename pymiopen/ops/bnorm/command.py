@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pymiopen.ops.base import Command, Pass
-from pymiopen.ops.bnorm.flags import DTYPES, EPSILON, MOMENTUM, OTHER_NAMES, SUBCOMMANDS
+from pymiopen.ops.bnorm.flags import DTYPES, EPSILON, MOMENTUM, SUBCOMMANDS
 from pymiopen.ops.bnorm.problem import BatchNormProblem, has_two_layouts
 from pymiopen.ops.images import layout_name
 from pymiopen.ops.syntax import TYPE_SUFFIXES
@@ -25,8 +25,6 @@ def _without_effect(letter: str, call: str, other: str, flags: FlagValues) -> st
 def from_flags(name: str, values: Mapping[str, str]) -> Command:
     flags = FlagValues(SUBCOMMANDS[name], values)
     warnings = []
-    if name in OTHER_NAMES:
-        warnings.append(f"{name} runs as {OTHER_NAMES[name]}, with 16-bit data and gradients and float32 parameters")
     forward, backward = flags.integer("F", 0, 2), flags.switch("b")
     if forward and backward:
         warnings.append("-b 1 is ignored, as in MIOpenDriver: the backward pass needs -F 0")

@@ -76,7 +76,7 @@ def _fault(problem: BatchNormProblem, release: Release) -> str | None:
         )
     if problem.is_backward:
         return backward_fault(x, problem.saved, release)
-    return None if problem.inference and problem.running else training_fault(x, release)
+    return training_fault(x, release) if problem.uses_batch_statistics else None
 
 
 def known_faults(problem: BatchNormProblem, environment: Mapping[str, str]) -> list[str]:

@@ -12,9 +12,7 @@ from pymiopen.ops.syntax import (
 )
 
 INPUTS = ("x", "scale", "bias", "running_mean", "running_var", "dy")
-OTHER_NAMES = {"bnormfp16fp32": "bnormfp16", "bnormbfp16fp32": "bnormbfp16"}  # which some builds log
 DTYPES = typed_subcommands("bnorm", ("float32", "float16", "bfloat16"))
-DTYPES |= {name: DTYPES[usual] for name, usual in OTHER_NAMES.items()}
 # The log has neither. MIOpenDriver has this epsilon, and a momentum of 1/n in its nth call. Its first call's would hide
 # the old running statistics, so this is its tenth's.
 EPSILON = 1e-3
@@ -50,12 +48,10 @@ _FLAGS = (
 )  # fmt: skip
 
 
-def _help(name: str) -> str:
-    if name in OTHER_NAMES:
-        return f"The same as {OTHER_NAMES[name]}."
-    if DTYPES[name] == "float32":
+def _help(dtype: str) -> str:
+    if dtype == "float32":
         return "Run one float32 batch norm."
-    return f"Run one {DTYPES[name]} batch norm, with float32 parameters."
+    return f"Run one {dtype} batch norm, with float32 parameters."
 
 
-SUBCOMMANDS = {name: Subcommand(name, _help(name), _FLAGS, INPUTS) for name in DTYPES}
+SUBCOMMANDS = {name: Subcommand(name, _help(dtype), _FLAGS, INPUTS) for name, dtype in DTYPES.items()}

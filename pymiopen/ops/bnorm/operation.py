@@ -29,8 +29,8 @@ class BatchNormOperation(Operation[BatchNormProblem]):
     inputs = INPUTS
     outputs = ("y", "dx", "dscale", "dbias", *SAVED, *NEW_RUNNING)
     self_test = (
-        "bnorm -n 2 -c 4 -H 8 -W 8 -m 1 -F 1 -s 1 -r 1 -i 1",
-        "bnorm -n 2 -c 4 -H 8 -W 8 -m 1 -b 1 -s 1 -i 1",
+        "bnorm -n 2 -c 4 -H 4 -W 4 -m 1 -F 1 -s 1 -r 1 -i 1",
+        "bnorm -n 2 -c 4 -H 4 -W 4 -m 1 -b 1 -s 1 -i 1",
     )
 
     from_flags = staticmethod(command.from_flags)
@@ -49,7 +49,7 @@ class BatchNormOperation(Operation[BatchNormProblem]):
         search.repeat(_sweep)
 
     def generate(self, problem: BatchNormProblem, seed: int, given: Arrays) -> dict[str, Array]:
-        images = {
+        images: dict[str, Array] = {
             name: data.images(problem, name, [seed, INPUTS.index(name)])
             for name in ("x", "dy")
             if name in problem.needed_inputs and name not in given
@@ -58,6 +58,10 @@ class BatchNormOperation(Operation[BatchNormProblem]):
         if problem.is_backward and problem.saved:
             inputs |= reference.saved_statistics(problem, inputs["x"])
         return inputs
+
+    def check_inputs(self, problem: BatchNormProblem, inputs: Arrays) -> None:
+        if problem.inference and "running_var" in inputs and (inputs["running_var"] < 0).any():
+            raise ValueError("running_var has negative values, and inference takes its square root")
 
     def why_absent(self, name: str) -> str:
         return f"{name} needs -r 1"

@@ -59,6 +59,10 @@ class BatchNormProblem(BaseProblem):
         return self.passes is Pass.BACKWARD_DATA
 
     @property
+    def uses_batch_statistics(self) -> bool:
+        return not (self.inference and self.running)
+
+    @property
     def updates_running(self) -> bool:
         return self.running and not self.inference
 
@@ -114,6 +118,7 @@ class BatchNormProblem(BaseProblem):
         return tuple(name for name in super().inputs(step) if name not in SAVED)
 
     def flops_of(self, step: Pass) -> int:
-        for_statistics = 0 if (self.inference and self.running) or (self.is_backward and self.saved) else 3
+        are_given = not self.uses_batch_statistics or (self.is_backward and self.saved)
+        for_statistics = 0 if are_given else 3
         for_outputs = 2 if step is Pass.FORWARD else 9
         return (for_statistics + for_outputs) * math.prod(self.shape)

@@ -5,7 +5,6 @@ Statistics do not depend on each other, so they are taken in *groups* that fit i
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -40,7 +39,8 @@ class _Group:
         self._axes = problem.reduced_axes
         self._part = tuple(slice(0, None) if axis in self._axes else cut for axis, cut in enumerate(group))
         self._shape = inputs["x"][self._part].shape
-        self._additions = problem.count if problem.dtype == "float32" else 0
+        # Sums are kept in fp32, so their length matters only beside fp32's allowance.
+        self._additions = problem.count if problem.dtype == "float32" and problem.uses_batch_statistics else 0
 
     def _boxes(self) -> Iterator[Box]:
         return boxes(self._shape, box_values(self._calculator))
@@ -124,7 +124,8 @@ class _Group:
     def _centred(self, box: Box, mean: Array) -> Array:
         values = self._data("x", box)
         if not self._calculator.is_exact:
-            # A right kernel may scale x and the mean first, and subtract them afterwards.
+            # A right kernel may scale x and the mean first, and subtract them afterwards. x is rounded already, so
+            # it takes a factor to show the error of that product.
             values += self._fp32_error(values * 1.5)
         values -= self._at(box, mean)
         return values
@@ -137,11 +138,7 @@ class _Group:
 
     def forward(self) -> Iterator[Piece]:
         problem = self._problem
-        if problem.inference and problem.running:
-            mean, variance = map(self._parameter, RUNNING)
-            self._additions = 0
-        else:
-            mean, variance = self.moments()
+        mean, variance = self.moments() if problem.uses_batch_statistics else map(self._parameter, RUNNING)
         inverse_deviation = self.inverse_deviation(variance)
         factor, bias = self._parameter("scale") * inverse_deviation, self._parameter("bias")
 
@@ -191,8 +188,8 @@ def _groups(problem: BatchNormProblem, calculator: Calculator) -> Iterator[Box]:
 def evaluate(
     problem: BatchNormProblem, inputs: Arrays, choices: Arrays, passes: Pass, calculator: Calculator
 ) -> Iterator[Piece]:
-    group_of = partial(_Group, problem, inputs, calculator)
-    for group in map(group_of, _groups(problem, calculator)):
+    for box in _groups(problem, calculator):
+        group = _Group(problem, inputs, calculator, box)
         yield from group.backward() if problem.is_backward else group.forward()
 
 

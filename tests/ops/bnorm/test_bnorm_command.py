@@ -51,12 +51,6 @@ def test_each_combination_of_calls_and_statistics(flags, meaning, warning):
     assert warning in "".join(command.warnings)
 
 
-def test_the_names_with_fp32_mean_the_usual_types():
-    command = parse("bnormbfp16fp32")
-    assert command.problem == parse("bnormbfp16").problem
-    assert "runs as bnormbfp16" in command.warnings[0]
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -136,6 +130,11 @@ def test_a_backward_call_takes_the_statistics_of_its_own_x():
     assert list(result.record.passes) == ["backward_data"]
     np.testing.assert_allclose(result.arrays["saved_mean"], x.mean((0, 2, 3)), rtol=1e-6)
     np.testing.assert_allclose(result.arrays["saved_inv_std"], (x.var((0, 2, 3)) + 1e-3) ** -0.5, rtol=1e-6)
+
+
+def test_inference_on_a_negative_variance_is_refused():
+    with pytest.raises(ValueError, match="running_var has negative values"):
+        pymiopen.run(f"{SMALL} -F 2 -r 1", "reference", inputs={"running_var": [1, -1, 1]})
 
 
 def test_running_statistics_that_would_go_unused_are_refused():
