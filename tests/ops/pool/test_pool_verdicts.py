@@ -118,7 +118,8 @@ def test_ties_are_ok_with_equal_gradients():
 @pytest.mark.parametrize("fault", ["dropped", "doubled", "to a smaller input", "to another window"])
 @pytest.mark.parametrize("command", [f"poolfp16 {TIED[0]}", f"poolfp16 {TIED[1]}", f"pool {TIED[2]}"])
 def test_a_stray_gradient_among_ties_is_a_mismatch(command, fault):
-    arrays = after_relu(command, "any")
+    arrays = after_relu(command, "first")
+    arrays["dx"][0, 2] = after_relu(command, "any")["dx"][0, 2]  # only there, since searching takes time
     x, dx = arrays["x"][0, 2].reshape(-1), arrays["dx"][0, 2].reshape(-1)
     tied = np.flatnonzero((x == 0) & (dx != 0))
     if fault == "dropped":
