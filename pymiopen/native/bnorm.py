@@ -103,12 +103,14 @@ class BatchNorm(Resource):
         if self._is_guarded and faults.takes_depth_for_channels(data, self._release):
             data = _without_depth(data)
         self._data = data
+        self._data_size = data.size
         image = data.shape[2:] if mode == "per_activation" else (1,) * len(data.shape[2:])
-        self._parameter = TensorSpec((1, data.shape[1], *image), _FLOAT32, order=data.order)
+        parameter = TensorSpec((1, data.shape[1], *image), _FLOAT32, order=data.order)
+        self._parameter_size = parameter.size
         self._parameter_shape = desc.shape[1:] if mode == "per_activation" else desc.shape[1:2]
         if data.order is not None:
             self._parameter_shape = (*self._parameter_shape[1:], self._parameter_shape[0])
-        with descriptor_of(data) as data_desc, descriptor_of(self._parameter) as parameter_desc:
+        with descriptor_of(data) as data_desc, descriptor_of(parameter) as parameter_desc:
             self._data_desc = data_desc.pointer
             super().__init__(parameter_desc.pointer, parents=[handle, data_desc, parameter_desc])
 
@@ -135,10 +137,10 @@ class BatchNorm(Resource):
 
     def _described(self, name: str, array: DeviceArray) -> tuple[int, int]:
         """The descriptor and the address of x, y or a gradient of theirs."""
-        return self._data_desc, array_pointer(name, array, self._data.size, self._data.dtype, self.device)
+        return self._data_desc, array_pointer(name, array, self._data_size, self._data.dtype, self.device)
 
     def _addresses(self, **parameters: DeviceArray | None) -> list[int]:
-        size = self._parameter.size
+        size = self._parameter_size
         return [array_pointer(name, array, size, _FLOAT32, self.device) for name, array in parameters.items()]
 
     def _optional_pair(self, **statistics: DeviceArray | None) -> list[int]:

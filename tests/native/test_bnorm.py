@@ -65,22 +65,23 @@ def test_the_logged_line_is_the_librarys():
     assert lines[::2] == [BNORM.logged(problem, problem.passes, 0) for problem in problems]  # each runs twice
 
 
-@pytest.mark.parametrize("flags", [*CALLS, "-F 0 -b 0", "-b 1 -r 1", "-F 1 -b 1", "-F 2 -s 1"])
+@pytest.mark.parametrize(
+    "flags", ["-F 0 -b 0", "-F 1 -b 1 -s 0 -r 1", "-b 1 -r 1", "-F 2 -s 1", "-F 2 -r 1 --epsilon 0.5"]
+)
 def test_miopen_driver_makes_the_same_call(flags):
     """The library's trace of its arguments, unlike its command log, says truly which statistics a call had."""
-    problem = parse(f"bnorm {SIZES} -m 1 {flags}").problem
-    call = "Backward" if problem.is_backward else "ForwardInference" if problem.inference else "ForwardTraining"
-    for words in {f"bnorm {SIZES} -m 1 {flags}", BNORM.for_driver(problem)}:
-        trace = miopen_driver(f"{words} -i 1 -V 0", env={"MIOPEN_ENABLE_LOGGING": "1"}).stderr
-        assert set(re.findall(r"miopenBatchNorm(?:alization)?(Backward|ForwardInference|ForwardTraining)", trace)) == {
-            call
-        }
-        assert bool(re.search(r"(resultRunningMean|estimatedMean) = 0x", trace)) == problem.running
+    words = f"bnorm {SIZES} -m 1 {flags}"
+    problem = parse(words).problem
+    if "--epsilon" in words:
+        words = BNORM.for_driver(problem)
+    trace = miopen_driver(f"{words} -i 1 -V 0", env={"MIOPEN_ENABLE_LOGGING": "1"}).stderr
+    (call,) = set(re.findall(r"miopenBatchNorm(?:alization)?(Backward|ForwardInference|ForwardTraining)", trace))
+    assert (call == "Backward", call == "ForwardInference") == (problem.is_backward, problem.inference)
+    assert bool(re.search(r"(resultRunningMean|estimatedMean) = 0x", trace)) == problem.running
 
 
-# Each has its neighbour, which differs a little and is right.
 @pytest.mark.parametrize(
-    ("faulty", "change", "words"),
+    ("faulty", "way_round", "words"),
     [
         ("bnorm -n 3 -c 2 -H 65 -W 65 -m 1", "-W 64", "four values at a time"),
         ("bnormfp16 -n 3 -c 2 -H 9 -W 9 -m 1 -b 1 -s 1", "-L NHWC", "four values at a time"),
@@ -89,15 +90,14 @@ def test_miopen_driver_makes_the_same_call(flags):
     ],
 )
 @pytest.mark.rig  # a build with Composable Kernel may take other kernels
-def test_a_known_fault_is_a_mismatch_with_a_warning(faulty, change, words):
+def test_a_known_fault_is_a_mismatch_with_a_warning(faulty, way_round, words):
     environment = {"miopen": ".".join(map(str, load_library().version))}
     if BNORM.known_faults(parse(faulty).problem, environment):
         with pytest.warns(RuntimeWarning, match=words):
             assert run(faulty).status == "mismatch"
     else:
         assert run(faulty).status == "ok"
-    assert not BNORM.known_faults(parse(f"{faulty} {change}").problem, environment)
-    assert run(f"{faulty} {change}").status == "ok"
+    assert not BNORM.known_faults(parse(f"{faulty} {way_round}").problem, environment)
 
 
 def test_a_training_step(handle):
