@@ -17,6 +17,9 @@ WHEEL, WHEEL_SHA256 = (
     "g2p_en-2.1.0-py3-none-any.whl",
     "2a7aabf1fc7f270fcc3349881407988c9245173c2413debbe5432f4a4f31319f",
 )
+PAGES_WITH_WRAPPERS = ["miopen", "solvers"] + [
+    f"operations/{name}" for name in ("activ", "bnorm", "ctc", "pool", "softmax")
+]
 
 
 def example(name, *arguments, backend, **options):
@@ -140,8 +143,7 @@ def test_the_commands_in_the_docs_run(tmp_path):
     "page",
     [
         *("README.md", "docs/python.md", "docs/weights.md", "docs/frameworks.md", "docs/replay.md"),
-        pytest.param("docs/miopen.md", marks=pytest.mark.miopen),
-        pytest.param("docs/solvers.md", marks=pytest.mark.miopen),
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.miopen) for name in PAGES_WITH_WRAPPERS),
     ],
 )
 def test_the_examples_in_the_docs_run(page, tmp_path):
