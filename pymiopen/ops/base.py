@@ -15,6 +15,7 @@ from pymiopen.ops.calculator import MEMORY, Calculator
 from pymiopen.ops.draws import drawn
 from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
+from pymiopen.ops.settings import Settings
 from pymiopen.support.batches import contiguous
 from pymiopen.support.types import Array, Arrays, Shape
 
@@ -138,6 +139,7 @@ class Command:
     iterations: int | None = None
     dump: bool = False
     warnings: tuple[str, ...] = ()
+    settings: Settings = ()  # from `--set`. Unlike the other flags, they are part of the canonical command
 
 
 class HostBytes(NamedTuple):

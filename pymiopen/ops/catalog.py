@@ -23,6 +23,7 @@ from pymiopen.ops.pool import flags as pool_flags
 from pymiopen.ops.pool.dialect import PoolDialect
 from pymiopen.ops.rnn import flags as rnn_flags
 from pymiopen.ops.rnn.dialect import RnnDialect
+from pymiopen.ops.settings import Settings, as_flags, from_user, split_off
 from pymiopen.ops.softmax import flags as softmax_flags
 from pymiopen.ops.softmax.dialect import SoftmaxDialect
 from pymiopen.ops.syntax import LogDialect, Subcommand
@@ -105,9 +106,11 @@ def parse(command: str | Sequence[str]) -> Command:
     name = words[0] if words else ""
     if name not in SUBCOMMANDS:
         raise ValueError(f"the operation must be one of {', '.join(SUBCOMMANDS)}, not {name[:40]!r}")
-    return from_flags(name, SUBCOMMANDS[name].read_flags(words[1:]))
+    flags, assignments = split_off(words[1:])
+    parsed = from_flags(name, SUBCOMMANDS[name].read_flags(flags))
+    return dataclasses.replace(parsed, settings=from_user(assignments)) if assignments else parsed
 
 
-def canonical(problem: BaseProblem) -> str:
-    """The one way to write a problem. Parsing it gives the problem back."""
-    return operation_of(problem).canonical(problem)
+def canonical(problem: BaseProblem, settings: Settings = ()) -> str:
+    """The one way to write a problem and its settings. Parsing it gives them back."""
+    return operation_of(problem).canonical(problem) + as_flags(settings)

@@ -11,7 +11,9 @@ from typing import Any
 SCHEMA = 1
 VERIFICATION_STOPPED = "verification stopped"  # the `cause` of a record that has timings, but no verdict yet
 # Written only where they apply. Earlier releases read records that have them, and wrote none.
-_OPTIONAL_FIELDS = ("cause", "signal", "timeout_s", "verify", "find_ms", "workspace_bytes", "chosen")
+_OPTIONAL_FIELDS = (
+    "cause", "signal", "timeout_s", "verify", "find_ms", "workspace_bytes", "chosen", "iterations", "device_index",
+)  # fmt: skip
 _PLAIN_TYPES: dict[object, Any] = {
     str: str,
     int: int,
@@ -74,6 +76,8 @@ class Record:
     find_ms: float | None = None  # the wall time of the library's search for a solver, which is in no pass's time
     workspace_bytes: int | None = None
     chosen: bool | None = None  # in a comparison of solvers: whether the library would choose this one
+    iterations: int | None = None  # in a replay: its `-i`, if it had one
+    device_index: int | None = None  # in a replay: which of the back end's devices ran it
 
     def __post_init__(self) -> None:
         if self.status not in list(Status):
@@ -125,6 +129,22 @@ class Record:
         if not all(0 <= figure < 1e100 for figure in figures):
             raise ValueError("a count or a time in it is negative or not finite")
         return record
+
+
+@dataclass(frozen=True, slots=True)
+class NotRun:
+    """A command that a replay's budget left without a record."""
+
+    command: str
+    count: int
+    family: str
+    call_ms: float | None = None  # estimated; None if nothing like it was timed
+    stopped_after_s: float | None = None  # if it was started, and the budget cut it off before it had timings
+
+    @property
+    def total_ms(self) -> float:
+        """Estimated. 0 if there is no estimate."""
+        return self.count * (self.call_ms or 0.0)
 
 
 def _from_fields(cls: Any, values: dict[str, Any]) -> Any:
