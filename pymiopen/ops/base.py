@@ -13,6 +13,7 @@ import numpy as np
 
 from pymiopen.ops.calculator import MEMORY, Calculator
 from pymiopen.ops.draws import drawn
+from pymiopen.ops.layers import Layer
 from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
 from pymiopen.ops.settings import Settings
@@ -194,6 +195,14 @@ class Operation(ABC, Generic[P]):
     def label(self, command: str) -> str:
         """A canonical command without the flags that say little, for a plot."""
         return command
+
+    def layer(self, command: str) -> Layer:
+        """A canonical command's family, which names any `--set` switches, and its sizes within that family."""
+        return Layer(self.without_seed(command), {})
+
+    def family(self, problem: P) -> str:
+        """A label for one layer of a model: the same for any pass, seed, batch size, lengths and image size."""
+        return self.layer(self.canonical(problem)).family
 
     def known_faults(self, problem: P, environment: Mapping[str, str]) -> list[str]:
         """Warnings, where a library in the back end's environment is known to get this problem wrong."""

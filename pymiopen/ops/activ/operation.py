@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pymiopen.ops.activ import faults, reference
+from pymiopen.ops.activ import family, faults, reference
 from pymiopen.ops.activ.flags import DTYPES, INPUTS, SUBCOMMANDS
 from pymiopen.ops.activ.problem import BOTH_PASSES, MODES, ActivationProblem
 from pymiopen.ops.base import Command, Operation, Pass
@@ -54,6 +54,7 @@ class ActivationOperation(Operation[ActivationProblem]):
     self_test = ("activ -n 2 -c 3 -H 4 -W 4 -m 3 -i 1",)
 
     evaluate = staticmethod(reference.evaluate)
+    layer = staticmethod(family.layer)
     known_faults = staticmethod(faults.known_faults)
 
     def from_flags(self, name: str, values: Mapping[str, str]) -> Command:

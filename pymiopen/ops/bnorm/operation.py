@@ -3,7 +3,7 @@
 import math
 
 from pymiopen.ops.base import Operation, Pass
-from pymiopen.ops.bnorm import command, data, faults, reference
+from pymiopen.ops.bnorm import command, data, family, faults, reference
 from pymiopen.ops.bnorm.flags import EPSILON, INPUTS, MOMENTUM
 from pymiopen.ops.bnorm.problem import NEW_RUNNING, SAVED, BatchNormProblem
 from pymiopen.ops.search import Search
@@ -38,6 +38,7 @@ class BatchNormOperation(Operation[BatchNormProblem]):
     for_driver = staticmethod(command.for_driver)
     driver_caveats = staticmethod(command.driver_caveats)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     known_faults = staticmethod(faults.known_faults)
     value_range = staticmethod(data.parameter_range)
     evaluate = staticmethod(reference.evaluate)

@@ -3,7 +3,7 @@
 import math
 
 from pymiopen.ops.base import HostBytes, Operation, Pass
-from pymiopen.ops.conv import command, reference, smaller
+from pymiopen.ops.conv import command, family, reference, smaller
 from pymiopen.ops.conv.flags import INPUTS
 from pymiopen.ops.conv.problem import ConvProblem
 
@@ -23,6 +23,7 @@ class ConvOperation(Operation[ConvProblem]):
     from_flags = staticmethod(command.from_flags)
     canonical = staticmethod(command.canonical)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     shrink = staticmethod(smaller.shrink)
     evaluate = staticmethod(reference.evaluate)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pymiopen.ops.base import HostBytes, Operation, Pass
-from pymiopen.ops.ctc import command, reference, smaller
+from pymiopen.ops.ctc import command, family, reference, smaller
 from pymiopen.ops.ctc.flags import INPUTS
 from pymiopen.ops.ctc.labels import check_labels, drawn_labels
 from pymiopen.ops.ctc.problem import CtcProblem
@@ -22,6 +22,7 @@ class CtcOperation(Operation[CtcProblem]):
     from_flags = staticmethod(command.from_flags)
     canonical = staticmethod(command.canonical)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     shrink = staticmethod(smaller.shrink)
     evaluate = staticmethod(reference.evaluate)
 

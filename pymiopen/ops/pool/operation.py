@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from pymiopen.ops.base import Operation, Pass
-from pymiopen.ops.pool import command, faults, reference
+from pymiopen.ops.pool import command, family, faults, reference
 from pymiopen.ops.pool.flags import INPUTS
 from pymiopen.ops.pool.problem import INDEX_BITS, PoolProblem
 from pymiopen.ops.search import Search
@@ -51,6 +51,7 @@ class PoolOperation(Operation[PoolProblem]):
     driver_caveats = staticmethod(faults.driver_caveats)
     known_faults = staticmethod(faults.known_faults)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     evaluate = staticmethod(reference.evaluate)
 
     def logged(self, problem: PoolProblem, step: Pass, seed: int) -> str:

@@ -1,7 +1,7 @@
 """The RNN as an Operation."""
 
 from pymiopen.ops.base import Operation, Pass
-from pymiopen.ops.rnn import check, command, data, faults, smaller
+from pymiopen.ops.rnn import check, command, data, family, faults, smaller
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.ops.rnn.problem import OUTPUTS, Problem
 
@@ -27,6 +27,7 @@ class RnnOperation(Operation[Problem]):
     driver_caveats = staticmethod(command.driver_caveats)
     without_seed = staticmethod(command.without_seed)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     known_faults = staticmethod(faults.known_faults)
     shrink = staticmethod(smaller.shrink)
 

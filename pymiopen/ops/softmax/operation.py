@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pymiopen.ops.base import Operation, Pass
 from pymiopen.ops.search import Search
-from pymiopen.ops.softmax import command, reference
+from pymiopen.ops.softmax import command, family, reference
 from pymiopen.ops.softmax.flags import INPUTS
 from pymiopen.ops.softmax.problem import SoftmaxProblem
 from pymiopen.support.types import FLOAT_FORMATS
@@ -35,6 +35,7 @@ class SoftmaxOperation(Operation[SoftmaxProblem]):
     canonical = staticmethod(command.canonical)
     for_driver = staticmethod(command.for_driver)
     label = staticmethod(command.label)
+    layer = staticmethod(family.layer)
     evaluate = staticmethod(reference.evaluate)
     evident_choices = staticmethod(reference.evident_choices)
 
