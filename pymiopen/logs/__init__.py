@@ -1,8 +1,9 @@
 """Reading logs. Nothing here needs a device, and what is particular to an operation comes from the catalog.
 
-`scan` is the interface. `scanner` leads a log through the other modules, in this order:
+`scan` is the interface. `files` finds the logs in a folder or an archive, and decompresses them. `scanner` leads each
+through the other modules, in this order:
 
-    source      decompresses and decodes it into blocks of lines
+    source      decodes it into blocks of lines
     sift        picks a block's lines that the library logged, and the few others that may hold a command
     wrapping    joins such a line with those that continue it
     lines       finds the commands in the line; `context` tells who wrote each

@@ -10,11 +10,13 @@ class Note(NamedTuple):
     """Something wrong with one line. An `invalid` line is not run; any other is, after a warning."""
 
     file: str
-    line: int
+    line: int  # 0 if the note is about the whole file
     message: str
     invalid: bool = True
 
     def __str__(self) -> str:
+        if not self.line:
+            return f"{self.file}: {self.message}"
         return f"{self.file}:{self.line}: {self.message}"
 
 

@@ -1,19 +1,18 @@
 """Reading whole logs, in one pass."""
 
 import os
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any
 
+from pymiopen.logs.files.walk import Source as Source
+from pymiopen.logs.files.walk import logs_in
 from pymiopen.logs.notes import Note as Note  # released pickles name it here
 from pymiopen.logs.scanner import Scanner
 from pymiopen.ops import catalog
 from pymiopen.ops.base import BaseProblem
-
-Source = str | os.PathLike[str] | BinaryIO
 
 
 @dataclass(frozen=True)
@@ -40,26 +39,13 @@ class Log:
     invalid_lines: int = 0
 
 
-@contextmanager
-def _opened(source: Source) -> Iterator[tuple[str, BinaryIO]]:
-    """A source's name and its binary file. A file that the caller opened stays open."""
-    if isinstance(source, str | os.PathLike) and source != "-":
-        with open(source, "rb") as opened:
-            yield os.fspath(source), opened
-        return
-    file: Any = sys.stdin.buffer if source == "-" else getattr(source, "buffer", source)
-    if not hasattr(file, "read") or isinstance(file.read(0), str):
-        raise TypeError(f"a log must be a path or a binary file, not {type(source).__name__}")
-    yield str(getattr(file, "name", "<stream>")), file
-
-
 def read_logs(
     sources: Source | Iterable[Source],
     on_note: Callable[[Note], None] = lambda note: None,
     *,
     operations: str | Iterable[str] = "rnn",
 ) -> Log:
-    """The commands of some logs: paths, "-" for standard input, or open binary files.
+    """The commands of some logs: files, folders or archives, "-" for standard input, or open binary files.
 
     `operations` is "all", a name, "conv,bnorm" or a list of names. The commands of any other are only counted, in
     `skipped`. "auto" means "rnn" if the logs have a valid RNN command, and "all" if not.
@@ -73,10 +59,8 @@ def read_logs(
     is_one_source = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
     all_sources: Any = [sources] if is_one_source else sources
     for source in all_sources:
-        with _opened(source) as (name, file):
-            try:
+        with closing(logs_in(source, scanner.notebook.add)) as logs:
+            for name, file in logs:
                 scanner.scan(name, file)
-            except ValueError as error:
-                raise ValueError(f"cannot read {name}: {error}") from None
     commands = [LoggedCommand(counted.problem, counted.calls) for counted in scanner.finish()]
     return Log(commands, scanner.skipped(), scanner.notebook.kept, scanner.notebook.invalid_lines)

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pymiopen.logs.context import Form
 from pymiopen.logs.counting import CallCounter, Counted
+from pymiopen.logs.files.stream import DamagedError, Stream
 from pymiopen.logs.lines import Mention, mentions, plain_logged_line, torn_first_line
 from pymiopen.logs.notes import Note, Notebook
 from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, Patterns
 from pymiopen.logs.sift import Block, LoggedLines
 from pymiopen.logs.skipping import SkipCounter, Skipped, foreign_commands, skipped
-from pymiopen.logs.source import DamagedError, blocks
+from pymiopen.logs.source import blocks
 from pymiopen.logs.wrapping import whole_line
 
 _LONGEST_PLAIN_LINE = 8192  # bytes. A longer line is not tried in a quick way
@@ -53,7 +54,7 @@ class Scanner:
         self._offset = 0
         self._parse_short_line = lru_cache(_CACHED_LINES)(_parse_line)
 
-    def scan(self, name: str, file: BinaryIO) -> None:
+    def scan(self, name: str, file: Stream) -> None:
         for counter in self._counters.values():
             counter.start_file(name)
         line_number = 1
@@ -69,7 +70,7 @@ class Scanner:
                 line_number += block.line_count
                 self._offset += block.end
         except DamagedError as error:
-            self.notebook.add(Note(name, line_number, f"the compressed file is damaged or cut short here: {error}"))
+            self.notebook.add(Note(name, line_number, f"the file is damaged or cut short here: {error}"))
 
     def finish(self) -> list[Counted]:
         """The commands, in first-seen order."""
