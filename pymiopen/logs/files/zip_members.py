@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import stat
 import zipfile
 import zlib
@@ -21,6 +22,10 @@ _UNBOUNDED_STEP_BYTES = 1 << 12  # with bzip2 and LZMA, zipfile decompresses all
 _ERRORS = (zipfile.BadZipFile, EOFError, OSError, ValueError, OverflowError, zlib.error, lzma.LZMAError)
 
 
+class _StoppedError(Exception):
+    """Why a zip file cannot be read further without its index."""
+
+
 def members(name: str, stream: Stream, omissions: Omissions) -> Iterator[tuple[str, Stream]]:
     file = stream.seekable_file
     if file is None:
@@ -32,14 +37,21 @@ def members(name: str, stream: Stream, omissions: Omissions) -> Iterator[tuple[s
             omissions.fail(name, f"the zip file is damaged or cut short: {error}")
         if file.tell() > _MOST_HELD_BYTES:
             obstacle = f"it is over {_MOST_HELD_BYTES >> 20} MiB and comes from a pipe or another archive"
-            yield from _without_index(name, _joined(file, stream), obstacle, omissions)
+            try:
+                yield from _without_index(name, _joined(file, stream))
+            except _StoppedError as error:
+                omissions.fail(name, f"the zip file is not read in full: {obstacle}, and {error}")
             return
     if archive := _indexed(file):
         with archive:
             yield from _by_index(name, archive, omissions)
-    else:
-        file.seek(0)
-        yield from _without_index(name, Stream.of_file(file).pieces(), "it is damaged or cut short", omissions)
+        return
+    file.seek(0)
+    try:
+        yield from _without_index(name, Stream.of_file(file).pieces())
+    except _StoppedError as error:
+        raise DamagedError(str(error)) from None
+    raise DamagedError("its index cannot be used")
 
 
 def _joined(start: BinaryIO, rest: Stream) -> Iterator[bytes]:
@@ -62,7 +74,7 @@ def _indexed(file: BinaryIO) -> zipfile.ZipFile | None:
 def _by_index(name: str, archive: zipfile.ZipFile, omissions: Omissions) -> Iterator[tuple[str, Stream]]:
     for member in sorted(archive.infolist(), key=lambda member: natural_order(member.filename)):
         member_name = f"{name}/{member.filename}"
-        if member.filename.endswith("/"):
+        if member.filename.endswith("/") and not member.file_size:
             continue
         if stat.S_ISLNK(member.external_attr >> 16):
             omissions.leave_out(member_name, Reason.LINK)
@@ -88,22 +100,19 @@ def _content(file: zipfile.ZipExtFile, step: int) -> Iterator[bytes]:
         raise DamagedError(str(error) or "the zip file ends inside this member") from None
 
 
-def _without_index(
-    name: str, pieces: Iterator[bytes], obstacle: str, omissions: Omissions
-) -> Iterator[tuple[str, Stream]]:
+def _without_index(name: str, pieces: Iterator[bytes]) -> Iterator[tuple[str, Stream]]:
     """The members from front to back, up to the first that cannot be read."""
     try:
         with forks.postponed():
             import stream_unzip
     except ImportError:
-        omissions.fail(name, f"the zip file is not read: {obstacle}. To read it anyway, install pymiopen[zip]")
-        return
+        raise _StoppedError("reading it without its index needs pymiopen[zip]") from None
 
     def content(member_pieces: Iterator[bytes]) -> Iterator[bytes]:
         try:
             yield from member_pieces
         except stream_unzip.UnzipError as error:
-            raise DamagedError(type(error).__name__) from None  # its errors have no message
+            raise DamagedError(_in_words(error)) from None
 
     try:
         for raw_name, _, member_pieces in stream_unzip.stream_unzip(pieces):
@@ -113,7 +122,13 @@ def _without_index(
             for _ in member.pieces():  # the next member starts where this one ends
                 pass
     except stream_unzip.MissingPasswordError:
-        omissions.fail(name, f"the zip file is read only up to its first encrypted member, since {obstacle}")
-    except (stream_unzip.UnzipError, DamagedError) as error:
-        cause = error if isinstance(error, DamagedError) else type(error).__name__
-        omissions.fail(name, f"the zip file is not read to its end: {obstacle} ({cause})")
+        raise _StoppedError("reading stopped at an encrypted member") from None
+    except stream_unzip.UnzipError as error:
+        raise _StoppedError(f"reading stopped: {_in_words(error)}") from None
+    except DamagedError as error:
+        raise _StoppedError(f"reading stopped: {error}") from None
+
+
+def _in_words(error: Exception) -> str:
+    """stream_unzip's errors have no message, but names such as TruncatedDataError."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", type(error).__name__).lower()
