@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from pymiopen import read_logs
-from pymiopen.logs.files import zip_members
+from pymiopen.logs.files import walk, zip_members
 from pymiopen.logs.files.stream import DamagedError
 from pymiopen.logs.files.walk import logs_in
 
@@ -202,6 +202,13 @@ def test_a_file_that_is_no_log_is_named(kind):
 def test_an_odd_log_is_read(kind):
     logs, notes = found(File(tarred({"a.png": ODD_LOGS[kind]})))
     assert (logs["in/a.png"].lstrip(b"\0"), notes) == (ODD_LOGS[kind].lstrip(b"\0"), [])
+
+
+def test_a_file_of_zeros_is_not_read_through(monkeypatch):
+    monkeypatch.setattr(walk, "_LONGEST_HOLE", 1 << 20)
+    file = File(zipped({"model": bytes(8 << 20)}, zipfile.ZIP_STORED))
+    assert found(file) == ({}, ["left out as no log: in/model"])
+    assert file.bytes_read < 5 << 20
 
 
 def test_a_pytorch_checkpoint_is_one_file_although_it_is_a_zip():

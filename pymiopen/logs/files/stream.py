@@ -88,10 +88,10 @@ class Stream:
 
 
 def _pieces_of(file: BinaryIO) -> Iterator[bytes]:
-    size = HEAD_BYTES  # of a file that is no log, no more is read
+    # Of a file that is no log, only the head is read. After the second piece, each matches a read and needs no copy.
+    first_sizes = iter([HEAD_BYTES, PIECE_BYTES - HEAD_BYTES])
     try:
-        while piece := file.read(size):
+        while piece := file.read(next(first_sizes, PIECE_BYTES)):
             yield piece
-            size = PIECE_BYTES
     except OSError as error:
         raise DamagedError(error.strerror or str(error)) from None

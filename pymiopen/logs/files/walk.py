@@ -17,6 +17,7 @@ Source = str | os.PathLike[str] | BinaryIO
 _Logs = Iterator[tuple[str, Stream]]
 
 _MOST_LAYERS = 8  # of archives and compression: a .tar.gz has two
+_LONGEST_HOLE = 256 << 20  # bytes. A file that starts with more zeros is taken for weights
 
 
 def logs_in(source: Source, on_note: Callable[[Note], None]) -> Generator[tuple[str, Stream], None, None]:
@@ -99,7 +100,7 @@ def _head_after_hole(stream: Stream) -> bytes:
     if not head.startswith(LONG_HOLE):
         return head
     zeros = bytes(PIECE_BYTES)
-    while stream.peek(PIECE_BYTES) == zeros:
+    while stream.tell() < _LONGEST_HOLE and stream.peek(PIECE_BYTES) == zeros:
         stream.read(PIECE_BYTES - len(LONG_HOLE))
     rest = stream.peek(PIECE_BYTES + HEAD_BYTES).lstrip(b"\0")
     return LONG_HOLE + rest[:HEAD_BYTES]
