@@ -18,9 +18,10 @@ class Pair:
     @property
     def ratio(self) -> float | None:
         """B's time over A's, so above 1 B is slower. None if either failed: a wrong result's speed is worth nothing."""
-        if all(not record.failed and record.call_ms > 0 for record in (self.a, self.b)):
-            return self.b.call_ms / self.a.call_ms
-        return None
+        if self.a.failed or self.b.failed:
+            return None
+        a_ms, b_ms = self.a.call_ms, self.b.call_ms
+        return b_ms / a_ms if a_ms > 0 and b_ms > 0 else None
 
     @property
     def status(self) -> str:
@@ -29,9 +30,10 @@ class Pair:
         return f"{self.a.status} -> {self.b.status}"
 
 
-def _without_seed(command: str) -> str:
+def without_seed(command: str) -> str:
+    command, mark, settings = command.partition(" --set ")
     operation = catalog.operation_of_text(command)
-    return operation.without_seed(command) if operation else command
+    return (operation.without_seed(command) if operation else command) + mark + settings
 
 
 def _match(
@@ -59,5 +61,5 @@ def paired(a: Sequence[Record], b: Sequence[Record], same_backend: bool) -> list
         return record.backend if same_backend else None
 
     exact, left_in_a, left_in_b = _match(a, b, lambda record: (record.command, backend(record)))
-    with_any_seed, _, _ = _match(left_in_a, left_in_b, lambda record: (_without_seed(record.command), backend(record)))
+    with_any_seed, _, _ = _match(left_in_a, left_in_b, lambda record: (without_seed(record.command), backend(record)))
     return exact + with_any_seed

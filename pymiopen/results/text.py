@@ -1,8 +1,10 @@
 """Results as text, for a terminal or a spreadsheet. `--help` imports this, so it must not import NumPy."""
 
 import csv
+import math
 import re
 import shlex
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -11,6 +13,8 @@ from pymiopen.results.record import Record
 # A list of numbers in a command: "4,3,3,1"
 _LIST = re.compile(r"(?<= )\d+(?:,\d+)+")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER = re.compile(r"0x[0-9a-fA-F]+|\d+(?:[.,x]\d+)*(?:e[-+]?\d+)?")  # an address, a size, a list or a fraction
+_LEAST_DOUBTFUL_THRESHOLD = 3  # from here on, a bare number is more likely meant as a percentage
 
 
 def number(value: float) -> str:
@@ -22,6 +26,27 @@ def number(value: float) -> str:
     if value < 100:
         return f"{value:.2f}"
     return f"{value:.1f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 command" or "2 commands"."""
+    return f"1 {noun}" if count == 1 else f"{count} {plural or noun + 's'}"
+
+
+def without_numbers(message: str) -> str:
+    """What messages of one kind have in common."""
+    return _NUMBER.sub("#", message)
+
+
+def read_threshold(text: str) -> float:
+    """The ratio that "1.1" or "10%" stands for. Raises ValueError if it is neither."""
+    if text.endswith("%"):
+        return 1 + float(text[:-1]) / 100
+    ratio = float(text)
+    if _LEAST_DOUBTFUL_THRESHOLD <= ratio < math.inf:
+        message = f"--threshold {ratio:g} means {ratio:g} times as slow; for {ratio:g} percent, write {ratio:g}%"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return ratio
 
 
 def bytes_text(nbytes: int) -> str:
@@ -74,7 +99,14 @@ def write_csv(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
 
 def reproducer(record: Record, device: int, iterations: int | None) -> str:
     """The command line that runs the record's command again. Options at their default are left out."""
-    options = {"-i": iterations, "--backend": record.backend, "--device": device, "--seed": record.seed}
+    if record.device_index is not None:
+        device = record.device_index
+    options = {
+        "-i": record.iterations or iterations,
+        "--backend": record.backend,
+        "--device": device,
+        "--seed": record.seed,
+    }
     given = [f"{flag} {value}" for flag, value in options.items() if value]
     command = shlex.join(record.command.split())  # a solver's name may have < and >
     return " ".join(["pymiopen", command, *given])
