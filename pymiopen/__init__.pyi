@@ -7,6 +7,7 @@ from ._version import __version__
 from .devices.array import DeviceArray
 from .devices.base import Device, Stream
 from .driver.judge import judge
+from .driver.progress import Forecast
 from .driver.replay import replay
 from .driver.run import Result, run
 from .driver.shrink import shrink
@@ -37,7 +38,7 @@ from .native.tensors import SeqTensorDescriptor, TensorDescriptor
 from .ops.rnn.problem import Layout, Network
 from .results.compare import Comparison, Pair, compare
 from .results.file import read_results
-from .results.record import Record, Timing
+from .results.record import NotRun, Record, Timing
 from .results.report import Report
 from .rnn import RNN, Memory, Tape
 
@@ -56,6 +57,7 @@ __all__ = [
     "DeviceArray",
     "DeviceError",
     "DropoutDescriptor",
+    "Forecast",
     "Handle",
     "Layout",
     "Log",
@@ -63,6 +65,7 @@ __all__ = [
     "MIOpenError",
     "Memory",
     "Network",
+    "NotRun",
     "NotSupportedError",
     "Note",
     "OutOfMemoryError",

@@ -199,6 +199,11 @@ class Backend(ABC):
     def environment(self) -> dict[str, str]:
         """The libraries in use, their versions and their settings."""
 
+    @property
+    def device_count(self) -> int:
+        """How many devices it could open on this machine."""
+        return self.device._count  # noqa: SLF001 (devices are public, and this is not)
+
     def timing_stream(self) -> Stream:
         """The stream to run and time a command on."""
         return self.device.create_stream()

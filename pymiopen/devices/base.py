@@ -58,6 +58,7 @@ class Device(ABC):
     index: int
     name: str
     dlpack_type: int
+    _count = 1  # how many of its kind this process can see
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Resource:

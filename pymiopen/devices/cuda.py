@@ -38,6 +38,7 @@ class CudaDevice(Gpu):
             raise BackendUnavailableError(f"there is no CUDA device {index}: this machine has {count}", broken=True)
         device = call("cuDeviceGet", index)
         self.index = index
+        self._count = count
         self.name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         self.driver_version: int = call("cuDriverGetVersion")
         self._context = call("cuDevicePrimaryCtxRetain", device)

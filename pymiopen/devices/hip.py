@@ -42,6 +42,7 @@ class HipDevice(Gpu):
         if not 0 <= index < count:
             raise BackendUnavailableError(f"there is no HIP device {index}: this machine has {count}", broken=True)
         self.index = index
+        self._count = count
         self.name = str(self._runtime.call("hipDeviceGetName", 256, index)).partition("\0")[0]
         self._is_one_of_several = count > 1
         self._kinds = self._runtime.hip.hipMemcpyKind

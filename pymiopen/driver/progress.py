@@ -1,15 +1,19 @@
-"""Telling a user how far a long verification has come."""
+"""Telling a caller how far a long task has come."""
 
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import NamedTuple
 
-Progress = Callable[[str, float], None]  # takes what is being done, and the share of it that is done
-ERASE_LINE = "\r\x1b[K"
-_QUIET_SECONDS = 2  # most verifications end sooner, and show nothing
-_SECONDS_ON_A_TERMINAL = 0.5
-_SECONDS_IN_A_FILE = 10
+Progress = Callable[[str, float], None]  # takes what is being done, and the share of it that is done: NaN if unknown
+QUIET_SECONDS = 2  # most tasks end sooner, and show nothing
+
+
+class Forecast(NamedTuple):
+    """Where a replay stands. `seconds_left` is a rough guess at first, and gets better as commands finish."""
+
+    done: int  # commands, with those taken from an earlier run
+    total: int
+    seconds_left: float
 
 
 def no_progress(task: str, share: float) -> None:
@@ -18,7 +22,7 @@ def no_progress(task: str, share: float) -> None:
 
 def throttled(report: Progress, seconds: float) -> Progress:
     """It passes one call on every so many seconds, after a quiet start."""
-    due = time.monotonic() + _QUIET_SECONDS
+    due = time.monotonic() + QUIET_SECONDS
 
     def on_progress(task: str, share: float) -> None:
         nonlocal due
@@ -27,21 +31,3 @@ def throttled(report: Progress, seconds: float) -> Progress:
             report(task, share)
 
     return on_progress
-
-
-@contextmanager
-def progress_on_stderr() -> Iterator[Progress]:
-    """A terminal gets one line that is overwritten, and erased at the end. A file gets a line now and then."""
-    on_terminal = sys.stderr is not None and sys.stderr.isatty()
-
-    def show(task: str, share: float) -> None:
-        text = f"{task}: {share:.0%}"
-        sys.stderr.write(ERASE_LINE + text if on_terminal else text + "\n")
-        sys.stderr.flush()
-
-    try:
-        yield throttled(show, _SECONDS_ON_A_TERMINAL if on_terminal else _SECONDS_IN_A_FILE)
-    finally:
-        if on_terminal:
-            sys.stderr.write(ERASE_LINE)
-            sys.stderr.flush()

@@ -2,6 +2,7 @@
 
 import math
 import platform
+import signal
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,9 @@ from pymiopen._version import __version__
 from pymiopen.backends.base import Backend
 from pymiopen.devices import dlpack
 from pymiopen.driver.bench import Bench, Observation
+from pymiopen.driver.process import death_text
 from pymiopen.driver.progress import Progress, no_progress
+from pymiopen.driver.switched import Caller, ChildDiedError, under
 from pymiopen.driver.verify import Verdict, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from pymiopen.ops.base import PASS_NAMES, TOLERANCES, BaseProblem, Command
@@ -50,7 +53,7 @@ def environment(backend: Backend) -> dict[str, str]:
 def blank_record(command: Command, backend: str, device: str, seed: int, environment: dict[str, str]) -> Record:
     """The record of a command that has not run."""
     return Record(
-        command=canonical(command.problem),
+        command=canonical(command.problem, command.settings),
         backend=backend,
         device=device,
         seed=seed,
@@ -61,10 +64,21 @@ def blank_record(command: Command, backend: str, device: str, seed: int, environ
     )
 
 
-def without_verdict(record: Record, reason: str) -> Record:
+def without_verdict(record: Record, reason: str, *, out_of_memory: bool = False) -> Record:
     """The record of a command that was timed, but whose verification did not finish."""
     message = f"the verification stopped: {reason}"
-    return replace(record, status=Status.UNVERIFIED, message=message, cause=VERIFICATION_STOPPED)
+    record = replace(record, status=Status.UNVERIFIED, message=message, cause=VERIFICATION_STOPPED)
+    return replace(record, out_of_memory=True) if out_of_memory else record
+
+
+def crashed(record: Record, code: int) -> Record:
+    """The record of a command whose process ended with that exit code."""
+    record = replace(record, status=Status.CRASH, message=death_text(code), cause=f"exit code {code}")
+    if code < 0:
+        record.signal = -code
+    if code == -signal.SIGKILL:
+        record.out_of_memory = True
+    return record
 
 
 def _lack_of_memory(needed: int) -> str:
@@ -81,11 +95,11 @@ def verified(record: Record, problem: BaseProblem, find_verdict: Callable[[], Ve
     """The record with its verdict. If the verification cannot finish, the record says why."""
     needed = operation_of(problem).host_bytes(problem, runs_on_host=False).reference + _BLAS_BYTES
     if message := _lack_of_memory(needed):
-        return without_verdict(record, message)
+        return without_verdict(record, message, out_of_memory=True)
     try:
         verdict = find_verdict()
     except MemoryError as error:
-        return without_verdict(record, f"out of memory on the host: {error}")
+        return without_verdict(record, f"out of memory on the host: {error}", out_of_memory=True)
     except OSError as error:
         reason = f"its temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
         return without_verdict(record, reason)
@@ -97,6 +111,13 @@ def verified(record: Record, problem: BaseProblem, find_verdict: Callable[[], Ve
         tolerances=verdict.tolerances,
         wrong=list(verdict.faults),
     )
+
+
+def host_bytes_needed(command: Command) -> int:
+    """About the most host memory that running and verifying it take at one time, on a GPU."""
+    sizes = operation_of(command.problem).host_bytes(command.problem, runs_on_host=False)
+    verifying = sizes.reference + _BLAS_BYTES if command.verify else 0
+    return sizes.arrays + max(sizes.running, verifying)
 
 
 def _check_host_memory(command: Command, backend: Backend) -> None:
@@ -199,14 +220,13 @@ class Measurement:
             self.record = verified(self.record, self._command.problem, lambda: self._verdict(on_progress))
 
 
-def measure(command: Command, backend: str | None, device: int, seed: int, inputs: Mapping[str, Any]) -> Measurement:
-    """The first half of `run`."""
-    given = checked_inputs(command.problem, inputs)
-    seed = checked_seed(seed)
+def _opened_record(command: Command, backend: str | None, device: int, seed: int) -> Record:
     opened = backends.open_backend(backend, device, command.problem.operation)
-    record = blank_record(command, opened.name, opened.device.name, seed, environment(opened))
-    for fault in operation_of(command.problem).known_faults(command.problem, record.environment):
-        warnings.warn(fault, RuntimeWarning, stacklevel=3)
+    return blank_record(command, opened.name, opened.device.name, seed, environment(opened))
+
+
+def _measured(command: Command, record: Record, device: int, given: Arrays) -> Measurement:
+    opened = backends.open_backend(record.backend, device, command.problem.operation)
     measurement = Measurement(command, record)
     try:
         measurement.take(opened, given)
@@ -217,13 +237,41 @@ def measure(command: Command, backend: str | None, device: int, seed: int, input
         record.status = Status.ERROR
         record.message = str(error)
         record.cause = error.cause or type(error).__name__
+        if isinstance(error, MemoryError):
+            record.out_of_memory = True
     except MemoryError as error:
         record.status = Status.ERROR
         record.message = f"out of memory on the host: {error}"
         record.cause = "MemoryError"
-    if measurement.caveat:
-        warnings.warn(measurement.caveat, RuntimeWarning, stacklevel=3)
+        record.out_of_memory = True
     return measurement
+
+
+def _measure_with(
+    caller: Caller, command: Command, backend: str | None, device: int, seed: int, inputs: Mapping[str, Any]
+) -> Measurement:
+    given = checked_inputs(command.problem, inputs)
+    record = caller.call(_opened_record, command, backend, device, checked_seed(seed))
+    for fault in operation_of(command.problem).known_faults(command.problem, record.environment):
+        warnings.warn(fault, RuntimeWarning, stacklevel=4)
+    try:
+        measurement = caller.call(_measured, command, record, device, given)
+    except ChildDiedError as death:
+        return Measurement(command, crashed(record, death.code))
+    if measurement.caveat:
+        warnings.warn(measurement.caveat, RuntimeWarning, stacklevel=4)
+    return measurement
+
+
+def measure(command: Command, backend: str | None, device: int, seed: int, inputs: Mapping[str, Any]) -> Measurement:
+    """The first half of `run`."""
+    with under(command.settings) as caller:
+        return _measure_with(caller, command, backend, device, seed, inputs)
+
+
+def measure_here(command: Command, backend: str, device: int, seed: int) -> Measurement:
+    """`measure`, for a process that was started with the command's settings."""
+    return _measure_with(Caller(), command, backend, device, seed, {})
 
 
 def run(
@@ -240,6 +288,8 @@ def run(
     A request that the back end cannot run, or fails on, gives a record with that status. Bad input raises ValueError,
     and a back end that cannot start raises BackendUnavailableError. During verification, `on_progress` hears what is
     being done and what share of it is done.
+
+    A command with `--set` is timed in a child process that has those variables, and verified in this one.
     """
     command = command if isinstance(command, Command) else parse(command)
     measurement = measure(command, backend, device, seed, inputs or {})

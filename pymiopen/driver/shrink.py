@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
+from pymiopen.driver.known_faults import FaultWarner
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.base import BaseProblem, Command, P
@@ -56,7 +57,8 @@ def shrink(
                 worker.close()  # the fault may have damaged the process, and the next trial would get the blame
             return record
 
-        worker.warn_of_known_faults(given.problem)
+        worker.start(given.settings)
+        FaultWarner().warn(given, worker.environment)
         original = run(given.problem, given.iterations)
         _check_failed(original)
         on_failure(original)

@@ -3,13 +3,14 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pymiopen import backends
-from pymiopen.backends.base import Implementation, Solver
+from pymiopen.backends.base import Solver
 from pymiopen.driver.progress import Progress, no_progress
+from pymiopen.driver.switched import under
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.base import PASS_NAMES, BaseProblem, Command, Pass
@@ -147,17 +148,41 @@ class SolverReport:
         return "\n".join(record.to_json() for record in self.records)
 
 
+class _Offer(NamedTuple):
+    """The ways to run one pass."""
+
+    left_to_library: BaseProblem
+    solvers: list[Solver[Any]]
+
+
+def _offers(problem: BaseProblem, backend: str | None, device: int) -> tuple[str, dict[Pass, _Offer]]:
+    """The back end's name, and what it offers for each pass. That depends on the command's settings."""
+    opened = backends.open_backend(backend, device, problem.operation)
+    implementation = opened.implementation(problem.operation)
+    offers = {}
+    for step, name in PASS_NAMES.items():
+        if step in problem.passes:
+            solvers = implementation.solvers(problem, step)
+            if not solvers:
+                raise UnsupportedError(f"no solver applies to the {name} pass of this command")
+            offers[step] = _Offer(implementation.left_to_library(problem, step), solvers)
+    return opened.name, offers
+
+
+def _setting_without(backend: str, device: int, solver: Solver[Any]) -> str | None:
+    return backends.open_backend(backend, device).implementation(solver.problem.operation).setting_without(solver)
+
+
 def _try_pass(
-    implementation: Implementation[Any],
-    problem: BaseProblem,
     step: Pass,
-    solvers: Sequence[Solver[Any]],
+    offer: _Offer,
     run: Callable[[BaseProblem], Record],
+    setting_without: Callable[[Solver[Any]], str | None],
     on_record: Callable[[Record], None],
 ) -> PassSolvers:
-    choice = run(implementation.left_to_library(problem, step))  # first, since what it tunes counts for the others
+    choice = run(offer.left_to_library)  # first, since what it tunes counts for the others
     results = []
-    for solver in solvers:
+    for solver in offer.solvers:
         is_chosen = solver.name == choice.engine
         record = dataclasses.replace(
             run(solver.problem),
@@ -166,7 +191,7 @@ def _try_pass(
             chosen=is_chosen,
             find_ms=choice.find_ms if is_chosen else None,
         )
-        setting = implementation.setting_without(solver) if _is_fault(record) else None
+        setting = setting_without(solver) if _is_fault(record) else None
         results.append(SolverResult(record, solver.id, solver.is_naive, setting))
         on_record(record)
     results.sort(key=lambda result: (result.record.failed, not result.record.passes, result.record.call_ms))
@@ -189,14 +214,13 @@ def compare_solvers(
     record. Raises UnsupportedError if the back end has no solvers for the command.
     """
     given = command if isinstance(command, Command) else parse(command)
-    problem = given.problem
-    opened = backends.open_backend(backend, device, problem.operation)
-    implementation = opened.implementation(problem.operation)
-    with closing(Worker(opened.name, device, seed, timeout, on_progress)) as worker:
-        solvers = {step: implementation.solvers(problem, step) for step in PASS_NAMES if step in problem.passes}
-        for step in solvers:
-            if not solvers[step]:
-                raise UnsupportedError(f"no solver applies to the {PASS_NAMES[step]} pass of this command")
+    with ExitStack() as stack:
+        caller = stack.enter_context(under(given.settings))
+        name, offers = caller.call(_offers, given.problem, backend, device)
+        worker = stack.enter_context(closing(Worker(name, device, seed, timeout, on_progress)))
+
+        def setting_without(solver: Solver[Any]) -> str | None:
+            return caller.call(_setting_without, name, device, solver)
 
         def run(one_pass: BaseProblem) -> Record:
             with warnings.catch_warnings():
@@ -206,5 +230,5 @@ def compare_solvers(
                 worker.close()  # the fault may have damaged the process, and the next solver would get the blame
             return record
 
-        passes = [_try_pass(implementation, problem, step, solvers[step], run, on_record) for step in solvers]
+        passes = [_try_pass(step, offer, run, setting_without, on_record) for step, offer in offers.items()]
     return SolverReport(passes, device, given.iterations)

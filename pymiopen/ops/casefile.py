@@ -8,6 +8,7 @@ import numpy as np
 
 from pymiopen.ops.base import BaseProblem
 from pymiopen.ops.catalog import canonical, operation_of, parse
+from pymiopen.ops.settings import Settings
 from pymiopen.support.checks import converted
 from pymiopen.support.npz import opened_npz, save_npz
 from pymiopen.support.types import Array, FilePath, Shape
@@ -91,10 +92,10 @@ def _without_passes(problem: Any) -> dict[str, object]:
 
 
 def _check_command(saved_by: str, problem: BaseProblem) -> None:
-    """Under another command, right outputs would look wrong. Only the choice of passes may differ."""
-    other = parse(saved_by).problem
-    if _without_passes(other) != _without_passes(problem):
-        raise ValueError(f"another command saved it, so judge it with that: {canonical(other)}")
+    """Under another command, right outputs would look wrong. Only the passes and the settings may differ."""
+    other = parse(saved_by)
+    if _without_passes(other.problem) != _without_passes(problem):
+        raise ValueError(f"another command saved it, so judge it with that: {canonical(other.problem, other.settings)}")
 
 
 def load_recording(path: FilePath, problem: BaseProblem) -> Recording:
@@ -104,9 +105,9 @@ def load_recording(path: FilePath, problem: BaseProblem) -> Recording:
         return checked_recording(problem, arrays)
 
 
-def save_recording(path: FilePath, problem: BaseProblem, recording: Recording) -> None:
+def save_recording(path: FilePath, problem: BaseProblem, recording: Recording, settings: Settings = ()) -> None:
     """The command goes into the zip file's comment, where NumPy does not see it."""
     arrays = recording.inputs | recording.outputs
     for name, choice in recording.choices.items():
         arrays[name] = choice.view(np.uint8) if choice.dtype == bool else choice
-    save_npz(path, arrays, _SAVED_BY + canonical(problem))
+    save_npz(path, arrays, _SAVED_BY + canonical(problem, settings))

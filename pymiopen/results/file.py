@@ -104,9 +104,10 @@ class ResultFile:
         if end and os.pread(self._file.fileno(), 1, end - 1) != b"\n":
             self._file.write(b"\n")
 
-    def append(self, record: Record) -> None:
+    def append(self, *records: Record) -> None:
         try:
-            self._file.write(record.to_json().encode() + b"\n")
+            for record in records:
+                self._file.write(record.to_json().encode() + b"\n")
             self._file.flush()
             os.fsync(self._file.fileno())
         except OSError as error:

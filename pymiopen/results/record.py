@@ -12,8 +12,11 @@ SCHEMA = 1
 VERIFICATION_STOPPED = "verification stopped"  # the `cause` of a record that has timings, but no verdict yet
 # Written only where they apply. Earlier releases read records that have them, and wrote none.
 _OPTIONAL_FIELDS = (
-    "cause", "signal", "timeout_s", "verify", "find_ms", "workspace_bytes", "chosen", "iterations", "device_index",
+    "cause", "signal", "timeout_s", "verify", "find_ms", "workspace_bytes", "chosen",
+    "iterations", "device_index", "out_of_memory",
 )  # fmt: skip
+# In the message of a record from before `out_of_memory`: our words, HIP's and CUDA's, MIOpen's and cuBLAS's, a SIGKILL.
+_OLD_OUT_OF_MEMORY = re.compile(r"out.?of.?memory|alloc.?failed|memory ran out", re.IGNORECASE)
 _PLAIN_TYPES: dict[object, Any] = {
     str: str,
     int: int,
@@ -78,6 +81,7 @@ class Record:
     chosen: bool | None = None  # in a comparison of solvers: whether the library would choose this one
     iterations: int | None = None  # in a replay: its `-i`, if it had one
     device_index: int | None = None  # in a replay: which of the back end's devices ran it
+    out_of_memory: bool | None = None  # True if a lack of memory stopped it or its verification, or probably did
 
     def __post_init__(self) -> None:
         if self.status not in list(Status):
@@ -158,8 +162,8 @@ def _from_fields(cls: Any, values: dict[str, Any]) -> Any:
     return cls(**known)
 
 
-def upgraded(record: Record) -> Record:
-    """A record with the fields that resuming needs. Format version 1 gave those facts only in its fixed messages."""
+def _with_fields_of_version_2(record: Record) -> Record:
+    """Format version 1 gave these facts only in its fixed messages."""
     if any(getattr(record, name) is not None for name in _OPTIONAL_FIELDS):
         return record
     if match := re.match(r"no result within (\d+(?:\.\d+)?(?:e[-+]\d+)?) s", record.message):
@@ -168,4 +172,12 @@ def upgraded(record: Record) -> Record:
         return dataclasses.replace(record, signal=int(match[1]))
     if record.status == Status.UNVERIFIED and not record.message:
         return dataclasses.replace(record, verify=False)
+    return record
+
+
+def upgraded(record: Record) -> Record:
+    """A record of any release, with the fields that resuming needs."""
+    record = _with_fields_of_version_2(record)
+    if record.failed and record.out_of_memory is None and _OLD_OUT_OF_MEMORY.search(record.message.partition("\n")[0]):
+        return dataclasses.replace(record, out_of_memory=True)
     return record

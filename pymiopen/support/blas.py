@@ -46,6 +46,12 @@ class _SharedLimit:
 one_blas_thread = _SharedLimit().held
 
 
+def limit_blas_threads(most: int) -> None:
+    """For the rest of this process's life. A lower limit, as from OMP_NUM_THREADS, stays."""
+    if any(library["num_threads"] > most for library in _libraries().info()):
+        _libraries().limit(limits=most)
+
+
 def replaceable_blas_threads() -> int:
     """How many threads BLAS may use, as by OMP_NUM_THREADS. It is 1 if `one_blas_thread` would not reach every thread.
 

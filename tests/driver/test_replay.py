@@ -15,17 +15,20 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pymiopen
 from helpers import LOGGING, cli, environment, miopen_driver, python, record
 from pymiopen import Record, Report, read_logs, read_results
-from pymiopen.driver.replay import take_shard
+from pymiopen.cli import main
+from pymiopen.driver.replaying.shards import take_shard
 from pymiopen.ops.catalog import parse
 
 # The rig's faults pick a command by its -W.
 LOG = "".join(f"{count}\trnn -m lstm -n 4 -k 5 -W {width} -H 8\n" for count, width in [(1, 6), (9000, 13), (30, 14)])
+STRICT = {"HOST_ROCM_STRICT": "1"}  # which has two devices
 QUICK = "replay train.log -i 1 --backend cpu"
 
 
@@ -169,6 +172,49 @@ def test_an_interrupted_replay_resumes_and_leaves_no_child(interruption):
     assert widths(map(Record.from_json, lines_of("out.jsonl"))) == [6, 13, 14]
 
 
+def children_of(process):
+    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+
+
+@pytest.mark.rig
+def test_two_devices_share_a_file_and_a_crash_names_its_device():
+    done = cli(
+        "replay train.log -i 1 --backend miopen --device all --output out.jsonl",
+        env=STRICT | {"HOST_ROCM_FAULT": "abort 13"},
+    )
+    records = {width: record for record in read_results("out.jsonl") for width in widths([record])}
+    assert {width: record.status for width, record in records.items()} == {6: "ok", 13: "crash", 14: "ok"}
+    assert (done.returncode, records[6].device_index, records[13].device_index) == (1, 0, 1)
+    assert done.stdout.endswith("-i 1 --backend miopen --device 1\n")
+
+
+@pytest.mark.rig
+def test_one_device_goes_on_while_the_other_hangs_and_ctrl_c_ends_both():
+    words = "replay train.log -i 1 --backend miopen --device 1,0 --output out.jsonl"
+    with subprocess.Popen(
+        [sys.executable, "-m", "pymiopen", *words.split()],
+        env=environment(STRICT | {"HOST_ROCM_FAULT": "hang 13"}),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as replay:
+        wait_until(lambda: Path("out.jsonl").exists() and len(lines_of("out.jsonl")) == 2)
+        children = children_of(replay)
+        replay.send_signal(signal.SIGINT)
+        assert "Traceback" not in replay.stderr.read()
+    assert (replay.returncode, [Path("/proc", child).exists() for child in children]) == (130, [False, False])
+    assert [(record.status, record.device_index) for record in read_results("out.jsonl")] == [("ok", 1), ("ok", 1)]
+
+
+def test_an_error_in_a_folders_log_is_shown_and_fails_the_replay():
+    Path("ranks").mkdir()
+    Path("ranks/0.log").write_text("MIOpenDriver rnn -n 2\nMemory access fault by GPU node-1 on address 0x7f00\n")
+    for flags, status in ("--list", 0), ("--json -i 1 --backend cpu", 1):
+        done = CliRunner().invoke(main, ["replay", "ranks", *flags.split()])
+        assert (done.exit_code, len(done.stdout.splitlines())) == (status, 1)
+        assert "0.log:2: Memory access fault" in done.stderr
+
+
 @pytest.fixture
 def finished():
     assert cli(f"{QUICK} --output out.jsonl").returncode == 0
@@ -284,6 +330,11 @@ def test_shards_are_even_complete_and_repeatable(sizes, count, order):
         ("--output nowhere/out.jsonl", 2, "nowhere"),
         ("missing.log", 2, "missing.log"),
         ("--backend tpu", 2, "tpu"),
+        ("--budget 0", 2, "budget"),
+        ("--budget nan", 2, "budget"),
+        ("--device 0,0", 2, "named once"),
+        ("--device 0,", 2, "0,1"),
+        ("--device 0,1", 3, "only device 0"),
         ("--device 1", 3, "only device 0"),
     ],
 )

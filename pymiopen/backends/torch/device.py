@@ -111,6 +111,7 @@ class TorchDevice(Device):
             has = "only the CPU, which is device 0" if kind == "cpu" else f"{count}"
             raise BackendUnavailableError(f"PyTorch has no device {index}: it sees {has}", broken=True)
         self.index = index
+        self._count = count
         self._blocks: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()  # by address
         if kind == "cpu":
             self.place = torch.device(kind)
