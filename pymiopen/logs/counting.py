@@ -178,7 +178,7 @@ class CallCounter:
     def _is_echo(self, mention: Mention) -> bool:
         """MIOpenDriver echoes its arguments, and pymiopen prints the canonical command."""
         reading = mention.reading
-        if reading.origin.function and not self._dialect.has_bare_copy:
+        if reading.origin.function:
             return False  # these come out of order, so they must not affect the next mention
         key = reading.meaning.key
         typed_before = self._just_typed

@@ -210,12 +210,12 @@ def mentions(raw_line: str) -> Iterator[Mention]:
         yield _invalid(Origin(Form.LIBRARY), patterns, "the line is cut short before its command")
 
 
-def torn_first_line(lines: bytes) -> Mention | None:
+def torn_first_line(text: bytes, start: int) -> Mention | None:
     """An invalid mention if the text starts inside a logged command, as after `tail -c` or a log's rotation."""
-    match = _ONLY_FLAGS.match(lines)
-    text = match[0].decode() if match else ""
-    flags = tuple(re.findall(r"(?<!\S)--?[A-Za-z]\w*", text))
-    if not flags or _candidates(text):
+    match = _ONLY_FLAGS.match(text, start)
+    words = match[0].decode() if match else ""
+    flags = tuple(re.findall(r"(?<!\S)--?[A-Za-z]\w*", words))
+    if not flags or _candidates(words):
         return None
     for patterns in OPERATIONS:
         if flags in patterns.form_ends or flags[1:] in patterns.form_ends:  # the first flag may be cut in two
@@ -224,7 +224,7 @@ def torn_first_line(lines: bytes) -> Mention | None:
 
 
 @lru_cache(CACHED_LINES)
-def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Mention | None:
+def _plain_mention(before_seed: bytes, has_seed: bool) -> Mention | None:
     text = before_seed.decode(errors="replace")
     name = NAME.match(text)
     if name is None:
@@ -239,30 +239,25 @@ def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Me
         is_plain = patterns.plain_command.fullmatch(text)
     if not is_plain:
         return None
-    origin = Origin(Form.LIBRARY, patterns.dialect.functions[0]) if from_library else BARE
-    reading = read(name[0], text, origin)
+    reading = read(name[0], text, BARE)
     if reading is None or not reading.is_logged:
         return None
-    return Mention(origin.form, reading)
+    return Mention(Form.BARE, reading)
 
 
-def plain_logged_line(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
-    """A quick way to what `mentions` gives for a line just as the library wrote it. None for any other line.
+def plain_copy(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
+    """A quick way to what `mentions` gives for the library's bare copy of a command. None for any other line.
 
-    This is for operations with bare copies. The line is `prefix + rest`, and `rest` starts with the operation's name.
+    The line is `prefix + rest`, and `rest` starts with the name of the operation with those patterns.
     """
-    from_library = prefix.endswith(patterns.library_prefix)
-    if from_library:
-        if prefix.count(b"Command [") > 1:
-            return None
-    elif prefix and _MEANINGFUL_PREFIX.search(prefix):
+    if prefix and _MEANINGFUL_PREFIX.search(prefix):
         return None
     command = rest.rstrip().removesuffix(_COLOUR_RESET)
     seed = patterns.seed
     if seed is None:
-        return _plain_mention(command, False, from_library)
+        return _plain_mention(command, False)
     before_seed, low_flag, after_low_flag = command.partition(seed.low_flag_bytes)
-    mention = _plain_mention(before_seed, bool(low_flag), from_library)
+    mention = _plain_mention(before_seed, bool(low_flag))
     if mention is None or not low_flag:
         return mention
     value = whole_seed(seed.halves.fullmatch(after_low_flag))

@@ -12,6 +12,7 @@ Flags = tuple[str, ...]  # as they are spelled, in their order: ("-a", "--long")
 
 # A seed is logged as two numbers of 32 bits.
 _SEED_HALF = 2**32
+_VALID_HALF = r"(?:\d{1,9}|[1-3]\d{9}|4[01]\d{8}|42[0-8]\d{7}|429[0-3]\d{6})"  # all below 4,294,000,000
 # Every operation's logged line has this flag. A line's end is not recognised without it, nor with fewer flags.
 _MODE_FLAG = "-m"
 _FEWEST_FLAGS_OF_END = 3
@@ -66,7 +67,6 @@ class Patterns:
         self.letters = {flag: letter for each in entry.subcommands.values() for flag, letter in each.letters.items()}
         self.forms = [flags for form in dialect.forms for flags in _spelled_out(form)]
         self.stem = entry.name.encode()
-        self.library_prefix = f"Command [{dialect.functions[0]}] ./bin/MIOpenDriver ".encode()
 
         first_flag, second_flag = self.forms[0][:2]
         ending = re.escape(dialect.ending)
@@ -152,6 +152,11 @@ class SeedPatterns:
         self.halves = re.compile(halves.encode())
         # " -S 77 -T 0"
         self._flags = re.compile(rf" {low} {halves}(?!\d)")
+        self._last_flags = re.compile(rf" {low} {_VALID_HALF} {high} {_VALID_HALF}$".encode(), re.MULTILINE)
+
+    def each_zeroed(self, lines: list[bytes]) -> list[bytes]:
+        """A quick way for many lines. It changes only those that end in a seed that is surely valid."""
+        return self._last_flags.sub(self.zero.encode(), b"\n".join(lines)).split(b"\n")
 
     def zeroed(self, text: str) -> tuple[str, int]:
         """The text with its seed set to 0, and the seed. A seed that is not written as in a log stays in the text."""

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from itertools import islice
 from typing import BinaryIO, NamedTuple
-
-import numpy as np
 
 from pymiopen.logs.context import Form
 from pymiopen.logs.counting import CallCounter, Counted
-from pymiopen.logs.lines import Mention, mentions, plain_logged_line, torn_first_line
+from pymiopen.logs.lines import Mention, mentions, plain_copy, torn_first_line
 from pymiopen.logs.notes import Note, Notebook
 from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, Patterns
-from pymiopen.logs.sift import Block, LoggedLines
+from pymiopen.logs.sift import Block
 from pymiopen.logs.skipping import SkipCounter, Skipped, foreign_commands, skipped
 from pymiopen.logs.source import DamagedError, blocks
 from pymiopen.logs.wrapping import whole_line
+from pymiopen.support.types import Array
 
 _LONGEST_PLAIN_LINE = 8192  # bytes. A longer line is not tried in a quick way
 _LONGEST_CACHED_LINE = 1024  # bytes
@@ -50,6 +50,7 @@ class Scanner:
         self._preferred = next((patterns for patterns in OPERATIONS if patterns.operation == preferred), None)
         self._waiting_notes = Notebook()
         self._block_notes: list[tuple[Patterns, Note]] = []
+        self._repeats = Counter[bytes]()  # of the lines that are read in bulk: how often each came again
         self._offset = 0
         self._parse_short_line = lru_cache(_CACHED_LINES)(_parse_line)
 
@@ -57,12 +58,13 @@ class Scanner:
         for counter in self._counters.values():
             counter.start_file(name)
         line_number = 1
+        block = None
         try:
             for lines in blocks(file):
                 if not lines:
                     continue
                 block = Block(lines, line_number, self._offset)
-                if line_number == 1 and (torn := torn_first_line(lines)):
+                if line_number == 1 and (torn := torn_first_line(block.text, block.start)):
                     self._count(torn, block, block.start)
                 self._scan_block(block)
                 self._pass_on_notes()
@@ -70,6 +72,8 @@ class Scanner:
                 self._offset += block.end
         except DamagedError as error:
             self.notebook.add(Note(name, line_number, f"the compressed file is damaged or cut short here: {error}"))
+        if block:
+            self._count_repeats(block)
 
     def finish(self) -> list[Counted]:
         """The commands, in first-seen order."""
@@ -123,21 +127,23 @@ class Scanner:
                 continue
             start = block.line_start(position, end)
             end = block.text.find(b"\n", position, position + _LONGEST_PLAIN_LINE)
-            if end == -1 or not self._scan_plain_line(block, start, position, end):
+            if end == -1 or not self._scan_plain_copy(block, start, position, end):
                 end = self._scan_line(block, start)
                 starts.append(start)
                 ends.append(end)
-        self._settle()
         logged = logged.outside(starts, ends)
         self._skips.logged += logged.calls()
-        self._scan_in_bulk(block, logged)
+        for patterns in OPERATIONS:
+            self._settle()
+            if patterns in self._counters:
+                self._scan_in_bulk(block, patterns, logged.of(patterns))
 
-    def _scan_plain_line(self, block: Block, start: int, name_end: int, end: int) -> bool:
-        """Read a line that is just a logged command with a bare copy, or that copy. False if it is not."""
+    def _scan_plain_copy(self, block: Block, start: int, name_end: int, end: int) -> bool:
+        """Read a line that is just the library's bare copy of a command. False if it is not."""
         text = block.text
         for patterns in _WITH_BARE_COPIES:
             name = text.rfind(patterns.stem, max(start, name_end - _LONGEST_NAME), name_end)
-            if name != -1 and (mention := plain_logged_line(patterns, text[start:name], text[name:end])):
+            if name != -1 and (mention := plain_copy(patterns, text[start:name], text[name:end])):
                 if counter := self._counters.get(patterns):
                     counter.add(mention, block, start)
                 else:
@@ -164,32 +170,40 @@ class Scanner:
             self._skips.add(command)
         return end
 
-    def _scan_in_bulk(self, block: Block, logged: LoggedLines) -> None:
-        """Count equal lines first, and read each once. What stands before `Command [` holds no command."""
-        is_wanted = [PATTERNS_OF_NAME.get(head.name) in self._counters for head in logged.heads]
-        starts = logged.positions[logged.for_each_line(is_wanted) != 0]
-        if not starts.size:
+    def _scan_in_bulk(self, block: Block, patterns: Patterns, positions: Array) -> None:
+        """Count equal lines first, and read each once. They are taken from `Command [` on; no command precedes that."""
+        if not positions.size:
             return
-        ends = block.line_ends(starts)
-        is_first_in_line = np.diff(ends, prepend=0) != 0
-        positions = starts[is_first_in_line].tolist()
-        text = block.text
-        lines = [text[start:end] for start, end in zip(positions, ends[is_first_in_line].tolist(), strict=True)]
-        if ends[-1] == block.end:  # the file's last line, with no newline
-            lines.pop()
-            self._scan_line(block, positions.pop(), counts_skipped=False)
+        known = len(self._repeats)
+        groups = []
+        for group, lines in block.rests_of_lines(positions):
+            keys = patterns.seed.each_zeroed(lines) if patterns.seed else lines
+            self._repeats.update(keys)
+            groups.append((group, lines, keys))
+        if new_count := len(self._repeats) - known:
+            in_order = sorted(each for group, *texts in groups for each in zip(group.tolist(), *texts, strict=True))
+            self._read_new_lines(block, in_order, new_keys=set(islice(reversed(self._repeats), new_count)))
+        if len(self._repeats) > _CACHED_LINES:
+            self._count_repeats(block)
 
-        one_by_one = set()
-        first = 0
-        for line, count in Counter(lines).items():  # in the order of their first appearance
-            first = lines.index(line, first)
-            found = self._parsed(line).mentions
-            is_usual = len(found) == 1 and found[0].reading.meaning.problem and not line.rstrip().endswith(b"\\")
-            if is_usual:
-                self._count(found[0]._replace(calls=count), block, positions[first])
-            else:
-                one_by_one.add(line)
-        if one_by_one:
-            for line, position in zip(lines, positions, strict=True):
-                if line in one_by_one:
-                    self._scan_line(block, position, counts_skipped=False)
+    def _read_new_lines(self, block: Block, lines: Iterable[tuple[int, bytes, bytes]], new_keys: set[bytes]) -> None:
+        """A line that is anything but one valid command is not counted in bulk, but read wherever it stands."""
+        unusual = set()
+        for position, line, key in lines:
+            if key in new_keys:
+                new_keys.remove(key)
+                found = self._parsed(line).mentions
+                if len(found) == 1 and found[0].reading.meaning.problem and not line.rstrip().endswith((b"\\", b"^")):
+                    self._count(found[0], block, position)
+                    self._repeats[key] -= 1
+                else:
+                    unusual.add(key)
+                    del self._repeats[key]
+            if key in unusual:
+                self._scan_line(block, position, counts_skipped=False)
+
+    def _count_repeats(self, block: Block) -> None:
+        for line, calls in self._repeats.items():
+            if calls:
+                self._count(self._parsed(line).mentions[0]._replace(calls=calls), block, block.end)
+        self._repeats.clear()

@@ -9,7 +9,7 @@ The examples use a made-up operation, `op`.
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,11 +22,13 @@ from pymiopen.logs.patterns import (
     SEARCH_FUNCTIONS,
     TYPE_SUFFIXES,
     WORD_VALUES,
+    Patterns,
 )
-from pymiopen.support import forks
 from pymiopen.support.types import Array
 
 _MARGIN = 128  # bytes of blanks around the text, so that no test near its ends reads outside the array
+_PIECE_BYTES = 2**18  # the first stage takes this many at a time, so that its arrays stay in the processor's cache
+_REACH = 8  # the farthest that the first stage looks from a position
 _WORD_BYTES = 8  # this many bytes are fetched and compared at once, as one integer
 
 
@@ -45,18 +47,20 @@ def _as_word(text: bytes) -> int:
 _ESCAPE = b"\x1b"
 _NO_BREAK_SPACE = b"\xc2"
 _TYPESET_DASH = b"\xe2"
+_IS_PROGRAM_LETTER = _byte_table(b"Dy")
 _IS_BLANK = _byte_table(b" \t")
 _HIDES_FLAGS = _byte_table(_ESCAPE + _NO_BREAK_SPACE)  # right after a name; anything may follow
 # After a subcommand's name and a blank: a flag's dash, more blanks, or a continuation mark.
 _MAY_START_FLAGS = _byte_table(b"- \t\\^" + _ESCAPE + _NO_BREAK_SPACE + _TYPESET_DASH)
+_ODD_GAP_MARKS = (b"\\", b"^", _ESCAPE)  # the first stage needs another step for a block that has one
 
 # What a subcommand's name can end in. Each is kept as the last bytes of a word, with a mask for those bytes.
 _NAMES = (*PATTERNS_OF_NAME, *FOREIGN_STEMS)
 _ENDINGS = {name.encode()[-_WORD_BYTES:] for name in (*_NAMES, *TYPE_SUFFIXES) if not name[1:].endswith(TYPE_SUFFIXES)}
 _ENDING_WORDS = np.array([_as_word(ending.rjust(_WORD_BYTES, b"\0")) for ending in _ENDINGS], np.uint64)
 _ENDING_MASKS = np.array([2**64 - 256 ** (_WORD_BYTES - len(ending)) for ending in _ENDINGS], np.uint64)
-_IS_LAST_PAIR = np.zeros(2**16, bool)  # by an ending's last two letters
-_IS_LAST_PAIR[[_as_word(ending[-2:]) for ending in _ENDINGS]] = True
+_IS_LAST_LETTER = _byte_table(ending[-1] for ending in _ENDINGS)
+_IS_LAST_LETTER_BUT_ONE = _byte_table(ending[-2] for ending in _ENDINGS)
 _NAMES_THAT_ARE_VALUES = [name.encode() for name in PATTERNS_OF_NAME if name in WORD_VALUES]
 
 _TAG = b"Command ["
@@ -68,6 +72,30 @@ _HEAD = re.compile(
 )
 # Odd numbers with well-mixed bits, one for each word of a head
 _HASH_FACTORS = np.cumprod(np.full(_HEAD_BYTES // _WORD_BYTES, 0x9E3779B97F4A7C15, np.uint64))
+
+
+def _at(piece: Array, distance: int) -> Array:
+    """For each position of a piece of text, the byte at that distance. The piece has `_REACH` more at each end."""
+    return piece[_REACH + distance : len(piece) - _REACH + distance]
+
+
+def _mark_tags(piece: Array, marks: Array) -> None:
+    """Where `Command [` may start."""
+    np.equal(_at(piece, 0), _TAG[0], out=marks)
+    marks &= _at(piece, len(_TAG) - 1) == _TAG[-1]
+
+
+def _mark_names(piece: Array, marks: Array, has_odd_gaps: bool) -> None:
+    """The end of each word that no other word or number follows; the D of MIOpenDriver; and the y of pymiopen."""
+    signed = piece.view(np.int8)  # so that bytes beyond ASCII are less than a blank
+    is_gap = signed <= ord(" ")
+    np.less_equal(_at(signed, 1), ord("-"), out=marks)
+    if has_odd_gaps:
+        marks |= (_at(piece, 1) - np.uint8(ord("["))) <= ord("^") - ord("[")  # one of [ \ ] ^
+    marks &= _at(is_gap, 0) > _at(is_gap, -2)
+    marks &= _at(signed, -3) >= ord("A")  # this rules out the values of flags
+    marks |= _at(piece, 0) == ord("D")
+    marks |= (_at(piece, 0) == ord("y")) & (_at(piece, 1) == ord("m"))
 
 
 class Head(NamedTuple):
@@ -95,13 +123,15 @@ def _head(after_tag: bytes) -> Head | None:
 
 
 class LoggedLines(NamedTuple):
-    """The `Command [...]` lines of a block that have a usual head."""
+    """The `Command [...]` lines of a block that have a usual head, a newline, and no second `Command [`."""
 
     positions: Array  # of `Command [`, rising
     kinds: Array  # for each, an index into `heads`
     heads: list[Head]
 
     def where(self, is_kept: Array) -> "LoggedLines":
+        if is_kept.all():
+            return self
         return LoggedLines(self.positions[is_kept], self.kinds[is_kept], self.heads)
 
     def for_each_line(self, of_each_head: list[int] | list[bool]) -> Array:
@@ -113,6 +143,12 @@ class LoggedLines(NamedTuple):
             return self
         is_inside = np.searchsorted(starts, self.positions, "right") > np.searchsorted(ends, self.positions, "right")
         return self.where(~is_inside)
+
+    def of(self, patterns: Patterns) -> Array:
+        """The positions of one operation's lines."""
+        is_its = [head.name in patterns.subcommands for head in self.heads]
+        positions: Array = self.positions[self.for_each_line(is_its) != 0] if any(is_its) else self.positions[:0]
+        return positions
 
     def calls(self) -> Counter[str]:
         """How many are not searches, by subcommand."""
@@ -126,7 +162,7 @@ class LoggedLines(NamedTuple):
 class Block:
     """Some whole lines of a log. Positions are indices into `text`, which has a margin at each end."""
 
-    def __init__(self, lines: bytes, first_line: int, offset: int) -> None:
+    def __init__(self, lines: bytes | memoryview, first_line: int, offset: int) -> None:
         # The first margin ends in a newline, so that every line has one before it.
         self.text = b"".join((b"\n".rjust(_MARGIN), lines, b" " * _MARGIN))
         self.start = _MARGIN
@@ -134,22 +170,18 @@ class Block:
         self.offset = offset  # added to a position, it gives a number that grows through all blocks of all files
         self._first_line = first_line
         self._bytes = np.frombuffer(self.text, np.uint8)
-        self._pairs = self._overlapping("<u2")
         self._words = self._overlapping("<u8")
+        self._newlines = np.flatnonzero(self._bytes == ord("\n"))
 
     def _overlapping(self, dtype: str) -> Array:
         """An array whose item i is the bytes from position i on. The items overlap, and nothing is copied."""
         count = len(self.text) - np.dtype(dtype).itemsize + 1
         return np.ndarray(count, dtype, self.text, strides=(1,))
 
-    @forks.cached_property
-    def _newlines(self) -> Array:
-        return np.flatnonzero(self._bytes == ord("\n"))
-
     @property
     def line_count(self) -> int:
         """How many lines end in the block."""
-        return int(np.count_nonzero(self._bytes == ord("\n"))) - 1
+        return len(self._newlines) - 1
 
     def line_number(self, position: int) -> int:
         """In the whole log."""
@@ -161,12 +193,16 @@ class Block:
         start = self.text.rfind(b"\n", not_before, position) + 1 or not_before
         return self.text.rfind(b"\r", start, position) + 1 or start
 
-    def line_ends(self, positions: Array) -> Array:
-        """The end of the line with each position."""
-        ends = self._newlines
+    def rests_of_lines(self, positions: Array) -> Iterator[tuple[Array, list[bytes]]]:
+        """The text from each position to the end of its line, which must have a newline. They come in groups."""
+        breaks = self._newlines
         if b"\r" in self.text:
-            ends = np.flatnonzero((self._bytes == ord("\n")) | (self._bytes == ord("\r")))
-        return np.append(ends, self.end).take(ends.searchsorted(positions))
+            breaks = np.flatnonzero((self._bytes == ord("\n")) | (self._bytes == ord("\r")))
+        lengths = breaks.take(breaks.searchsorted(positions)) - positions
+        # Texts of one length can be cut out at once, which is far quicker than a slice for each.
+        for length in set(lengths.tolist()):
+            group = positions[lengths == length]
+            yield group, self._overlapping(f"V{length}")[group].tolist()
 
     def _has_text(self, positions: Array, text: bytes) -> Array:
         """For each position, whether the text stands there. Only the text's first eight bytes are compared."""
@@ -177,33 +213,35 @@ class Block:
         found: Array = words == np.uint64(_as_word(text))
         return found
 
-    def _find(self, text: bytes, rare_letter: bytes, known: Array | None = None) -> Array:
-        """The positions of the text's rare letter, wherever the text stands. Those that are `known` are left out."""
-        if rare_letter not in self.text:  # this is quicker than any step of NumPy's
-            return np.empty(0, np.intp)
-        is_letter = self._bytes == ord(rare_letter)
-        if known is not None:
-            is_letter[known] = False
-        letters = np.flatnonzero(is_letter)
-        starts = letters - text.index(rare_letter)
-        found: Array = letters[self._has_text(starts, text) & (self._bytes.take(starts + len(text) - 1) == text[-1])]
-        return found
+    def _first_stage(self) -> tuple[Array, Array]:
+        """For each position, whether `_mark_tags` marks it, and whether `_mark_names` does."""
+        is_tag, is_name = marks = np.empty((2, len(self.text)), bool)
+        marks[:, : self.start] = marks[:, self.end + 1 :] = False
+        has_odd_gaps = any(mark in self.text for mark in _ODD_GAP_MARKS)
+        for start in range(self.start, self.end + 1, _PIECE_BYTES):
+            stop = min(start + _PIECE_BYTES, self.end + 1)
+            piece = self._bytes[start - _REACH : stop + _REACH]
+            _mark_tags(piece, is_tag[start:stop])
+            _mark_names(piece, is_name[start:stop], has_odd_gaps)
+        return is_tag, is_name
 
     def sift(self) -> tuple[LoggedLines, list[int]]:
         """The library's usual lines; and, in order, each other position near which a command may be."""
-        tags = self._find(_TAG, b"[") - _TAG.index(b"[")
-        logged, unusual_tags = self._logged_lines(tags)
-        drivers = logged.positions + logged.for_each_line([head.driver_offset for head in logged.heads])
-        # An operation with bare copies is read line by line, so its names stay among the candidates.
-        in_bulk = logged.where(logged.for_each_line([_is_read_in_bulk(head) for head in logged.heads]) != 0)
-        name_ends = in_bulk.positions + in_bulk.for_each_line([head.name_end_offset for head in in_bulk.heads])
-        candidates = [
-            unusual_tags,
-            self._name_ends(name_ends),
-            self._find(b"MIOpenDriver", b"D", drivers),
-            self._find(b"pymiopen ", b"y"),
-        ]
-        return in_bulk, np.sort(np.concatenate(candidates)).tolist()
+        is_tag, is_name = self._first_stage()
+        tags = np.flatnonzero(is_tag)
+        logged, unusual_tags = self._logged_lines(tags[self._has_text(tags, _TAG)])
+        is_name[logged.positions + logged.for_each_line([head.driver_offset for head in logged.heads])] = False
+        is_name[logged.positions + logged.for_each_line([head.name_end_offset for head in logged.heads])] = False
+        places = np.flatnonzero(is_name)
+        candidates = np.concatenate([unusual_tags, self._programs(places), self._name_ends(places)])
+        return logged, np.sort(candidates).tolist()
+
+    def _programs(self, places: Array) -> Array:
+        """Those of the places that are in a program's name."""
+        letters = places[_IS_PROGRAM_LETTER.take(self._bytes.take(places))]
+        is_driver = self._has_text(letters - len(b"MIOpen"), b"MIOpenDriver")
+        found: Array = letters[is_driver | self._has_text(letters - len(b"p"), b"pymiopen")]
+        return found
 
     def _logged_lines(self, tags: Array) -> tuple[LoggedLines, Array]:
         """The lines with a usual head, and the positions of the other tags.
@@ -213,44 +251,35 @@ class Block:
         """
         first_bytes = self._overlapping(f"V{_HEAD_BYTES}")[tags + len(_TAG)]
         hashes = first_bytes.view("<u8").reshape(-1, len(_HASH_FACTORS)) @ _HASH_FACTORS
-        distinct, groups = np.unique(hashes, return_inverse=True)
+        rising = np.sort(hashes)  # with the next two lines, np.unique's result in half of its time
+        distinct = np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
+        groups = distinct.searchsorted(hashes)
         examples = np.empty(len(distinct), np.intp)
         examples[groups] = np.arange(len(tags))
         head_of_group = [_head(text) for text in first_bytes[examples].tolist()]
         heads = list(dict.fromkeys(head for head in head_of_group if head))
         kind_of_head = {head: kind for kind, head in enumerate(heads)}
         kinds = np.array([kind_of_head[head] if head else -1 for head in head_of_group], np.intp).take(groups)
-        return LoggedLines(tags, kinds, heads).where(kinds >= 0), tags[kinds < 0]
+        is_usual = (kinds >= 0) & self._has_line_to_itself(tags)
+        return LoggedLines(tags, kinds, heads).where(is_usual), tags[~is_usual]
 
-    def _word_ends_before_gaps(self, known: Array) -> Array:
-        """The ends of the words of three letters or more that no ordinary word or number follows."""
-        signed = self._bytes.view(np.int8)  # so that bytes beyond ASCII are less than a blank
-        is_gap = signed <= ord(" ")
-        # For each position from 3 on, what is 3 and 2 before it, at it, and 1 after it.
-        is_end = signed[:-4] >= ord("A")
-        is_end &= is_gap[3:-1] > is_gap[1:-3]
-        may_follow = signed[4:] < ord("0")
-        if b"\\" in self.text or b"^" in self.text or _ESCAPE in self.text:
-            may_follow |= (self._bytes[4:] - np.uint8(ord("["))) <= ord("^") - ord("[")  # one of [ \ ] ^
-        is_end &= may_follow
-        is_end[known - 3] = False
-        ends: Array = np.flatnonzero(is_end) + 3
-        return ends
+    def _has_line_to_itself(self, positions: Array) -> Array:
+        """For each position, whether no other is in its line, and that line has a newline."""
+        # The last line gets the number that follows all, so if it is unfinished, it counts as shared.
+        lines = np.concatenate([[-1], self._newlines.searchsorted(positions), [len(self._newlines)]])
+        is_new_line = lines[1:] != lines[:-1]
+        alone: Array = is_new_line[:-1] & is_new_line[1:]
+        return alone
 
-    def _name_ends(self, known: Array) -> Array:
-        """The ends of the subcommands' names that flags may follow. Those that are `known` are left out."""
-        ends = self._word_ends_before_gaps(known)
-        ends = ends[_IS_LAST_PAIR.take(self._pairs[ends - 2])]
+    def _name_ends(self, ends: Array) -> Array:
+        """Those of the places that end a subcommand's name, which flags may follow."""
+        ends = ends[_IS_LAST_LETTER.take(self._bytes.take(ends - 1))]
         for name in _NAMES_THAT_ARE_VALUES:
             ends = ends[~self._has_text(ends - len(b"-m " + name), b"-m " + name)]
+        ends = ends[_IS_LAST_LETTER_BUT_ONE.take(self._bytes.take(ends - 2))]
         next_byte = self._bytes.take(ends)
         byte_after_next = self._bytes.take(ends + 1)
         ends = ends[_HIDES_FLAGS.take(next_byte) | (_IS_BLANK.take(next_byte) & _MAY_START_FLAGS.take(byte_after_next))]
         last_words = self._words[ends - _WORD_BYTES]
         named: Array = ends[((last_words[:, None] & _ENDING_MASKS) == _ENDING_WORDS).any(axis=1)]
         return named
-
-
-def _is_read_in_bulk(head: Head) -> bool:
-    patterns = PATTERNS_OF_NAME.get(head.name)
-    return patterns is None or not patterns.dialect.has_bare_copy

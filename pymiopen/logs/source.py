@@ -98,7 +98,7 @@ def _block_end(text: bytes) -> int:
     return max(text.rfind(b"\r"), text.rfind(b"\n"), len(text) - _LONGEST_LINE // 2) + 1
 
 
-def blocks(file: BinaryIO) -> Iterator[bytes]:
+def blocks(file: BinaryIO) -> Iterator[bytes | memoryview]:
     """The log in blocks of about a megabyte. No command is split between two blocks."""
     # Once glibc has freed one large allocation, it keeps smaller ones for reuse and does not return them to the system.
     # Without this, page faults take a third of the time.
@@ -113,7 +113,7 @@ def blocks(file: BinaryIO) -> Iterator[bytes]:
             text = held_back + chunk
             end = _block_end(text)
             held_back = text[end:]
-            yield text[:end]
+            yield memoryview(text)[:end]
     except DamagedError:
         # The last line may stop anywhere, so it must not be read as a command.
         yield held_back[: held_back.rfind(b"\n") + 1]

@@ -286,7 +286,11 @@ def test_problems_reach_the_terminal_with_their_place_and_without_control_charac
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"", "MIOPEN_ENABLE_LOGGING_CMD=1"), (bytes(range(256)) * 9, "found no command"), (b"PK\x03\x04....", "zip file")],
+    [
+        (b"", "MIOPEN_ENABLE_LOGGING_CMD=1"),
+        (bytes(range(256)) * 9, "found no command"),
+        (b"PK\x03\x04....", "zip file"),
+    ],
 )
 def test_a_log_with_no_command_says_what_to_do(data, words):
     done = cli("replay -", input=data, text=False)
