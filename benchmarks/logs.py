@@ -1,14 +1,16 @@
 #!/usr/bin/env python3
-"""Time `pymiopen replay --list` on generated logs in which one line in 100 is an RNN command.
+"""Time `pymiopen replay --list` on generated logs.
 
-The whole process is timed, on a file in the page cache; the median of five runs counts. The reading rate leaves out
+In the first table, one line in 100 is an RNN command. In the second, every line is a convolution, and `--ops all` is
+given. The whole process is timed, on a file in the page cache; the median of five runs counts. The reading rate leaves out
 the start-up, which is the time for a log of 100 lines.
 """
 
 import random
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,12 +20,14 @@ from timing import ProcessRun, median_run, print_table, run_process
 RUNS = 5
 DEFAULT_MEGABYTES = (100, 1000)
 DISTINCT_COMMANDS = 300
+DISTINCT_CONVOLUTIONS = (300, 5000)
 OTHER_LINES_PER_COMMAND = 99
 DISTINCT_FILLERS = 50  # a filler is the other lines between two commands; reusing them makes a log quick to write
 PREFIX = "MIOpen(HIP): Command [{}] ./bin/MIOpenDriver "
 CONVOLUTION = "convfp16 -n {} -c 3 -H 32 -W 32 -k 16 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 1 -t 1\n"
 
 LineMaker = Callable[[int], str]  # from a line's number to its text
+LogWriter = Callable[[Path, int], int]  # writes at least that many bytes, and returns the number of calls
 
 
 def progress(line: int) -> str:
@@ -68,33 +72,61 @@ def write_log(path: Path, nbytes: int, other_line: LineMaker) -> int:
     return rnn_lines
 
 
-def list_log(path: Path, rnn_lines: int) -> ProcessRun:
-    run = run_process([sys.executable, "-m", "pymiopen", "replay", "--list", str(path)])
+def write_convolutions(path: Path, nbytes: int, distinct: int) -> int:
+    """Write at least that many bytes, each line with its own time stamp. Returns the number of calls."""
+    commands = [
+        CONVOLUTION.format(index % 64 + 1).replace("-k 16", f"-k {index // 64 + 1}") for index in range(distinct)
+    ]
+    lines = [PREFIX.format("LogCmdConvolution") + command for command in commands]
+    calls = 0
+    with path.open("w") as file:
+        while file.tell() < nbytes:
+            steps = range(calls, calls + OTHER_LINES_PER_COMMAND + 1)
+            for step in steps:
+                if step < distinct:  # a search comes before each command's first call
+                    file.write(PREFIX.format("LogCmdFindConvolution") + commands[step])
+                file.write(f"[{step / 100:.2f}] {lines[step % distinct]}")
+            calls += len(steps)
+    return calls
+
+
+def list_log(path: Path, calls: int, distinct: int, options: Sequence[str]) -> ProcessRun:
+    run = run_process([sys.executable, "-m", "pymiopen", "replay", "--list", *options, str(path)])
     # Each line of the listing is a count, a tab and a command.
     counts = [int(line.partition("\t")[0]) for line in run.stdout.splitlines()]
-    if len(counts) != min(DISTINCT_COMMANDS, rnn_lines) or sum(counts) != rnn_lines:
+    if len(counts) != min(distinct, calls) or sum(counts) != calls:
         raise click.ClickException("the listing is wrong")
     return run
 
 
-def measure(nbytes: int, other_line: LineMaker) -> ProcessRun:
+def measure(nbytes: int, write: LogWriter, distinct: int, options: Sequence[str]) -> ProcessRun:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.log")
-        rnn_lines = write_log(path, nbytes, other_line)
-        return median_run(list_log(path, rnn_lines) for _ in range(RUNS))
+        calls = write(path, nbytes)
+        return median_run(list_log(path, calls, distinct, options) for _ in range(RUNS))
+
+
+def row(size: int, write: LogWriter, distinct: int, options: Sequence[str] = ()) -> list[str]:
+    start_up = measure(1, write, distinct, options)  # the shortest log
+    run = measure(size * 10**6, write, distinct, options)
+    figures = size / (run.seconds - start_up.seconds), size / run.seconds, run.peak_megabytes
+    return [str(size), f"{run.seconds:.2f}", *(f"{figure:.0f}" for figure in figures)]
 
 
 @click.command(help=__doc__)
 @click.argument("megabytes", nargs=-1, type=int)
 def main(megabytes: tuple[int, ...]) -> None:
-    rows = [["the other 99 lines", "MB", "seconds", "reading, MB/s", "with start-up, MB/s", "peak memory, MB"]]
+    sizes = megabytes or DEFAULT_MEGABYTES
+    columns = ["MB", "seconds", "reading, MB/s", "with start-up, MB/s", "peak memory, MB"]
+    rows = [["the other 99 lines", *columns]]
     for kind, other_line in OTHER_LINES.items():
-        for size in megabytes or DEFAULT_MEGABYTES:
-            start_up = measure(1, other_line)  # the shortest log: one filler and one command
-            run = measure(size * 10**6, other_line)
-            reading_rate = size / (run.seconds - start_up.seconds)
-            figures = reading_rate, size / run.seconds, run.peak_megabytes
-            rows.append([kind, str(size), f"{run.seconds:.2f}", *(f"{figure:.0f}" for figure in figures)])
+        rows += [[kind, *row(size, partial(write_log, other_line=other_line), DISTINCT_COMMANDS)] for size in sizes]
+    print_table(rows)
+
+    rows = [["distinct convolutions", *columns]]
+    for distinct in DISTINCT_CONVOLUTIONS:
+        write = partial(write_convolutions, distinct=distinct)
+        rows += [[str(distinct), *row(size, write, distinct, ["--ops", "all"])] for size in sizes]
     print_table(rows)
 
 

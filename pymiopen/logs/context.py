@@ -36,6 +36,10 @@ _OLD_LIBRARY_PREFIX = re.compile(r"(?P<function>miopen[A-Z]\w+): \./bin/MIOpenDr
 _PROGRAM = re.compile(r"(?:(?P<name>MIOpenDriver(?:\.exe)?|pymiopen)[\"']?|(?P<echo>MIOpenDriver):) $")
 # The marks of a list, a quotation or a prompt, and nothing else: "", "> - ", "1. `"
 LIST_MARKS = re.compile(r"(?:[-*>$`\"' ]|\d+[.)] )*$")
+# "12 " or "> 12 ". Not 0, which is a rank, nor ten digits, which are a time stamp
+COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")
+# "12\t", at the start of a line that has not been cleaned
+_NUMBER_AND_TAB = re.compile(r"\W*\d+ *\t")
 # "## ", "x = 1 # was ", "// "
 COMMENT = re.compile(r"^#+(?: |$)|(?:^| )(?:#|//)(?: |$)")
 
@@ -90,6 +94,12 @@ def cleaned(line: str) -> str:
         line = _INVISIBLE.sub("", line)
         line = _TYPESET_DASH.sub(_plain_dash, line)
     return " ".join(line.split())
+
+
+def sure_count(prefix: str, raw_line: str) -> int | None:
+    """The number of calls that a list gives before a bare command, with a tab after it."""
+    count = COUNT.match(prefix)
+    return int(count[1]) if count and _NUMBER_AND_TAB.match(raw_line) else None
 
 
 def ends_in_program(prefix: str) -> bool:

@@ -46,10 +46,6 @@ _UNREADABLE_ARGUMENTS = re.compile(
 
 # What comes before a subcommand's name.
 
-# "12 " or "> 12 ". Not 0, which is a rank, nor ten digits, which are a time stamp
-_COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")
-# "12\t", at the start of a line that has not been cleaned
-_NUMBER_AND_TAB = re.compile(r"\W*\d+ *\t")
 # What makes the name another program's argument, or the end of a longer word: "--model ", "./train_", "model="
 _OTHER_USE = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
 # What makes it a flag's value, if it can be one: "-m ", "--mode=", "-m"
@@ -149,11 +145,10 @@ def _bare_mention(candidate: _Candidate, raw_line: str) -> Mention | None:
         return _invalid(BARE, patterns, NO_START)
     if context.LIST_MARKS.match(prefix):
         return mention
-    if count := _COUNT.match(prefix):
-        if _NUMBER_AND_TAB.match(raw_line):
-            return mention._replace(calls=int(count[1]))
-        if reading.is_listed:
-            return mention._replace(doubtful_calls=int(count[1]))
+    if calls := context.sure_count(prefix, raw_line):
+        return mention._replace(calls=calls)
+    if (count := context.COUNT.match(prefix)) and reading.is_listed:
+        return mention._replace(doubtful_calls=int(count[1]))
 
     starts_as_logged = patterns.dialect.has_bare_copy and patterns.logged_start.match(text)
     if starts_as_logged and patterns.logged_end.search(text):

@@ -111,7 +111,7 @@ class Patterns:
 
     @forks.cached_property
     def _letters_of_forms(self) -> list[list[str]]:
-        return [[self.letters[flag] for flag in flags] for flags in self.forms]
+        return [[self.letters.get(flag, flag) for flag in flags] for flags in self.forms]
 
     def required_letters(self, given: Sequence[str]) -> Sequence[str]:
         """The letters of the logged form that is nearest to those given. People may have added others."""

@@ -136,7 +136,7 @@ class Reading:
 
     patterns: Patterns  # of its operation
     origin: Origin
-    name: str = ""  # as it was written. Empty if there is nothing to read
+    name: str = ""  # the subcommand's. Empty if there is nothing to read
     text: str = ""  # the name, flags and values as they were written, with single spaces
     flags: Flags = ()
     values: Sequence[str] = ()  # the last flag may lack its value
@@ -172,7 +172,7 @@ class Reading:
 
     @property
     def has_only_known_flags(self) -> bool:
-        letters = catalog.SUBCOMMANDS[self.patterns.subcommands[self.name]].letters
+        letters = catalog.SUBCOMMANDS[self.name].letters
         return all(flag in letters for flag in self.flags)
 
     @property
@@ -192,47 +192,47 @@ class Reading:
             return Meaning(None, str(error))
 
     def _parse(self, mended: bool | None) -> Meaning:
-        name = self.patterns.subcommands[self.name]
         words = [word for pair in zip(self.flags, self.values, strict=False) for word in pair]
-        given = catalog.SUBCOMMANDS[name].read_flags([*words, *self.flags[len(self.values) :]])
+        given = catalog.SUBCOMMANDS[self.name].read_flags([*words, *self.flags[len(self.values) :]])
         if not self.origin.function and not self.is_logged:
-            return self._from_flags(name, given, Correction())
+            return self._from_flags(given, Correction())
 
         dialect = self.patterns.dialect
         line = LoggedLine(given, self.origin.function, mended)
-        self._check_whole(name, line)
+        self._check_whole(line)
         correction = dialect.correction(line)
         if not line.function:
-            is_as_written = self.origin.is_ours or (correction != Correction() and self._is_canonical(name, given))
-            return self._from_flags(name, given, Correction() if is_as_written else correction)
+            is_as_written = self.origin.is_ours or (correction != Correction() and self._is_canonical(given))
+            return self._from_flags(given, Correction() if is_as_written else correction)
         in_each_release = [dialect.correction(line._replace(mended=each)) for each in (False, True)]
-        return self._from_flags(name, given, correction)._replace(
+        return self._from_flags(given, correction)._replace(
             shows_mended=dialect.shows_mended(line), depends_on_release=in_each_release[0] != in_each_release[1]
         )
 
-    def _from_flags(self, name: str, given: Mapping[str, str], correction: Correction) -> Meaning:
-        command = catalog.from_flags(name, {**given, **correction.values})
+    def _from_flags(self, given: Mapping[str, str], correction: Correction) -> Meaning:
+        corrected = {letter: value for letter, value in {**given, **correction.values}.items() if value is not None}
+        command = catalog.from_flags(self.name, corrected)
         key = catalog.canonical(self.patterns.dialect.with_seed(command.problem, 0))
         warnings = (correction.warning, *command.warnings) if correction.warning else command.warnings
         return Meaning(command.problem, key=key, warnings=warnings)
 
-    def _is_canonical(self, name: str, given: Mapping[str, str]) -> bool:
+    def _is_canonical(self, given: Mapping[str, str]) -> bool:
         """Whether it stands in a list just as we write it. Then it means itself, even if the library writes it too."""
         try:
-            return self.origin.form is Form.BARE and self._from_flags(name, given, Correction()).key == self.text
+            return self.origin.form is Form.BARE and self._from_flags(given, Correction()).key == self.text
         except ValueError:
             return False
 
-    def _check_whole(self, name: str, line: LoggedLine) -> None:
+    def _check_whole(self, line: LoggedLine) -> None:
         """The library writes each of its flags, and each once. Any other logged line is torn."""
         dialect = self.patterns.dialect
-        for letter in dialect.required_letters(name, line) or self.patterns.required_letters(list(line.values)):
+        for letter in dialect.required_letters(self.name, line) or self.patterns.required_letters(list(line.values)):
             if letter not in line.values:
-                label = catalog.SUBCOMMANDS[name].labels[letter]
+                label = catalog.SUBCOMMANDS[self.name].labels[letter]
                 raise ValueError(f"the line is torn or cut short: it has no {label}")
         if len(line.values) < len(self.flags):
             raise ValueError("the line is torn: it has parts of two commands")
-        dialect.check_whole(name, line)
+        dialect.check_whole(self.name, line)
 
 
 def _check_logged_end(patterns: Patterns, text: str, flags: Flags, rest: str) -> None:
@@ -263,4 +263,5 @@ def read(name: str, text: str, origin: Origin) -> Reading | None:
         _check_rest(subcommand, arguments.rest)
     except ValueError as fault:
         error = str(fault)
-    return Reading(patterns, origin, name, " ".join([name, *arguments.words]), flags, arguments.words[1::2], error)
+    written = " ".join([name, *arguments.words])
+    return Reading(patterns, origin, subcommand, written, flags, arguments.words[1::2], error)

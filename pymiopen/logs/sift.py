@@ -119,7 +119,12 @@ def _head(after_tag: bytes) -> Head | None:
     if PATTERNS_OF_FUNCTION.get(function, patterns) is not patterns:
         return None
     driver = max(match.start("unix"), match.start("windows"))
-    return Head(name, function in SEARCH_FUNCTIONS, len(_TAG) + driver, len(_TAG) + match.end("name"))
+    return Head(
+        patterns.subcommands[name] if patterns else name,
+        function in SEARCH_FUNCTIONS,
+        len(_TAG) + driver,
+        len(_TAG) + match.end("name"),
+    )
 
 
 class LoggedLines(NamedTuple):

@@ -72,7 +72,7 @@ def foreign_commands(raw_line: str) -> Iterator[Skipped]:
             continue
         form = context.origin_of(prefix).form
         if _is_command(name, match["flags"], prefix, form):
-            yield Skipped(form, name, match[0])
+            yield Skipped(form, name, match[0], context.sure_count(prefix, raw_line) or 1)
 
 
 class SkipCounter:

@@ -43,6 +43,7 @@ def refused_flag(letter: str, name: str, default: str | None, reason: str, metav
 
 
 NO_FILES = "a command's files are never opened; --load takes arrays"
+LAYOUTS = ("NCHW", "NHWC", "NCDHW", "NDHWC")
 TYPE_SUFFIXES = {"float32": "", "float16": "fp16", "bfloat16": "bfp16", "int8": "int8"}
 VERIFY = Flag("V", ("verify",), "1", "1 compares every output with a reference; 0 does not.")
 ITERATIONS = Flag("i", ("iter",), None, "Timed calls after the first. Without it, as many as fit a short budget.")
@@ -135,7 +136,7 @@ class LoggedLine(NamedTuple):
 class Correction(NamedTuple):
     """What to change so that a logged line's flags mean to MIOpenDriver what the call was."""
 
-    values: Mapping[str, str] = {}  # by letter
+    values: Mapping[str, str | None] = {}  # by letter. None takes the flag away
     warning: str = ""  # it should not vary from line to line, so that it is given once
 
 
@@ -188,6 +189,13 @@ class LogDialect:
 def logged_number(text: str) -> int | None:
     """A value of a LoggedLine, if it is a whole number as the library writes them."""
     return int(text) if re.fullmatch(r"[0-9]{1,20}", text) else None
+
+
+def has_misplaced_channel(layout: str | None, channels: int | None) -> bool:
+    """A logged layout has the axes in the order of their strides, so a lone channel may stand anywhere, as in NHCW."""
+    if layout is None or channels != 1 or layout in LAYOUTS:
+        return False
+    return layout.replace("C", "", 1) in ("NHW", "NDHW")
 
 
 def without_stray_lengths(line: LoggedLine) -> Correction:

@@ -14,7 +14,15 @@ MIOpenDriver's -s is for saved statistics and its -r for running ones. The logge
 
 from typing import ClassVar
 
-from pymiopen.ops.syntax import Correction, LogDialect, LoggedLine, without_stray_lengths
+from pymiopen.ops.syntax import (
+    LAYOUTS,
+    Correction,
+    LogDialect,
+    LoggedLine,
+    has_misplaced_channel,
+    logged_number,
+    without_stray_lengths,
+)
 
 # Before MIOpen 2.3 a line has no pass.
 _TRAINING = "miopenBatchNormalizationForwardTraining"
@@ -35,10 +43,10 @@ class BatchNormDialect(LogDialect):
     functions = ("LogCmdBNorm", *_PASS_OF_FUNCTION)
     forms = (
         "-n -c [-D] -H -W -m --forw -b [-s] [-r] [--layout]",
-        "-n -c [-D] -H -W -m --forw -b -r -s --layout",
+        "-n -c [-D] -H -W -m [-I] --forw -b [-r] [-s] --layout",
     )
     other_names: ClassVar = {"bnormfp16fp32": "bnormfp16", "bnormbfp16fp32": "bnormbfp16"}
-    word_values = ("NCHW", "NHWC", "NCDHW", "NDHWC")
+    word_values = LAYOUTS
 
     def required_letters(self, name: str, line: LoggedLine) -> str | None:
         if line.function == _BACKWARD and not line.values:
@@ -48,6 +56,8 @@ class BatchNormDialect(LogDialect):
     def correction(self, line: LoggedLine) -> Correction:
         stray = without_stray_lengths(line)
         values = dict(stray.values)
+        if has_misplaced_channel(line.values.get("L"), logged_number(line.values["c"])):
+            values["L"] = None
         if "F" not in line.values:
             values |= _PASS_OF_FUNCTION.get(line.function, {})
         statistics = _statistics(line)
@@ -70,6 +80,8 @@ class BatchNormDialect(LogDialect):
     def shows_mended(self, line: LoggedLine) -> bool | None:
         if "L" not in line.values:  # such a line is old, and says nothing of those that have a layout
             return None
+        if "I" in line.values:  # only releases after 3.5.1 have it
+            return True
         older_and_newer = {"0": ("r", "s"), "1": ("sr", "rs"), "2": ("r", None)}
         older, newer = older_and_newer.get(line.values.get("F", ""), (None, None))
         statistics = _statistics(line)
