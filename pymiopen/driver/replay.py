@@ -98,9 +98,9 @@ def _without_backend(commands: Sequence[LoggedCommand], workers: Workers) -> set
                     raise
                 errors[worker] = error
     lacking = [operation for operation in operations if workers.of(operation) in errors]
-    for error in errors.values():
-        hint = f"; {error.hint}" if error.hint else ""
-        warnings.warn(f"skipping the {', '.join(lacking)} commands: {error}{hint}", RuntimeWarning, stacklevel=3)
+    for cause in errors.values():
+        hint = f"; {cause.hint}" if cause.hint else ""
+        warnings.warn(f"skipping the {', '.join(lacking)} commands: {cause}{hint}", RuntimeWarning, stacklevel=3)
     return set(lacking)
 
 

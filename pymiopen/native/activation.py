@@ -1,6 +1,5 @@
 """miopenActivationDescriptor_t."""
 
-import ctypes
 import math
 import numbers
 from typing import Any
@@ -10,14 +9,13 @@ from pymiopen.errors import UnsupportedError
 from pymiopen.libraries.miopen import load_library
 from pymiopen.native.activation_keys import take_tensor_key
 from pymiopen.native.handle import Handle
-from pymiopen.native.tensors import TensorDescriptor, array_pointer, descriptor_of, pointer_of
+from pymiopen.native.tensors import ONE, ZERO, TensorDescriptor, array_pointer, descriptor_of, pointer_of
 from pymiopen.ops.activ.flags import DTYPES
 from pymiopen.ops.activ.problem import MODES, PARAMETERS
 from pymiopen.ops.base import TensorSpec
 from pymiopen.support.resource import Resource
 
 # The alpha and beta of a call, which are not the function's parameters. MIOpen refuses any other values.
-_ONE, _ZERO = ctypes.byref(ctypes.c_float(1)), ctypes.byref(ctypes.c_float(0))
 _LAST_WITHOUT_CLAMP = (3, 5, 1)  # 3.4 has no code for the mode, and 3.5.1's does not compile
 _MOST_ELEMENTS = 2**32 - 1  # the kernels' index has 32 bits
 # What a parameter is unless it is given. The others have no value that most people would expect.
@@ -110,7 +108,7 @@ class ActivationDescriptor(Resource):
         """y may be x."""
         self.device.activate()
         self._library.miopenActivationForward(
-            self._handle, self.pointer, _ONE, *self._described("x", x), _ZERO, *self._described("y", y)
+            self._handle, self.pointer, ONE, *self._described("x", x), ZERO, *self._described("y", y)
         )
 
     def backward(self, x: DeviceArray, y: DeviceArray, dy: DeviceArray, dx: DeviceArray) -> None:
@@ -119,10 +117,10 @@ class ActivationDescriptor(Resource):
         self._library.miopenActivationBackward(
             self._handle,
             self.pointer,
-            _ONE,
+            ONE,
             *self._described("y", y),
             *self._described("dy", dy),
             *self._described("x", x),
-            _ZERO,
+            ZERO,
             *self._described("dx", dx),
         )

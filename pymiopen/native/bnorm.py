@@ -1,6 +1,5 @@
 """Batch norm. MIOpen has no descriptor for it, so this class holds what its three calls share."""
 
-import ctypes
 import math
 import numbers
 import warnings
@@ -13,17 +12,16 @@ from pymiopen import _capi
 from pymiopen.devices.array import DeviceArray
 from pymiopen.libraries.miopen import load_library
 from pymiopen.native.handle import Handle
-from pymiopen.native.tensors import TensorDescriptor, array_pointer, descriptor_of, pointer_of
+from pymiopen.native.tensors import ONE, ZERO, TensorDescriptor, array_pointer, descriptor_of, pointer_of
 from pymiopen.ops.base import TensorSpec
 from pymiopen.ops.bnorm import faults
-from pymiopen.ops.images import memory_order
+from pymiopen.ops.images import memory_order, packed_layouts, packed_strides
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import DTYPES, Shape
 
 _MODES = {"spatial": _capi.miopenBNSpatial, "per_activation": _capi.miopenBNPerActivation}
 _FLOAT32 = np.dtype(np.float32)
-# Alpha and beta. MIOpen refuses any other values.
-_OVERWRITE = (ctypes.byref(ctypes.c_float(1)), ctypes.byref(ctypes.c_float(0)))
+_OVERWRITE = ONE, ZERO
 
 
 def _checked_number(name: str, value: Any, most: float, allowed: str) -> float:
@@ -32,12 +30,6 @@ def _checked_number(name: str, value: Any, most: float, allowed: str) -> float:
     if not (math.isfinite(value) and 0 <= float(value) <= most):
         raise ValueError(f"{name} must be {allowed}, not {value}")
     return float(value)
-
-
-def _has_strides(tensor: TensorSpec, strides: Shape) -> bool:
-    """The stride of an axis of length 1 does not matter."""
-    axes = zip(tensor.shape, tensor.strides, strides, strict=True)
-    return all(size == 1 or expected == given for size, expected, given in axes)
 
 
 def _data_tensor(desc: TensorDescriptor) -> TensorSpec:
@@ -52,13 +44,12 @@ def _data_tensor(desc: TensorDescriptor) -> TensorSpec:
         raise ValueError(f"batch norm takes 2 to 5 dimensions, not the shape {shape}")
     padding = (1,) * (4 - len(shape))
     shape, strides = shape + padding, strides + padding
-    first, last = (TensorSpec(shape, dtype, order=memory_order(len(shape), is_last)) for is_last in (False, True))
-    # With one channel or one pixel, both fit. The exact strides then tell which was meant.
-    fitting = [tensor for tensor in (first, last) if tensor.strides == strides]
-    fitting += [tensor for tensor in (first, last) if _has_strides(tensor, strides)]
-    if not fitting:
+    layouts = packed_layouts(shape, strides)
+    if not layouts:
         raise ValueError(f"batch norm takes a packed tensor with channels first or last, not strides {desc.strides}")
-    return fitting[0]
+    # With one channel or one pixel, both fit. The exact strides then tell which was meant.
+    exact = [channels_last for channels_last in layouts if packed_strides(shape, channels_last) == strides]
+    return TensorSpec(shape, dtype, order=memory_order(len(shape), (exact or layouts)[0]))
 
 
 def _without_depth(tensor: TensorSpec) -> TensorSpec:

@@ -1,16 +1,14 @@
 """A convolution's bias: adding it, and its gradient."""
 
-import ctypes
 import math
 
 from pymiopen.errors import UnsupportedError
 from pymiopen.libraries.miopen import load_library
 from pymiopen.native.conv_pass import HeldHandle
-from pymiopen.native.tensors import TensorDescriptor
+from pymiopen.native.tensors import ONE, ZERO, TensorDescriptor
 from pymiopen.support.checks import INT_MAX
 from pymiopen.support.types import Shape, numpy_dtype
 
-_ONE, _ZERO = ctypes.c_float(1), ctypes.c_float(0)
 _MOST_GRADIENT_FACTOR = 2**24 - 1  # the gradient's kernel multiplies with mul24
 _VALUES_A_READ = 4  # in that kernel
 
@@ -42,12 +40,12 @@ class Bias:
         }
 
     def add(self, handle: HeldHandle, b: int, y: int) -> None:
+        """MIOpen adds to y, although beta is zero."""
         handle.device.activate()
-        alpha, beta = ctypes.byref(_ONE), ctypes.byref(_ZERO)  # y is added to even so
         for start, part in self._parts.items():
             address = y + start * self._row_size * self._dtype.itemsize
             self._library.miopenConvolutionForwardBias(
-                handle.pointer, alpha, self._bias.pointer, b, beta, part.pointer, address
+                handle.pointer, ONE, self._bias.pointer, b, ZERO, part.pointer, address
             )
 
     def check_gradient(self) -> None:
@@ -59,7 +57,6 @@ class Bias:
     def gradient(self, handle: HeldHandle, dy: int, db: int) -> None:
         self.check_gradient()
         handle.device.activate()
-        alpha, beta = ctypes.byref(_ONE), ctypes.byref(_ZERO)
         self._library.miopenConvolutionBackwardBias(
-            handle.pointer, alpha, self._parts[0].pointer, dy, beta, self._bias.pointer, db
+            handle.pointer, ONE, self._parts[0].pointer, dy, ZERO, self._bias.pointer, db
         )

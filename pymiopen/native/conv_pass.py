@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import NamedTuple
@@ -67,10 +67,6 @@ _MIRRORED = {Pass.FORWARD: Pass.BACKWARD_DATA, Pass.BACKWARD_DATA: Pass.FORWARD}
 _prepared: weakref.WeakKeyDictionary[Handle, dict[object, set[int]]] = weakref.WeakKeyDictionary()
 
 
-def _ints(values: Sequence[int]) -> ctypes.Array[ctypes.c_int]:
-    return (ctypes.c_int * len(values))(*values)
-
-
 def native_convolution(
     padding: Shape, stride: Shape, dilation: Shape, groups: int, transposed: bool, output_padding: Shape
 ) -> Resource:
@@ -79,12 +75,10 @@ def native_convolution(
     native = library.create("ConvolutionDescriptor")
     mode = _capi.miopenTranspose if transposed else _capi.miopenConvolution
     rank = len(padding)
-    library.miopenInitConvolutionNdDescriptor(
-        native.pointer, rank, _ints(padding), _ints(stride), _ints(dilation), mode
-    )
+    library.miopenInitConvolutionNdDescriptor(native.pointer, rank, padding, stride, dilation, mode)
     library.miopenSetConvolutionGroupCount(native.pointer, groups)
     if transposed:
-        library.miopenSetTransposeConvNdOutputPadding(native.pointer, rank, _ints(output_padding))
+        library.miopenSetTransposeConvNdOutputPadding(native.pointer, rank, output_padding)
     return native
 
 

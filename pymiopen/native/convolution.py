@@ -10,10 +10,10 @@ from pymiopen.native.conv_bias import Bias
 from pymiopen.native.conv_pass import ConvPass, HeldHandle, Runner, Solution, native_convolution
 from pymiopen.native.handle import Handle
 from pymiopen.native.tensors import TensorDescriptor, array_pointer, described_pointer, pointer_of
-from pymiopen.ops.base import PASS_NAMES, Pass, TensorSpec
+from pymiopen.ops.base import PASS_NAMES, Pass
 from pymiopen.ops.conv.problem import ConvProblem
-from pymiopen.ops.images import memory_order
-from pymiopen.support.checks import checked_int
+from pymiopen.ops.images import packed_layouts
+from pymiopen.support.checks import checked_int, per_axis
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import DTYPES, Shape
 
@@ -29,24 +29,10 @@ class _Prepared(NamedTuple):
     run: Runner
 
 
-def _per_axis(name: str, sizes: Sizes, dimensions: int, low: int) -> Shape:
-    values = sizes if isinstance(sizes, Sequence) else [sizes] * dimensions
-    if len(values) != dimensions:
-        raise ValueError(f"{name} must be one number or {dimensions}, not {len(values)}")
-    return tuple(checked_int(name, value, low) for value in values)
-
-
-def _has_layout(desc: TensorDescriptor, channels_last: bool) -> bool:
-    """An axis of length 1 may have any stride, so some tensors have both layouts."""
-    shape = desc.shape
-    packed = TensorSpec(shape, desc.dtype, order=memory_order(len(shape), channels_last)).strides
-    return all(size == 1 or has == wants for size, has, wants in zip(shape, desc.strides, packed, strict=True))
-
-
 def _is_channels_last(descs: _Descs) -> bool:
     """MIOpen has no solver for mixed layouts, and would reuse a packed tensor's kernel for one with gaps."""
     for channels_last in False, True:
-        if all(_has_layout(desc, channels_last) for desc in descs.values()):
+        if all(channels_last in packed_layouts(desc.shape, desc.strides) for desc in descs.values()):
             return channels_last
     strides = ", ".join(f"{name}_desc has {desc.strides}" for name, desc in descs.items())
     raise ValueError(f"the tensors must be packed, and all channels first or all channels last; as strides, {strides}")
@@ -80,12 +66,12 @@ class ConvolutionDescriptor(Resource):
             dimensions = 3 if 3 in given else 2
         self._dimensions = dimensions = checked_int("dimensions", dimensions, 2, 3)
         self._settings: dict[str, Any] = {
-            "padding": _per_axis("padding", padding, dimensions, 0),
-            "stride": _per_axis("stride", stride, dimensions, 1),
-            "dilation": _per_axis("dilation", dilation, dimensions, 1),
+            "padding": per_axis("padding", padding, dimensions, 0),
+            "stride": per_axis("stride", stride, dimensions, 1),
+            "dilation": per_axis("dilation", dilation, dimensions, 1),
             "groups": checked_int("groups", groups),
             "transposed": bool(transposed),
-            "output_padding": _per_axis("output_padding", output_padding, dimensions, 0),
+            "output_padding": per_axis("output_padding", output_padding, dimensions, 0),
         }
         extras = self._settings["output_padding"]
         if any(extras) and not transposed:

@@ -1,6 +1,5 @@
 """miopenPoolingDescriptor_t."""
 
-import ctypes
 import math
 import weakref
 from collections.abc import Sequence
@@ -10,26 +9,17 @@ import numpy as np
 from pymiopen.devices.array import DeviceArray
 from pymiopen.libraries.miopen import load_library
 from pymiopen.native.handle import Handle
-from pymiopen.native.tensors import TensorDescriptor, array_pointer, descriptor_of, pointer_of
+from pymiopen.native.tensors import ONE, ZERO, TensorDescriptor, array_pointer, descriptor_of, pointer_of
 from pymiopen.ops.base import TensorSpec
-from pymiopen.ops.images import memory_order
+from pymiopen.ops.images import memory_order, packed_layouts
 from pymiopen.ops.pool.flags import DTYPES
-from pymiopen.ops.pool.problem import INDEX_BITS, MODES, check_windows, least_index_bits, packed_layouts, usual_output
-from pymiopen.support.checks import checked_int
+from pymiopen.ops.pool.problem import INDEX_BITS, MODES, check_windows, least_index_bits, usual_output
+from pymiopen.support.checks import per_axis
 from pymiopen.support.resource import Resource
 from pymiopen.support.types import Shape
 
-# Alpha and beta. MIOpen refuses any other values.
-_ONE, _ZERO = ctypes.byref(ctypes.c_float(1)), ctypes.byref(ctypes.c_float(0))
 _BYTE = np.dtype(np.uint8)
 _ALIGNMENT_ROOM = 1024  # more than MIOpen leaves between the parts of a workspace
-
-
-def _sizes(name: str, value: int | Sequence[int], count: int, low: int = 1) -> Shape:
-    values = value if isinstance(value, Sequence) else [value] * count
-    if len(values) != count:
-        raise ValueError(f"{name} must be one number or {count}, not {value!r}")
-    return tuple(checked_int(name, size, low) for size in values)
 
 
 def _input_tensor(desc: TensorDescriptor) -> TensorSpec:
@@ -90,10 +80,10 @@ class PoolingDescriptor(Resource):
         self._x = x = _input_tensor(desc)
         image = x.shape[2:]
         count = len(image)
-        window = _sizes("window", window, count)
-        stride = window if stride is None else _sizes("stride", stride, count)
-        padding = _sizes("padding", padding, count, 0)
-        output = usual_output(image, window, padding, stride) if output is None else _sizes("output", output, count)
+        window = per_axis("window", window, count)
+        stride = window if stride is None else per_axis("stride", stride, count)
+        padding = per_axis("padding", padding, count, 0)
+        output = usual_output(image, window, padding, stride) if output is None else per_axis("output", output, count)
         check_windows(image, window, padding, stride, output)
         self._y = x._replace(shape=(*x.shape[:2], *output))
         image_indices = bool(image_indices) or count == 3
@@ -106,8 +96,7 @@ class PoolingDescriptor(Resource):
             descriptor_of(x) as x_desc,
             descriptor_of(self._y) as y_desc,
         ):
-            arrays = [(ctypes.c_int * count)(*sizes) for sizes in (window, padding, stride)]
-            library.miopenSetNdPoolingDescriptor(native.pointer, MODES.index(mode), count, *arrays)
+            library.miopenSetNdPoolingDescriptor(native.pointer, MODES.index(mode), count, window, padding, stride)
             # These two come second, since that call resets them.
             library.miopenSetPoolingIndexType(native.pointer, INDEX_BITS.index(self._index_bits))
             library.miopenSetPoolingWorkSpaceIndexMode(native.pointer, int(image_indices))
@@ -155,7 +144,7 @@ class PoolingDescriptor(Resource):
         self._with_indices.discard(workspace)
         self.device.activate()
         self._library.miopenPoolingForward(
-            self._handle, pointer, _ONE, *source, _ZERO, *target, bool(training), address, self._workspace_size
+            self._handle, pointer, ONE, *source, ZERO, *target, bool(training), address, self._workspace_size
         )
         if training:
             self._with_indices.add(workspace)
@@ -172,11 +161,11 @@ class PoolingDescriptor(Resource):
         self._library.miopenPoolingBackward(
             self._handle,
             pointer,
-            _ONE,
+            ONE,
             *self._described("y", y),
             *self._described("dy", dy),
             *self._described("x", x),
-            _ZERO,
+            ZERO,
             *self._described("dx", dx),
             address,
         )

@@ -29,6 +29,9 @@ DATA_TYPES = {
 }
 DTYPE_NAMES = {code: name for name, code in DATA_TYPES.items()}
 _LARGEST_STRIDE = 2**62
+# Alpha and beta of a call that overwrites its output. Most calls refuse other values. Plain numbers are slower.
+ONE = ctypes.byref(ctypes.c_float(1))
+ZERO = ctypes.byref(ctypes.c_float(0))
 
 
 def _data_type(dtype: DTypeLike) -> int:

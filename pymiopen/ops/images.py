@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pymiopen.ops.base import TensorSpec
 from pymiopen.ops.calculator import Calculator
 from pymiopen.ops.pieces import Axis, Piece, Place
 from pymiopen.support.types import Array, Shape
@@ -15,6 +16,10 @@ Box = tuple[slice, ...]  # one for each axis, with its start and its stop
 _MOST_ELEMENTS = 2**40
 _BYTES_A_BOX_VALUE = 512  # many boxes are worked on at once, and each needs a few arrays
 _SPATIAL_WORDS = ("depth", "row", "column")
+
+
+def shape_text(sizes: Shape) -> str:
+    return "x".join(map(str, sizes))
 
 
 def check_size(name: str, shape: Shape) -> None:
@@ -31,6 +36,21 @@ def layout_name(rank: int, channels_last: bool) -> str:
 def memory_order(rank: int, channels_last: bool) -> tuple[int, ...] | None:
     """For `TensorSpec.order`."""
     return (0, *range(2, rank), 1) if channels_last else None
+
+
+def packed_strides(shape: Shape, channels_last: bool) -> Shape:
+    return TensorSpec(shape, np.dtype(np.uint8), order=memory_order(len(shape), channels_last)).strides
+
+
+def packed_layouts(shape: Shape, strides: Shape) -> tuple[bool, ...]:
+    """The values of `channels_last` that give these strides. The stride of an axis of length 1 means nothing."""
+    telling = [axis for axis, size in enumerate(shape) if size > 1]
+    layouts = []
+    for channels_last in False, True:
+        packed = packed_strides(shape, channels_last)
+        if len(strides) == len(shape) and all(strides[axis] == packed[axis] for axis in telling):
+            layouts.append(channels_last)
+    return tuple(layouts)
 
 
 def box_values(calculator: Calculator) -> int:

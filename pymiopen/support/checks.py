@@ -1,6 +1,7 @@
 """Checking and converting a caller's arguments. Each error names the argument."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,14 @@ def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int
     if not low <= number <= high:
         raise ValueError(f"{name} must be between {low} and {high}, not {number}")
     return number
+
+
+def per_axis(name: str, sizes: int | Sequence[int], axes: int, low: int = 1) -> tuple[int, ...]:
+    """One size for all axes, or one for each."""
+    values = sizes if isinstance(sizes, Sequence) else [sizes] * axes
+    if len(values) != axes:
+        raise ValueError(f"{name} must be one number or {axes}, not {len(values)}")
+    return tuple(checked_int(name, value, low) for value in values)
 
 
 def checked_seed(seed: Any, name: str = "seed") -> int:

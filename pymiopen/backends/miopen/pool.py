@@ -7,7 +7,8 @@ from pymiopen.libraries.miopen_status import NotSupportedError
 from pymiopen.native.pooling import PoolingDescriptor
 from pymiopen.native.tensors import descriptor_of
 from pymiopen.ops.base import Pass
-from pymiopen.ops.pool.problem import PoolProblem, shape_text
+from pymiopen.ops.images import shape_text
+from pymiopen.ops.pool.problem import PoolProblem
 
 
 class _PoolPlan(Plan[PoolProblem]):

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from pymiopen.ops.base import BaseProblem, Pass, TensorSpec
-from pymiopen.ops.images import check_size, memory_order
+from pymiopen.ops.images import check_size, memory_order, shape_text
 from pymiopen.support import forks
 from pymiopen.support.checks import INT_MAX
 from pymiopen.support.types import Shape, numpy_dtype
@@ -49,20 +49,18 @@ class ConvProblem(BaseProblem):
         if any(self.output_padding) and not self.transposed:
             raise ValueError("only a transposed convolution has output padding")
         if any(extra >= stride for extra, stride in zip(self.output_padding, self.stride, strict=True)):
-            raise ValueError(
-                f"the output padding, {_text(self.output_padding)}, must be less than the stride, {_text(self.stride)}"
-            )
+            padding, stride = shape_text(self.output_padding), shape_text(self.stride)
+            raise ValueError(f"the output padding, {padding}, must be less than the stride, {stride}")
         self._check_sizes()
 
     def _check_sizes(self) -> None:
         if min(self.output) < 1 and self.transposed:
-            raise ValueError(f"the padding, {_text(self.padding)}, leaves nothing of the output")
+            raise ValueError(f"the padding, {shape_text(self.padding)}, leaves nothing of the output")
         if min(self.output) < 1:
-            raise ValueError(
-                f"the filter spans {_text(self.reach)}, more than the {_text(self.image)} input and its padding"
-            )
+            reach, image = shape_text(self.reach), shape_text(self.image)
+            raise ValueError(f"the filter spans {reach}, more than the {image} input and its padding")
         if max(self.output) > INT_MAX:
-            raise ValueError(f"the output would be {_text(self.output)}, and no side may exceed {INT_MAX}")
+            raise ValueError(f"the output would be {shape_text(self.output)}, and no side may exceed {INT_MAX}")
         for name, shape in self.shapes.items():
             check_size(name, shape)
 
@@ -119,7 +117,3 @@ class ConvProblem(BaseProblem):
 
     def flops_of(self, step: Pass) -> int:
         return 2 * self.batch * self.positions * math.prod(self.shapes["w"])
-
-
-def _text(sizes: Shape) -> str:
-    return "x".join(map(str, sizes))

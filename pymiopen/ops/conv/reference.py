@@ -7,7 +7,7 @@ the *wide* tensor, and gives the *narrow* one. Those are x and y, or for a trans
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class _Tile(NamedTuple):
     wide: slice
     narrow: slice  # the channels of those groups in the narrow tensor, which are also the rows of w
     within_group: slice  # the columns of w
+
+
+def _of_tap(patches: Array, tap: tuple[int, ...]) -> Array:
+    """A view of [channels, taps..., images, outputs...] without the axes of the taps."""
+    index: tuple[Any, ...] = (slice(None), *tap)
+    view: Array = patches[index]
+    return view
 
 
 class _Convolution:
@@ -78,7 +85,7 @@ class _Convolution:
         loaded = self._load(wide, tile.wide, images, inputs)
         patches = np.zeros((len(loaded), *self._problem.kernel, *box_shape((images, *outputs))), loaded.dtype)
         for tap, read, written in self._geometry.pairs(inputs, outputs):
-            patches[(slice(None), *tap, slice(None), *written)] = loaded[(..., *read)]
+            _of_tap(patches, tap)[(..., *written)] = loaded[(..., *read)]
         return patches.reshape(tile.groups, -1, math.prod(box_shape((images, *outputs))))
 
     def _additions(self, channels: int) -> int:
@@ -99,7 +106,7 @@ class _Convolution:
             self._calculator.on_work(round(piece.values.size * flops_a_value))
             yield piece
 
-    def slide(self, name: str, wide: Array, w: Array, bias: Array | None) -> Iterator[Piece]:
+    def slide(self, name: str, wide: Array, w: Array, bias: Array | None, /) -> Iterator[Piece]:
         """The narrow tensor, from the wide one."""
 
         def piece(tile: _Tile, weights: Array, place: Box) -> Piece:
@@ -112,7 +119,7 @@ class _Convolution:
             of_place = partial(piece, tile, self._weights(w, tile))
             yield from self._reported(threaded_batches(of_place, self._places(self._narrow, tile)), name)
 
-    def spread(self, name: str, narrow: Array, w: Array, bias: Array | None) -> Iterator[Piece]:
+    def spread(self, name: str, narrow: Array, w: Array, bias: Array | None, /) -> Iterator[Piece]:
         """The wide tensor, from the narrow one: each value is spread over the patch that it was read from."""
 
         def piece(tile: _Tile, weights: Array, place: Box) -> Piece:
@@ -124,7 +131,7 @@ class _Convolution:
                 patches = weights.swapaxes(1, 2) @ loaded.reshape(tile.groups, self._narrow_a_group, -1)
                 patches = patches.reshape(len(values), *self._problem.kernel, *loaded.shape[1:])
                 for tap, read, written in self._geometry.pairs(inputs, outputs):
-                    values[(..., *read)] += patches[(slice(None), *tap, slice(None), *written)]
+                    values[(..., *read)] += _of_tap(patches, tap)[(..., *written)]
             box = (images, tile.wide, *inputs)
             return self._finished(name, box, values, bias, self._additions(self._narrow_a_group))
 
@@ -179,9 +186,8 @@ def evaluate(
     problem: ConvProblem, inputs: Arrays, choices: Arrays, passes: Pass, calculator: Calculator
 ) -> Iterator[Piece | Terms]:
     convolution = _Convolution(problem, calculator)
-    forward, backward = convolution.slide, convolution.spread
-    if problem.transposed:
-        forward, backward = backward, forward
+    forward = convolution.spread if problem.transposed else convolution.slide
+    backward = convolution.slide if problem.transposed else convolution.spread
     if Pass.FORWARD in passes:
         yield from forward("y", inputs["x"], inputs["w"], inputs.get("b"))
     if Pass.BACKWARD_DATA in passes:

@@ -6,16 +6,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pymiopen.ops.base import Command, Pass
-from pymiopen.ops.images import layout_name
+from pymiopen.ops.images import layout_name, packed_layouts, packed_strides, shape_text
 from pymiopen.ops.pool.flags import DTYPES, SUBCOMMANDS
 from pymiopen.ops.pool.problem import (
     BOTH_PASSES,
     INDEX_BITS,
     MODES,
     PoolProblem,
-    packed_layouts,
-    packed_strides,
-    shape_text,
     usual_output,
 )
 from pymiopen.ops.syntax import TYPE_SUFFIXES

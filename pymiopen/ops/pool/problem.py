@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pymiopen.ops.base import BaseProblem, Pass, TensorSpec
-from pymiopen.ops.images import check_size, memory_order
+from pymiopen.ops.images import check_size, memory_order, shape_text
 from pymiopen.ops.windows import Geometry, Window
 from pymiopen.support import forks
 from pymiopen.support.checks import INT_MAX
@@ -15,25 +15,6 @@ MODES = ("max", "avg", "avg_in")  # in the order of miopenPoolingMode_t
 INDEX_BITS = (8, 16, 32, 64)  # in the order of miopenIndexType_t
 BOTH_PASSES = Pass.FORWARD | Pass.BACKWARD_DATA
 _MOST_OVERHANG = 4096  # of a window over its input. The reference takes time for each tap, even one that reads nothing
-
-
-def shape_text(sizes: Shape) -> str:
-    return "x".join(map(str, sizes))
-
-
-def packed_strides(shape: Shape, channels_last: bool) -> Shape:
-    return TensorSpec(shape, numpy_dtype("float32"), order=memory_order(len(shape), channels_last)).strides
-
-
-def packed_layouts(shape: Shape, strides: Shape) -> tuple[bool, ...]:
-    """The values of `channels_last` that give these strides. The stride of an axis of length 1 means nothing."""
-    telling = [axis for axis, size in enumerate(shape) if size > 1]
-    layouts = []
-    for channels_last in False, True:
-        packed = packed_strides(shape, channels_last)
-        if len(strides) == len(shape) and all(strides[axis] == packed[axis] for axis in telling):
-            layouts.append(channels_last)
-    return tuple(layouts)
 
 
 def usual_output(image: Shape, window: Shape, padding: Shape, stride: Shape) -> Shape:
