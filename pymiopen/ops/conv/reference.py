@@ -21,6 +21,7 @@ from pymiopen.ops.windows import Geometry, Window
 from pymiopen.support.batches import threaded_batches
 from pymiopen.support.types import Array, Arrays, Shape
 
+_WHOLE: Box = (slice(None), slice(None))  # all channels and images, as the start of an index
 _TILE_CHANNELS = 128  # enough for a matrix product to run at full speed
 _PATCH_VALUES_A_BOX_VALUE = 4
 _MOST_SPLITS = 1024  # into which a library cuts the sum of `dw`, and whose results it may add in the data's own type
@@ -85,7 +86,7 @@ class _Convolution:
         loaded = self._load(wide, tile.wide, images, inputs)
         patches = np.zeros((len(loaded), *self._problem.kernel, *box_shape((images, *outputs))), loaded.dtype)
         for tap, read, written in self._geometry.pairs(inputs, outputs):
-            _of_tap(patches, tap)[(..., *written)] = loaded[(..., *read)]
+            _of_tap(patches, tap)[_WHOLE + written] = loaded[_WHOLE + read]
         return patches.reshape(tile.groups, -1, math.prod(box_shape((images, *outputs))))
 
     def _additions(self, channels: int) -> int:
@@ -131,7 +132,7 @@ class _Convolution:
                 patches = weights.swapaxes(1, 2) @ loaded.reshape(tile.groups, self._narrow_a_group, -1)
                 patches = patches.reshape(len(values), *self._problem.kernel, *loaded.shape[1:])
                 for tap, read, written in self._geometry.pairs(inputs, outputs):
-                    values[(..., *read)] += _of_tap(patches, tap)[(..., *written)]
+                    values[_WHOLE + read] += _of_tap(patches, tap)[_WHOLE + written]
             box = (images, tile.wide, *inputs)
             return self._finished(name, box, values, bias, self._additions(self._narrow_a_group))
 
