@@ -130,7 +130,7 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
         most_for_a_sum = np.maximum(sizes * _MOST_FOR_A_SUM_ON_SECOND_LOOK**2, pooled)
         of_the_sum = np.minimum(of_one_addition * growth**2, most_for_a_sum)
     elif growth * form.rounding > _UNIT[dtype] / 2:
-        of_the_sum = sizes * min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2
+        of_the_sum = np.multiply(sizes, min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2, out=sizes)
     else:
         return allowance
     # A back end that sums more exactly gets no room that it does not use: it would only hide a wrong row.

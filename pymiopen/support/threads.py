@@ -28,39 +28,39 @@ def usable_cores() -> int:
 
 
 class _Job(Generic[_Item, _Result]):
-    """The calls of one `map`. Each is made by whichever thread comes first."""
+    """The calls of one `map`. The first is the caller's, and each other is made by whichever thread is free."""
 
     def __init__(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> None:
         self._function = function
-        self._count = len(items)
-        self._waiting = deque(enumerate(items))
+        self._items = items
+        self._waiting = deque(range(1, len(items)))
         self._results: dict[int, _Result] = {}
         self._endings: SimpleQueue[Exception | None] = SimpleQueue()
         self._error_settings = np.geterr()
 
+    def _call(self, index: int) -> None:
+        try:
+            self._results[index] = self._function(self._items[index])
+            self._endings.put(None)
+        except Exception as error:
+            self._endings.put(error)
+
     def work(self) -> None:
-        with np.errstate(**self._error_settings):
+        with np.errstate(**self._error_settings), contextlib.suppress(IndexError):  # no call is left
             while True:
-                try:
-                    index, item = self._waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    self._results[index] = self._function(item)
-                    self._endings.put(None)
-                except Exception as error:
-                    self._endings.put(error)
+                self._call(self._waiting.popleft())
 
     def results(self) -> list[_Result]:
         """The caller works too, so a job ends even if no helper is free."""
         try:
+            self._call(0)
             self.work()
-            for _ in range(self._count):
+            for _ in self._items:
                 if error := self._endings.get():
                     raise error
         finally:
             self._waiting.clear()  # after a Ctrl-C, the helpers start nothing more
-        return [self._results[index] for index in range(self._count)]
+        return [self._results[index] for index in range(len(self._items))]
 
 
 class Team:
@@ -98,25 +98,6 @@ class Team:
             self._invitations.put(job)
         return job.results()
 
-    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-        return self.map(lambda task: task(), tasks)
-
-    def pipeline(
-        self,
-        prepare: Callable[[_Item], _Prepared],
-        finish: Callable[[_Item, _Prepared], _Result],
-        items: Sequence[_Item],
-    ) -> Iterator[_Result]:
-        """`finish(item, prepare(item))` for each item, while the next one is prepared. Nothing runs during a yield."""
-        if self.size == 1 or not items:
-            yield from (finish(item, prepare(item)) for item in items)
-            return
-        prepared = prepare(items[0])
-        for item, following in itertools.pairwise(items):
-            result, prepared = self.run([partial(finish, item, prepared), partial(prepare, following)])
-            yield result
-        yield finish(items[-1], prepared)
-
     def close(self) -> None:
         for _ in self._helpers:
             self._invitations.put(None)
@@ -129,3 +110,31 @@ def threaded_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -
     size = min(len(items), usable_cores(), MOST_ELEMENTWISE_THREADS) if len(items) > 1 else 1
     with contextlib.closing(Team(size)) as team:
         return team.map(function, items)
+
+
+def call(task: Callable[[], _Result]) -> _Result:
+    """For mapping over tasks of different kinds."""
+    return task()
+
+
+def pipeline(
+    prepare: Callable[[_Item], _Prepared],
+    finish: Callable[[_Item, _Prepared], _Result],
+    items: Sequence[_Item],
+    overlap: bool,
+) -> Iterator[_Result]:
+    """`finish(item, prepare(item))` for each item. With `overlap`, another thread finishes while the caller prepares.
+
+    It is always the same thread, because `malloc` keeps freed memory for each. Nothing runs during a yield.
+    """
+    if not overlap or len(items) < 2:
+        yield from (finish(item, prepare(item)) for item in items)
+        return
+    with contextlib.closing(Team(2)) as pair:
+        prepared = prepare(items[0])
+        for item, following in itertools.pairwise(items):
+            tasks: list[Callable[[], Any]] = [partial(prepare, following), partial(finish, item, prepared)]
+            prepared, result = pair.map(call, tasks)
+            del tasks  # they hold the finished item's arrays
+            yield result
+    yield finish(items[-1], prepared)

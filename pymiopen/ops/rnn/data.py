@@ -7,7 +7,6 @@ from pymiopen.ops.calculator import MEMORY
 from pymiopen.ops.draws import generator, uniform_values
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.ops.rnn.problem import OUTPUT_GRADIENTS, Network, Problem
-from pymiopen.ops.rnn.reference import trace_bytes
 from pymiopen.ops.rnn.weights import blocks
 from pymiopen.support.types import Array, Arrays
 
@@ -19,6 +18,7 @@ _DUMP_FILES = {
     "dw": "dump_bwd_dwei_cpu.bin",
 }
 _TABLE_BYTES_A_STEP = 24  # a back end's tables of where each step starts
+_LIST_BYTES_A_STEP = 1500  # the reference's Python objects, and its samples of each step's share of dw
 
 
 def _scale_weights(network: Network, w: Array) -> None:
@@ -69,7 +69,9 @@ def host_bytes(problem: Problem, runs_on_host: bool) -> HostBytes:
         * net.hidden_size
         * (max(net.input_columns(0), net.input_columns(net.num_layers - 1)) + net.hidden_size)
     )
-    reference = min(3 * trace_bytes(problem, 8), 3 * MEMORY) + 8 * weights * len(problem.needed_passes)
+    widths = net.input_size + net.num_layers * (net.output_size + (net.gates + 3) * net.hidden_size)
+    chunk_bytes = net.directions * (8 * batch.rows * widths + _LIST_BYTES_A_STEP * batch.longest)  # if all were one
+    reference = min(3 * chunk_bytes, 3 * MEMORY) + 8 * weights * len(problem.needed_passes)
     return HostBytes(arrays, running, reference)
 
 

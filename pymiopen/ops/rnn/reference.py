@@ -25,6 +25,7 @@ from pymiopen.ops.rnn.sweep import Sweep, Trace, is_worth_threads, load
 from pymiopen.ops.rnn.weights import Block, blocks
 from pymiopen.support.array_team import ArrayTeam, array_threads
 from pymiopen.support.spill import ArrayStore
+from pymiopen.support.threads import call, pipeline
 from pymiopen.support.types import Array, Arrays
 
 _MOST_CHUNK_ROWS = 4096
@@ -35,7 +36,7 @@ def _as_rows(array: Array) -> Array:
     return array.reshape(-1, array.shape[-1])
 
 
-def trace_bytes(problem: Problem, itemsize: int) -> int:
+def _kept_bytes(problem: Problem, itemsize: int) -> int:
     """The memory that the outputs and gates of all layers take."""
     net = problem.network
     return problem.batch.rows * net.num_layers * net.output_size * (CELLS[net.mode].gate_count + 1) * itemsize
@@ -53,7 +54,7 @@ class Evaluation:
         width = net.gates * net.hidden_size + max(net.input_size, net.output_size)
         most_rows = calculator.memory // (_CHUNK_BYTES_A_VALUE * width)
         self._chunks = Chunks(problem.batch, min(max(most_rows, 1), _MOST_CHUNK_ROWS))
-        self._keeps_gates = trace_bytes(problem, calculator.dtype.itemsize) <= calculator.memory
+        self._keeps_gates = _kept_bytes(problem, calculator.dtype.itemsize) <= calculator.memory
         self._store = ArrayStore(calculator.memory // 2 + (calculator.memory if self._keeps_gates else 0))
         self._team = ArrayTeam(1)  # each pass has its own
         self._blocks: defaultdict[tuple[int, int], dict[str, Block]] = defaultdict(dict)
@@ -154,7 +155,8 @@ class Evaluation:
 
         for group in self._chunks.groups:
             states = np.stack([self._state(self._inputs.get(name), layer, direction, group) for name in ("hx", "cx")])
-            for chunk, kept in self._team.pipeline(prepare, partial(finish, states), group.in_order(direction)):
+            chunks = group.in_order(direction)
+            for chunk, kept in pipeline(prepare, partial(finish, states), chunks, overlap=self._team.size > 1):
                 self._calculator.on_work(len(kept["y"]) * sweep.flops_a_row)
                 if training or not is_last_layer:
                     for name, array in kept.items():
@@ -203,7 +205,7 @@ class Evaluation:
         for gradient in sums:
             dz, x = (trace.da, trace.x) if gradient.block.kind.endswith("ih") else (db, trace.previous_h)
             tasks += gradient.tasks(owners, dz, x, self._team)
-        self._team.run(tasks)
+        self._team.map(call, tasks)
 
     def _sweep_backward(
         self, layer: int, direction: int, gradients: Arrays, with_weights: bool
@@ -227,7 +229,8 @@ class Evaluation:
         for group in self._chunks.groups:
             dh = self._state(gradients.get("dhy"), layer, direction, group)
             dc = self._state(gradients.get("dcy"), layer, direction, group)
-            for chunk, dx in self._team.pipeline(prepare, partial(finish, dh, dc), group.in_order(direction)[::-1]):
+            chunks = group.in_order(direction)[::-1]
+            for chunk, dx in pipeline(prepare, partial(finish, dh, dc), chunks, overlap=self._team.size > 1):
                 self._calculator.on_work(len(dx) * sweep.flops_a_row * (2 if sums else 1))
                 yield from self._pass_down(layer, direction, chunk, dx)
             yield from self._state_pieces({"dhx": dh, "dcx": dc}, layer, direction, group)
