@@ -7,6 +7,8 @@ compute the reference again with rounding errors, to learn how much they grow on
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +19,16 @@ from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
 from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
 from pymiopen.ops.catalog import operation_of
-from pymiopen.ops.pieces import Piece
+from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.results.record import Status
 from pymiopen.support.arrays import non_finite_values
-from pymiopen.support.threads import threaded_map
+from pymiopen.support.threads import call, threaded_map
 from pymiopen.support.types import Array, Arrays
 
 # How many rounded evaluations the second look makes, up to each cost in flops. Small tensors need the most.
 _SAMPLES = ((5e8, 16), (5e10, 4), (math.inf, 2))
 _QUICK_FLOPS = 2e10  # of one pass
-_VALUES_AT_ONCE = 1 << 23  # that threads compare; each takes about 40 bytes meanwhile
+_VALUES_AT_ONCE = 6 << 20  # that threads compare; each takes about 40 bytes meanwhile
 _FEWEST_FOR_THREADS = 1 << 18
 _FEW_VALUES = 32
 _HOPELESS_NOISE = 0.25
@@ -42,6 +44,10 @@ class Verdict:
     faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed, why
     message: str = ""
     tolerances: dict[str, float] = field(default_factory=dict)  # for each of `errors`, what rounding can explain
+
+
+def _is_large(pieces: list[Piece]) -> bool:
+    return sum(piece.values.size for piece in pieces) >= _FEWEST_FOR_THREADS
 
 
 class _Comparison:
@@ -74,9 +80,25 @@ class _Comparison:
         return compare(piece, self._outputs[piece.tensor], self._problem.dtype, noise)
 
     def _compare_all(self, pieces: list[Piece], findings: dict[str, Findings]) -> None:
-        is_large = sum(piece.values.size for piece in pieces) >= _FEWEST_FOR_THREADS
-        for found in threaded_map(self._compare, pieces) if is_large else map(self._compare, pieces):
+        for found in threaded_map(self._compare, pieces) if _is_large(pieces) else map(self._compare, pieces):
             findings[found.piece.tensor].add(found)
+
+    def _batches(self, pieces: Iterator[Piece | Terms], findings: dict[str, Findings]) -> Iterator[list[Piece]]:
+        """The pieces to compare, some at a time. Samples of terms are searched on the way."""
+        waiting: list[Piece] = []
+        waiting_values = 0
+        for piece in pieces:
+            if piece.tensor not in findings:
+                continue
+            if isinstance(piece, Piece):
+                if waiting and waiting_values + piece.values.size > _VALUES_AT_ONCE:
+                    yield waiting
+                    waiting, waiting_values = [], 0
+                waiting.append(piece)
+                waiting_values += piece.values.size
+            elif miscount := miscounted_term(piece, self._outputs[piece.tensor]):
+                findings[piece.tensor].miscounts.append(miscount)
+        yield waiting
 
     def first_look(self, names: list[str]) -> dict[str, Findings]:
         """float32 is several times as fast as float64, and far more exact than the allowance of any type.
@@ -88,20 +110,13 @@ class _Comparison:
         dtype = np.float64 if self._problem.dtype == "float32" and is_quick else np.float32
         calculator = Calculator(dtype, MEMORY, self._reporter("verifying", passes))
         findings = self._new_findings(names)
-        waiting: list[Piece] = []
-        waiting_values = 0
-        for piece in self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator):
-            if piece.tensor not in findings:
-                continue
-            if isinstance(piece, Piece):
-                if waiting_values + piece.values.size > _VALUES_AT_ONCE:
-                    self._compare_all(waiting, findings)
-                    waiting, waiting_values = [], 0
-                waiting.append(piece)
-                waiting_values += piece.values.size
-            elif miscount := miscounted_term(piece, self._outputs[piece.tensor]):
-                findings[piece.tensor].miscounts.append(miscount)
-        self._compare_all(waiting, findings)
+        pieces = self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator)
+        batches = self._batches(pieces, findings)
+        batch = next(batches)
+        while batch:
+            # This thread computes the next batch while others compare this one.
+            tasks: list[Callable[[], Any]] = [partial(next, batches, []), partial(self._compare_all, batch, findings)]
+            batch, _ = threaded_map(call, tasks) if _is_large(batch) else map(call, tasks)
         return findings
 
     def _pieces(self, names: list[str], calculator: Calculator) -> Iterator[Piece]:

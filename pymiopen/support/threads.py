@@ -106,7 +106,7 @@ class Team:
 
 
 def threaded_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """It starts threads of its own, so it pays only if each call takes milliseconds."""
+    """It starts threads of its own, so it pays only if each call takes milliseconds. The caller makes the first."""
     size = min(len(items), usable_cores(), MOST_ELEMENTWISE_THREADS) if len(items) > 1 else 1
     with contextlib.closing(Team(size)) as team:
         return team.map(function, items)
