@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Time `pymiopen replay --list` on generated logs.
 
-In the first table, one line in 100 is an RNN command. In the second, every line is a convolution, and `--ops all` is
-given. The whole process is timed, on a file in the page cache; the median of five runs counts. The reading rate leaves out
+In the first table, one line in 100 is an RNN command. In the second, every line is a convolution (`--ops all`).
+
+The whole process is timed, on a file in the page cache; the median of five runs counts. The reading rate leaves out
 the start-up, which is the time for a log of 100 lines.
 """
 

@@ -57,7 +57,7 @@ _MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen
 # "[LogCmdOp", and the command after it if we lack its type: "] ./bin/MIOpenDriver opfp64 -", or "???" for the name
 _ANNOUNCEMENT = re.compile(
     rf"\[(?P<function>{any_of(PATTERNS_OF_FUNCTION)})"
-    rf"(?:\] \S+ (?P<typed_name>[a-z_]+?{any_of(TYPE_SUFFIXES)}+|\?\?\?) -)?"
+    rf"(?:\] \S+ (?P<typed_name>{any_of(PATTERNS_OF_NAME)}{any_of(TYPE_SUFFIXES)}+|\?\?\?) -)?"
 )
 # A line that has only flags and values: "4 -b 8 -z 1"
 _ONLY_FLAGS = re.compile(rb"[-\w.,+ ]{1,8192}")

@@ -23,7 +23,8 @@ FOREIGN_STEMS = (
     *("reducecalculation", "reduceextreme", "t5layernorm", "tensorop", "getitem", "kthvalue", "prelu"),
 )
 # ...and these only after one, or with a type, since they are also shell commands or common words.
-AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
+_AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
+ALL_STEMS = (*(entry.name for entry in catalog.ENTRIES), *FOREIGN_STEMS, *_AMBIGUOUS_FOREIGN_STEMS)
 TYPE_SUFFIXES = ("fp16", "bfp16", "fp32", "fp64", "int8")
 
 

@@ -163,10 +163,10 @@ class Reading:
 
     @property
     def is_listed(self) -> bool:
-        """Whether `--list` could have printed it, with or without `--for-driver`."""
+        """Whether `--list` may have printed it, with or without `--for-driver`. An invalid one may be such, damaged."""
         problem = self.meaning.problem
         if problem is None:
-            return False
+            return True
         key = self.meaning.key
         return self.text in (key, key.replace(" -t 1", ""), catalog.operation_of(problem).for_driver(problem))
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymiopen.logs.patterns import (
+    ALL_STEMS,
     FOREIGN_STEMS,
     PATTERNS_OF_FUNCTION,
     PATTERNS_OF_NAME,
@@ -48,15 +49,16 @@ _ESCAPE = b"\x1b"
 _NO_BREAK_SPACE = b"\xc2"
 _TYPESET_DASH = b"\xe2"
 _IS_PROGRAM_LETTER = _byte_table(b"Dy")
-_IS_BLANK = _byte_table(b" \t")
-_HIDES_FLAGS = _byte_table(_ESCAPE + _NO_BREAK_SPACE)  # right after a name; anything may follow
-# After a subcommand's name and a blank: a flag's dash, more blanks, or a continuation mark.
-_MAY_START_FLAGS = _byte_table(b"- \t\\^" + _ESCAPE + _NO_BREAK_SPACE + _TYPESET_DASH)
+_IS_BLANK = _byte_table(b" \t\r\n")  # a command may be wrapped right after its name
+_MOST_BLANKS = 64  # that are passed over between a name and its first flag
+# After those, one of these does not rule flags out: more blanks, a continuation mark, or one of the three above.
+_MAY_HIDE_FLAGS = _byte_table(b" \t\\^" + _ESCAPE + _NO_BREAK_SPACE + _TYPESET_DASH)
+_ENDS_PLAIN_DASH = _byte_table(b"0123456789. >\r\n")  # after a dash that starts no flag
 _ODD_GAP_MARKS = (b"\\", b"^", _ESCAPE)  # the first stage needs another step for a block that has one
 
 # What a subcommand's name can end in. Each is kept as the last bytes of a word, with a mask for those bytes.
-_NAMES = (*PATTERNS_OF_NAME, *FOREIGN_STEMS)
-_ENDINGS = {name.encode()[-_WORD_BYTES:] for name in (*_NAMES, *TYPE_SUFFIXES) if not name[1:].endswith(TYPE_SUFFIXES)}
+_TYPED_NAMES = [stem + suffix for stem in ALL_STEMS for suffix in TYPE_SUFFIXES]
+_ENDINGS = {name.encode()[-_WORD_BYTES:] for name in (*PATTERNS_OF_NAME, *FOREIGN_STEMS, *_TYPED_NAMES)}
 _ENDING_WORDS = np.array([_as_word(ending.rjust(_WORD_BYTES, b"\0")) for ending in _ENDINGS], np.uint64)
 _ENDING_MASKS = np.array([2**64 - 256 ** (_WORD_BYTES - len(ending)) for ending in _ENDINGS], np.uint64)
 _IS_LAST_LETTER = _byte_table(ending[-1] for ending in _ENDINGS)
@@ -254,6 +256,8 @@ class Block:
         A log may have millions of such lines, but few that start differently. So they are grouped by a hash of their
         first bytes, and the head is parsed once for each group.
         """
+        if not tags.size:
+            return LoggedLines(tags, tags, []), tags
         first_bytes = self._overlapping(f"V{_HEAD_BYTES}")[tags + len(_TAG)]
         hashes = first_bytes.view("<u8").reshape(-1, len(_HASH_FACTORS)) @ _HASH_FACTORS
         rising = np.sort(hashes)  # with the next two lines, np.unique's result in half of its time
@@ -282,9 +286,22 @@ class Block:
         for name in _NAMES_THAT_ARE_VALUES:
             ends = ends[~self._has_text(ends - len(b"-m " + name), b"-m " + name)]
         ends = ends[_IS_LAST_LETTER_BUT_ONE.take(self._bytes.take(ends - 2))]
-        next_byte = self._bytes.take(ends)
-        byte_after_next = self._bytes.take(ends + 1)
-        ends = ends[_HIDES_FLAGS.take(next_byte) | (_IS_BLANK.take(next_byte) & _MAY_START_FLAGS.take(byte_after_next))]
+        if not ends.size:
+            return ends
         last_words = self._words[ends - _WORD_BYTES]
         named: Array = ends[((last_words[:, None] & _ENDING_MASKS) == _ENDING_WORDS).any(axis=1)]
-        return named
+        flagged: Array = named[self._may_have_flags(named)]
+        return flagged
+
+    def _may_have_flags(self, name_ends: Array) -> Array:
+        """For each name, whether flags may follow it. They do not in "op  0.25", "op -0.25" or "op - done"."""
+        starts = name_ends.copy()
+        for _ in range(_MOST_BLANKS):
+            is_blank = _IS_BLANK.take(self._bytes.take(starts))
+            if not is_blank.any():
+                break
+            starts += is_blank
+        first, second = self._bytes.take(starts), self._bytes.take(starts + 1)
+        is_flag = (first == ord("-")) & ~_ENDS_PLAIN_DASH.take(second)
+        found: Array = is_flag | _MAY_HIDE_FLAGS.take(first)
+        return found

@@ -8,21 +8,13 @@ from typing import NamedTuple
 from pymiopen.logs import context
 from pymiopen.logs.context import Form
 from pymiopen.logs.lines import Mention
-from pymiopen.logs.patterns import (
-    AMBIGUOUS_FOREIGN_STEMS,
-    FOREIGN_STEMS,
-    OPERATIONS,
-    PATTERNS_OF_NAME,
-    TYPE_SUFFIXES,
-    any_of,
-)
+from pymiopen.logs.patterns import ALL_STEMS, FOREIGN_STEMS, PATTERNS_OF_NAME, TYPE_SUFFIXES, any_of
 
-_OUR_STEMS = [patterns.operation for patterns in OPERATIONS]
-_ALL_STEMS = any_of([*_OUR_STEMS, *FOREIGN_STEMS, *AMBIGUOUS_FOREIGN_STEMS])
+_STEM = any_of(ALL_STEMS)
 _SUFFIX = any_of(TYPE_SUFFIXES)
 # "gemm", "catfp16", or a type of one of ours that we lack
-_SURE_NAME = re.compile(rf"{any_of(FOREIGN_STEMS)}|{_ALL_STEMS}{_SUFFIX}+")
-_KNOWN_NAME = re.compile(rf"{_ALL_STEMS}{_SUFFIX}*")
+_SURE_NAME = re.compile(rf"{any_of(FOREIGN_STEMS)}|{_STEM}{_SUFFIX}+")
+_KNOWN_NAME = re.compile(rf"{_STEM}{_SUFFIX}*")
 # A word that may be a command's name, and any flags with their values: "gemm -m 4 --long 2x3". "???" is pooling's.
 _COMMAND = re.compile(
     r"(?<![^ `])(?P<name>[A-Za-z]\w{1,23}|\?\?\?)(?P<flags>(?: --?[A-Za-z]\w*[ =][^ `]+)+| -[-A-Za-z]|$)"

@@ -153,6 +153,7 @@ def test_commands_as_people_paste_them(text, count):
 
 def test_more_pasted_forms():
     assert_lists("$ ./bin/MIOpenDriver rnn\n$ MIOpenDriver rnn_seq > out\n", (1, "rnn"), (1, "rnn_seq"))
+    assert_lists("rnnfp16\n  -k 2\nMIOpenDriver: rnn -k 3\n", (1, "rnnfp16 -k 2"), (1, "rnn -k 3"))
     assert_lists("MIOpenDriver rnn -k 3 -n 4, 3,\\\n 1\n", (1, "rnn -k 3 -n 4,3,1"))
     assert_lists(f'{{"log":"{PREFIX}{LOGGED}\\n","stream":"stderr"}}\n', (1, LOGGED))
     assert_lists(f"{PREFIX}{LOGGED}{PREFIX}{SEQUENCE} 40%|##| 4/10\n", (1, LOGGED), (1, SEQUENCE))
@@ -239,6 +240,7 @@ def test_a_number_and_a_space_are_a_count_in_a_list_but_not_in_a_log():
         "MIOpenDriver rnn -n 4 -H 16 ...",
         "MIOpenDriver rnn -k 9 -n 4,3,",
         "rnn -n 4 -m lstn",
+        "7 rnn -n 4 -m",
         "[rank0]: rnn -n 4 -m lstn",
         "MIOpenDriver rnn n 4 -H 8",
         "MIOpenDriver rnn -m lstm $SHAPE",
