@@ -150,6 +150,8 @@ _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 def _option_for(flag: Flag) -> click.Option:
     """Its value stays text. The operation reads it, as it does for a command from a log."""
     help_text = f"{flag.help}  [default: {flag.default}]" if flag.default else flag.help
+    if "save" in flag.names:
+        help_text += "  Also spelled --save 0 or --save 1."
     spellings = [spelling for spelling in flag.spellings if spelling != "--save"]  # `_split_save` reads that one
     return click.Option([*spellings, f"flag_{flag.names[0]}"], metavar=flag.metavar, help=help_text)
 

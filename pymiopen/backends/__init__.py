@@ -66,7 +66,7 @@ def open_backend(name: str | None = None, device: int = 0, operation: str = "rnn
     try:
         return first_usable(names, checked_int("device", device, 0))
     except BackendUnavailableError as error:
-        if names != _AUTO_WITHOUT_KERNELS:
+        if names != _AUTO_WITHOUT_KERNELS or not error.hint:  # without a hint, PyTorch is installed
             raise
         message = f"only RNNs run without MIOpen or PyTorch, and neither can start here ({error})"
         hint = "install ROCm's MIOpen for an AMD GPU, or PyTorch with: pip install 'pymiopen[torch]'"

@@ -17,6 +17,7 @@ from pymiopen.support.types import FLOAT_FORMATS, Array
 # every operation in 16 bits, and in fp32 for any order of summing and for fast approximations of exp and tanh.
 _UNIT = {"float32": 2.0**-17, "float16": 2.0**-10, "bfloat16": 2.0**-8}
 _NEIGHBOURHOOD = 64  # values
+_LEAST_TELLING_ROW = 16  # values
 _FAINTEST = 1e-4  # no value is measured against less than this share of the piece's typical value
 # A sum that is rounded n times strays by about 0.3 * sqrt(n) rounding errors. The limits add a margin to this.
 _SUM_FACTOR = 0.2
@@ -85,9 +86,16 @@ def _median_square(values: Array) -> float:
     return float(squares[:middle].max() + squares[middle]) / 2
 
 
+def _judges_rows_apart(piece: Piece) -> bool:
+    """A short row may be small by chance, so it says too little of its own size."""
+    return piece.scale is not None or (piece.has_separate_rows and piece.values.shape[1] >= _LEAST_TELLING_ROW)
+
+
 def _squared_sizes(piece: Piece, right: Array) -> Array:
     """What each value's error is measured against. A value may cancel to nearly nothing, but its error does not."""
     squares = right * right
+    if piece.scale is not None:
+        return np.asarray(np.maximum(squares, np.square(piece.scale, dtype=np.float64)))
     of_rows = _row_means(squares)
     typical = of_rows.mean()
     if piece.varies_smoothly:
@@ -97,15 +105,27 @@ def _squared_sizes(piece: Piece, right: Array) -> Array:
         counts = np.diff(starts, append=len(right))
         nearby = np.add.reduceat(of_rows[:, 0], starts) / counts
         typical = np.repeat(np.clip(nearby, _FAINTEST**2 * typical, typical), counts)[:, np.newaxis]
+    elif _judges_rows_apart(piece):
+        typical *= _FAINTEST**2
     sizes: Array = np.maximum(squares, np.maximum(of_rows, typical), out=squares)
     return sizes
 
 
-def _squared_noise(noise: Array, sizes: Array) -> Array:
+def _like_most_rows(squares: Array, sizes: Array) -> Array:
+    """The sizes, times the median row's ratio of these squares to them. No single row, however large, sways it."""
+    row_sizes = sizes.sum(axis=1)
+    ratios = squares.sum(axis=1)[row_sizes > 0] / row_sizes[row_sizes > 0]
+    scaled: Array = sizes * (np.median(ratios) if ratios.size else 0.0)
+    return scaled
+
+
+def _squared_noise(piece: Piece, noise: Array, sizes: Array) -> Array:
     """A few samples can be small by chance, so a value gets at least what its row, column and piece show."""
     squares = noise * noise
     pooled: Array = np.maximum(squares, _row_means(squares))
-    if sizes.all():
+    if _judges_rows_apart(piece):
+        np.maximum(pooled, _like_most_rows(squares, sizes), out=pooled)
+    elif sizes.all():
         # In proportion to each value's size, or the noise of large rows would excuse any error in small ones.
         of_columns = sizes / sizes.sum(axis=0) * squares.sum(axis=0)
         of_piece = sizes / sizes.sum() * squares.sum()
@@ -113,6 +133,11 @@ def _squared_noise(noise: Array, sizes: Array) -> Array:
     else:
         np.maximum(pooled, squares.mean(axis=0), out=pooled)
     return pooled
+
+
+def with_equal_terms(piece: Piece) -> Piece:
+    """Equal terms all round alike, so the error of their sum grows with its length, not with the root of that."""
+    return piece._replace(additions=max(piece.additions, piece.additions**2 // 4))
 
 
 def least_error(piece: Piece, dtype: str) -> Array | float:
@@ -128,18 +153,18 @@ def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Arra
     allowance: Array = sizes * _UNIT[dtype] ** 2 + least_error(piece, dtype) ** 2
     growth = _SUM_FACTOR * math.sqrt(piece.additions)  # of the error of one addition, over the whole sum
     if noise is not None:
-        pooled = _squared_noise(noise, sizes)
+        pooled = _squared_noise(piece, noise, sizes)
         allowance += pooled
         # Where the terms cancel, the sum was larger on the way than at its end. Half the noise stands for that.
         of_one_addition = np.maximum(sizes * form.rounding**2, pooled * 0.5**2)
         most_for_a_sum = np.maximum(sizes * _MOST_FOR_A_SUM_ON_SECOND_LOOK**2, pooled)
         of_the_sum = np.minimum(of_one_addition * growth**2, most_for_a_sum)
     elif growth * form.rounding > _UNIT[dtype] / 2:
-        of_the_sum = np.multiply(sizes, min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2, out=sizes)
+        of_the_sum = sizes * min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2
     else:
         return allowance
     # A back end that sums more exactly gets no room that it does not use: it would only hide a wrong row.
-    used = _median_square(difference)
+    used = _like_most_rows(difference * difference, sizes) if _judges_rows_apart(piece) else _median_square(difference)
     allowance += np.minimum(of_the_sum, used, out=of_the_sum)
     return allowance
 

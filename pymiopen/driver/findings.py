@@ -107,7 +107,6 @@ def _least_value(piece: Piece, dtype: str) -> float:
 
 
 def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None) -> PieceError:
-    """`dtype` is the type of the problem's data. It sets the allowance, even of a tensor that has a wider type."""
     right = piece.values.astype(np.float64, copy=False)
     got = piece.place.read(tensor).reshape(right.shape)
     difference = got.astype(np.float64)
@@ -148,6 +147,7 @@ class Part:
         self.error = 0.0
         self.allowed_error = 0.0
         self.noise = 0.0
+        self.terms = 0.0  # like `size`, but as if nothing cancelled. It is 0 unless the pieces have a `scale`
         self._must_be_exact = False
         self.non_finite = 0
         self.is_wrong = False
@@ -169,6 +169,8 @@ class Part:
         self.error += found.error
         self.allowed_error += found.allowed_error
         self.noise += found.noise
+        if piece.scale is not None:
+            self.terms += sum_of_squares(np.maximum(abs(piece.values), piece.scale, dtype=np.float64))
         self._must_be_exact = found.must_be_exact
         self.non_finite += found.non_finite
         if found.wrong is None:

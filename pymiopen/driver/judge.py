@@ -18,6 +18,9 @@ def judge_recording(command: Command, recording: Recording, on_progress: Progres
     problem = command.problem
     if absent := [name for name in problem.needed_outputs if name not in recording.outputs]:
         warnings.warn(f"not judged, since the recording lacks them: {' '.join(absent)}", RuntimeWarning, stacklevel=3)
+    if recording.unasked:
+        names = " ".join(recording.unasked)
+        warnings.warn(f"not judged, since this command does not compute them: {names}", RuntimeWarning, stacklevel=3)
     for caveat in operation_of(problem).judging_caveats(problem, recording.choices):
         warnings.warn(caveat, RuntimeWarning, stacklevel=3)
     record = blank_record(command, "none", "none", 0, versions())

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pymiopen.driver.allowance import miscounted_term
+from pymiopen.driver.allowance import miscounted_term, with_equal_terms
 from pymiopen.driver.bench import Observation
 from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
 from pymiopen.driver.progress import Progress, no_progress
@@ -21,7 +21,7 @@ from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
 from pymiopen.ops.catalog import operation_of
 from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.results.record import Status
-from pymiopen.support.arrays import non_finite_values
+from pymiopen.support.arrays import non_finite_values, repeats_a_value
 from pymiopen.support.threads import call, threaded_map
 from pymiopen.support.types import Array, Arrays
 
@@ -80,7 +80,7 @@ class _Comparison:
         return {name: Findings(self._problem.tensors[name]) for name in names}
 
     def _compare(self, piece: Piece, noise: Array | None = None) -> PieceError:
-        return compare(piece, self._outputs[piece.tensor], self._problem.dtype, noise)
+        return compare(piece, self._outputs[piece.tensor], self._problem.tensors[piece.tensor].dtype.name, noise)
 
     def _compare_all(self, pieces: list[Piece], findings: dict[str, Findings]) -> None:
         for found in threaded_map(self._compare, pieces) if _is_large(pieces) else map(self._compare, pieces):
@@ -139,11 +139,12 @@ class _Comparison:
         calculators = [Calculator(dtype, memory, reporter)]
         calculators += [RoundingCalculator(self._problem.dtype, sample, memory, dtype) for sample in range(samples)]
         findings = self._new_findings(names)
+        has_equal_terms = any(map(repeats_a_value, self._inputs.values()))
         for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
             furthest = np.max([abs(piece.values - exact.values) for piece in rounded], axis=0)
             # The furthest of n samples lies about sqrt(log2(n)) standard deviations out.
             deviation = furthest.astype(np.float64) / math.sqrt(math.log2(samples))
-            findings[exact.tensor].add(self._compare(exact, deviation))
+            findings[exact.tensor].add(self._compare(with_equal_terms(exact) if has_equal_terms else exact, deviation))
         return findings
 
 
@@ -214,13 +215,16 @@ class _Judge:
                 suspects.append(name)
         return suspects
 
-    def _proves_nothing(self, part: Part) -> bool:
+    def _proves_nothing(self, name: str, part: Part) -> bool:
         """Whether an error that rounding explains is still too large to call the part right."""
+        tolerance = TOLERANCES[self._problem.tensors[name].dtype.name]
+        if part.terms:
+            return part.error > tolerance**2 * part.terms
         # A few values may all cancel by chance. So may a large part that is computed from a few, as `dw` is from `y`.
         first_output = self._problem.tensors[self._problem.outputs(self._problem.needed_passes[0])[0]]
         if min(part.count, math.prod(first_output.shape)) < _FEW_VALUES:
             return False
-        return part.error > TOLERANCES[self._problem.dtype] ** 2 * part.size
+        return part.error > tolerance**2 * part.size
 
     def _true_miscounts(self, name: str, second: Findings) -> list[str]:
         """A term may also be lost because it is too small for the type, and that is no fault."""
@@ -239,7 +243,7 @@ class _Judge:
                 part = second.parts[suspect.label]
                 if part.is_wrong and not _is_swamped(part):
                     faults.append(part.fault())
-                elif part.is_wrong or self._proves_nothing(part):
+                elif part.is_wrong or self._proves_nothing(name, part):
                     doubts.append(suspect.fault())
             # A miscounted term says more than the error's size, unless it comes from a wrong output before it.
             if not self.faults:

@@ -76,6 +76,7 @@ class BaseProblem(ABC):
     """What one command computes. A subclass is a frozen dataclass that checks its own fields."""
 
     operation: ClassVar[str]  # its name in the catalog
+    only_how: ClassVar[tuple[str, ...]] = ("passes",)  # the fields that change no right value
     passes: Pass  # those to time
 
     if TYPE_CHECKING:  # so that a subclass may have it as a field or as a property

@@ -48,6 +48,7 @@ class Recording(NamedTuple):
     inputs: dict[str, Array]
     outputs: dict[str, Array]
     choices: dict[str, Array]
+    unasked: tuple[str, ...] = ()  # outputs that were there too, but that the problem does not compute
 
 
 def _recorded(name: str, value: Any, shape: Shape) -> Array:
@@ -83,17 +84,19 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
             choices[name] = operation.recorded_choice(problem, name, _recorded(name, arrays[name], shape))
     if missing_choice := operation.missing_choice(problem, choices):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
-    return Recording(inputs, outputs, choices)
+    unasked = tuple(name for name in operation.outputs if name in arrays and name not in wanted)
+    return Recording(inputs, outputs, choices, unasked)
 
 
-def _without_passes(problem: Any) -> dict[str, object]:
-    return {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem) if field.name != "passes"}
+def _what_is_computed(problem: Any) -> dict[str, object]:
+    fields = (field.name for field in dataclasses.fields(problem))
+    return {name: getattr(problem, name) for name in fields if name not in problem.only_how}
 
 
 def _check_command(saved_by: str, problem: BaseProblem) -> None:
-    """Under another command, right outputs would look wrong. Only the choice of passes may differ."""
+    """Under another command, right outputs would look wrong. Only how it is run may differ."""
     other = parse(saved_by).problem
-    if _without_passes(other) != _without_passes(problem):
+    if _what_is_computed(other) != _what_is_computed(problem):
         raise ValueError(f"another command saved it, so judge it with that: {canonical(other)}")
 
 

@@ -91,7 +91,7 @@ def box_piece(
     )
     matrix = _channels_first(values).reshape(len(second.numbers), -1)
     place = Place(_channels_first, (box[1], box[0], *box[2:]))
-    return Piece(name, name, matrix, place, second, [first, *spatial], additions=additions)
+    return Piece(name, name, matrix, place, second, [first, *spatial], additions=additions, has_separate_rows=True)
 
 
 def _as_row(tensor: Array) -> Array:

@@ -41,6 +41,8 @@ class Piece(NamedTuple):
     # The error that rounding typically gives a value whatever its size: one for all, or an array with one for each.
     # None allows for a GPU that flushes subnormal numbers to zero.
     least_error: Array | float | None = None
+    has_separate_rows: bool = False  # whether each row has a size of its own, as a channel has
+    scale: Array | None = None  # where no neighbour tells how large a value should be: the size of each one's terms
     doubt: str = ""  # why a match with these values would not prove the output right
 
 

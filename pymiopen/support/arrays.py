@@ -8,6 +8,8 @@ from pymiopen.support.threads import threaded_map
 from pymiopen.support.types import Array
 
 _SLICE = 1 << 22
+_SAMPLE = 4096
+_LEAST_REPEATS = 16
 
 
 def _slices(array: Array) -> Iterator[tuple[int, Array]]:
@@ -34,3 +36,11 @@ def non_finite_values(array: Array) -> str:
     index = np.unravel_index(first, array.shape)
     text = f"{'NaN' if np.isnan(array[index]) else 'infinity'} at {list(map(int, index))}"
     return text if count == 1 else f"{text}, the first of {count:,} values that are not finite"
+
+
+def repeats_a_value(array: Array) -> bool:
+    """Whether one value makes up a tenth of those that are not zero, by a sample."""
+    flat = array.reshape(-1)
+    sample = flat[np.linspace(0, flat.size - 1, min(flat.size, _SAMPLE)).astype(np.int64)].astype(np.float32)
+    _, counts = np.unique(sample[sample != 0], return_counts=True)
+    return bool(counts.max(initial=0) >= max(counts.sum() / 10, _LEAST_REPEATS))

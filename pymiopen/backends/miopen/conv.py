@@ -77,7 +77,7 @@ class _MIOpenPlan(Plan[ConvProblem]):
 
 
 def _naive_caveat(steps: Sequence[Pass]) -> str:
-    names = " and ".join(PASS_NAMES[step] for step in steps)
+    names = ", ".join(PASS_NAMES[step] for step in steps)
     return (
         f"MIOpen chose its naive solver for {names}, which is slow on a GPU; --solvers shows whether others apply "
         "(this is said again only of a much larger command: each record's engine names its solver)"

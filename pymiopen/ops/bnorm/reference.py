@@ -11,7 +11,7 @@ import numpy as np
 from pymiopen.ops.base import Pass
 from pymiopen.ops.bnorm.problem import NEW_RUNNING, RUNNING, SAVED, BatchNormProblem
 from pymiopen.ops.calculator import Calculator
-from pymiopen.ops.images import Box, box_piece, box_values, boxes
+from pymiopen.ops.images import Box, box_piece, box_shape, box_values, boxes
 from pymiopen.ops.pieces import Piece, Place
 from pymiopen.support.batches import threaded_batches
 from pymiopen.support.types import Array, Arrays, Shape
@@ -39,8 +39,7 @@ class _Group:
         self._axes = problem.reduced_axes
         self._part = tuple(slice(0, None) if axis in self._axes else cut for axis, cut in enumerate(group))
         self._shape = inputs["x"][self._part].shape
-        # Sums are kept in fp32, so their length matters only beside fp32's allowance.
-        self._additions = problem.count if problem.dtype == "float32" and problem.uses_batch_statistics else 0
+        self._additions = problem.count if problem.uses_batch_statistics else 0
 
     def _boxes(self) -> Iterator[Box]:
         return boxes(self._shape, box_values(self._calculator))
@@ -68,18 +67,18 @@ class _Group:
         error: Array = (self._calculator.round(narrowed) - narrowed) / _COARSENESS[self._problem.dtype]
         return error
 
-    def _sums(self, terms_of: Callable[[Box], tuple[Array, Array]]) -> tuple[Array, Array]:
-        """For each statistic, the sums of two kinds of terms."""
+    def _sums(self, terms_of: Callable[[Box], tuple[Array, ...]]) -> list[Array]:
+        """For each statistic, the sum of each kind of term."""
 
         def box_sums(box: Box) -> tuple[Box, list[Array]]:
             return box, [terms.sum(self._axes, np.float64, keepdims=True) for terms in terms_of(box)]
 
-        shape = [cut.stop - cut.start for cut in self._group]
-        first, second = np.zeros(shape), np.zeros(shape)
-        for box, (to_first, to_second) in threaded_batches(box_sums, self._boxes()):
-            first[self._index(box)] += to_first
-            second[self._index(box)] += to_second
-        return first, second
+        totals: list[Array] = []
+        for box, sums in threaded_batches(box_sums, self._boxes()):
+            totals = totals or [np.zeros(box_shape(self._group)) for _ in sums]
+            for total, added in zip(totals, sums, strict=True):
+                total[self._index(box)] += added
+        return totals
 
     def moments(self) -> tuple[Array, Array]:
         """The batch's mean and biased variance."""
@@ -102,19 +101,22 @@ class _Group:
     def inverse_deviation(self, variance: Array) -> Array:
         return self._rounded(1 / np.sqrt(variance + self._problem.epsilon))
 
-    def _statistic_piece(self, name: str, values: Array) -> Piece:
+    def _statistic_piece(self, name: str, values: Array, scale: Array) -> Piece:
+        """`scale` is how large each value would be if its terms did not cancel."""
         shape = _statistics_shape(self._problem)
         piece = box_piece(name, shape, self._group, self._rounded(values), self._additions)
         view, index = piece.place
-        return piece._replace(place=Place(lambda tensor: view(tensor.reshape(shape)), index))
+        place = Place(lambda tensor: view(tensor.reshape(shape)), index)
+        return piece._replace(place=place, scale=scale.reshape(piece.values.shape))
 
     def _data_pieces(self, name: str, values_of: Callable[[Box], Array]) -> Iterator[Piece]:
         problem = self._problem
+        additions = self._additions if problem.dtype == "float32" else 0  # sums are in fp32 whatever the data's type
 
         def piece_of(box: Box) -> Piece:
             starts = (cut.start for cut in self._group)
             whole = tuple(slice(start + cut.start, start + cut.stop) for start, cut in zip(starts, box, strict=True))
-            return box_piece(name, problem.shape, whole, self._calculator.round(values_of(box)), self._additions)
+            return box_piece(name, problem.shape, whole, self._calculator.round(values_of(box)), additions)
 
         flops_a_value = problem.flops_of(problem.pass_of(name)) // math.prod(problem.shape)
         for piece in threaded_batches(piece_of, self._boxes()):
@@ -133,8 +135,10 @@ class _Group:
     def _new_running(self, mean: Array, variance: Array) -> Iterator[Piece]:
         count, momentum = self._problem.count, self._problem.momentum
         unbiased = variance * count / max(count - 1, 1)  # one value has no unbiased variance, and MIOpen takes 0
-        for new, old, of_batch in zip(NEW_RUNNING, RUNNING, (mean, unbiased), strict=True):
-            yield self._statistic_piece(new, (1 - momentum) * self._parameter(old) + momentum * of_batch)
+        sizes = np.sqrt(mean**2 + variance), unbiased
+        for new, old, of_batch, size in zip(NEW_RUNNING, RUNNING, (mean, unbiased), sizes, strict=True):
+            kept = (1 - momentum) * self._parameter(old)
+            yield self._statistic_piece(new, kept + momentum * of_batch, abs(kept) + momentum * size)
 
     def forward(self) -> Iterator[Piece]:
         problem = self._problem
@@ -150,7 +154,8 @@ class _Group:
 
         yield from self._data_pieces("y", y)
         if problem.saved:
-            yield from map(self._statistic_piece, SAVED, (mean, inverse_deviation))
+            sizes = np.sqrt(mean**2 + variance), inverse_deviation
+            yield from map(self._statistic_piece, SAVED, (mean, inverse_deviation), sizes)
         if problem.updates_running:
             yield from self._new_running(mean, variance)
 
@@ -158,11 +163,11 @@ class _Group:
         mean, variance = self.moments()
         inverse_deviation = self.inverse_deviation(variance)
 
-        def terms_of(box: Box) -> tuple[Array, Array]:
+        def terms_of(box: Box) -> tuple[Array, Array, Array]:
             dy = self._data("dy", box)
-            return dy, dy * self._centred(box, mean)
+            return dy, dy * self._centred(box, mean), np.square(dy, dtype=np.float64)
 
-        dbias, products = self._sums(terms_of)
+        dbias, products, squares = self._sums(terms_of)
         dscale = products * inverse_deviation
         # dx is what is left of dy without its mean and without the part that follows x, scaled as y is.
         dy_mean = self._rounded(dbias) / self._problem.count
@@ -177,8 +182,8 @@ class _Group:
             return values
 
         yield from self._data_pieces("dx", dx)
-        yield self._statistic_piece("dscale", dscale)
-        yield self._statistic_piece("dbias", dbias)
+        yield self._statistic_piece("dscale", dscale, np.sqrt(squares))
+        yield self._statistic_piece("dbias", dbias, np.sqrt(squares))
 
 
 def _groups(problem: BatchNormProblem, calculator: Calculator) -> Iterator[Box]:

@@ -75,7 +75,7 @@ _FLAGS = (
 
 def _help(dtype: str) -> str:
     if dtype == "int8":
-        return "Run one int8 convolution: forward only, with an int32 result."
+        return "Run one int8 convolution: forward only, with an int32 result. It refuses -b 1 and -m trans."
     return f"Run one {dtype} convolution."
 
 

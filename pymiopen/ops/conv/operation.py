@@ -1,6 +1,7 @@
 """Convolution as an Operation."""
 
 import math
+from collections.abc import Mapping
 
 from pymiopen.ops.base import HostBytes, Operation, Pass
 from pymiopen.ops.conv import command, reference, smaller
@@ -13,6 +14,11 @@ _SELF_TEST = (
     "conv -n 2 -c 4 -H 8 -W 8 -k 6 -p 1 -q 1 -b 1",
     "conv -n 2 -c 4 -H 8 -W 8 -k 6 -u 2 -v 2 -g 2 -I NHWC -f NHWC -O NHWC",
 )
+_BIAS_FAULT = "MIOpen's bias gradient reads a channels-last dy as if its channels came first"
+
+
+def _meets_bias_fault(problem: ConvProblem) -> bool:
+    return problem.bias and problem.channels_last and Pass.BACKWARD_WEIGHTS in problem.passes
 
 
 class ConvOperation(Operation[ConvProblem]):
@@ -28,6 +34,14 @@ class ConvOperation(Operation[ConvProblem]):
 
     def logged(self, problem: ConvProblem, step: Pass, seed: int) -> str:
         return f"Command [LogCmdConvolution] ./bin/MIOpenDriver {command.logged(problem, step)}"
+
+    def driver_caveats(self, problem: ConvProblem) -> list[str]:
+        return [f"{_BIAS_FAULT}, so MIOpenDriver fails such a line"] if _meets_bias_fault(problem) else []
+
+    def known_faults(self, problem: ConvProblem, environment: Mapping[str, str]) -> list[str]:
+        if "miopen" in environment and "torch" not in environment and _meets_bias_fault(problem):
+            return [f"{_BIAS_FAULT}; this run describes dy in a way that avoids that, but a program may not"]
+        return []
 
     def value_range(self, problem: ConvProblem, name: str) -> tuple[float, float]:
         """Every output should be far from both ends of fp16's range, at any size."""

@@ -20,6 +20,7 @@ class ConvProblem(BaseProblem):
     """Each tuple has a value for each spatial axis: height and width, or depth, height and width."""
 
     operation: ClassVar[str] = "conv"
+    only_how: ClassVar[tuple[str, ...]] = ("passes", "solver", "tune", "channels_last")
 
     dtype: str
     batch: int
