@@ -18,8 +18,9 @@ _Prepared = TypeVar("_Prepared")
 _Result = TypeVar("_Result")
 
 MOST_ELEMENTWISE_THREADS = 8  # more would only wait for memory and for Python's lock
-# Under `ulimit -v`, a thread's stack, heap and BLAS buffer take 100 MiB, and must leave room for the work itself.
-_BYTES_A_THREAD = 256 << 20
+# A thread's stack, heap and BLAS buffer count towards `ulimit -v`, and OpenBLAS ends the process if it gets no buffer.
+_BYTES_A_THREAD = 128 << 20
+_BYTES_FOR_THE_WORK = 1 << 30
 
 
 def usable_cores() -> int:
@@ -74,7 +75,8 @@ class Team:
         self._invitations: SimpleQueue[_Job[Any, Any] | None] = SimpleQueue()
         self._helpers: list[threading.Thread] = []
         if size > 1:
-            self._start_helpers(min(size - 1, available_bytes() // _BYTES_A_THREAD))
+            affordable = (available_bytes() - _BYTES_FOR_THE_WORK) // _BYTES_A_THREAD
+            self._start_helpers(min(size - 1, affordable))
 
     def _start_helpers(self, count: int) -> None:
         with contextlib.suppress(RuntimeError):  # the system has no room for another thread

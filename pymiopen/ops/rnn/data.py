@@ -18,6 +18,7 @@ _DUMP_FILES = {
     "dw": "dump_bwd_dwei_cpu.bin",
 }
 _TABLE_BYTES_A_STEP = 24  # a back end's tables of where each step starts
+_COMPARING_BYTES_A_VALUE = 40
 _LIST_BYTES_A_STEP = 1500  # the reference's Python objects, and its samples of each step's share of dw
 
 
@@ -71,7 +72,8 @@ def host_bytes(problem: Problem, runs_on_host: bool) -> HostBytes:
     )
     widths = net.input_size + net.num_layers * (net.output_size + (net.gates + 3) * net.hidden_size)
     chunk_bytes = net.directions * (8 * batch.rows * widths + _LIST_BYTES_A_STEP * batch.longest)  # if all were one
-    reference = min(3 * chunk_bytes, 3 * MEMORY) + 8 * weights * len(problem.needed_passes)
+    comparing = _COMPARING_BYTES_A_VALUE * sum(math.prod(problem.shapes[name]) for name in problem.needed_outputs)
+    reference = min(3 * chunk_bytes + min(comparing, MEMORY), 3 * MEMORY) + 8 * weights * len(problem.needed_passes)
     return HostBytes(arrays, running, reference)
 
 
