@@ -84,3 +84,9 @@ def test_judging_names_outputs_that_the_command_does_not_compute():
     arrays = right_arrays(command)
     with pytest.warns(RuntimeWarning, match="this command does not compute them: dx dw"):
         assert pymiopen.judge(f"{command} -F 1", arrays).status == "ok"
+
+
+@pytest.mark.filterwarnings("error")
+def test_saved_statistics_that_a_backward_call_takes_are_not_called_unjudged():
+    command = "bnorm -n 4 -c 2 -H 4 -W 4 -m 1 -b 1 -s 1"
+    assert pymiopen.judge(command, right_arrays(command)).status == "ok"
