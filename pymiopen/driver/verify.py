@@ -7,26 +7,28 @@ compute the reference again with rounding errors, to learn how much they grow on
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pymiopen.driver.allowance import miscounted_term
+from pymiopen.driver.allowance import miscounted_term, with_equal_terms
 from pymiopen.driver.bench import Observation
 from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
 from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
 from pymiopen.ops.catalog import operation_of
-from pymiopen.ops.pieces import Piece
+from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.results.record import Status
-from pymiopen.support.arrays import non_finite_values
-from pymiopen.support.threads import threaded_map
+from pymiopen.support.arrays import non_finite_values, repeats_a_value
+from pymiopen.support.threads import call, threaded_map
 from pymiopen.support.types import Array, Arrays
 
 # How many rounded evaluations the second look makes, up to each cost in flops. Small tensors need the most.
 _SAMPLES = ((5e8, 16), (5e10, 4), (math.inf, 2))
 _QUICK_FLOPS = 2e10  # of one pass
-_VALUES_AT_ONCE = 1 << 23  # that threads compare; each takes about 40 bytes meanwhile
+_VALUES_AT_ONCE = 6 << 20  # that threads compare; each takes about 40 bytes meanwhile
 _FEWEST_FOR_THREADS = 1 << 18
 _FEW_VALUES = 32
 _HOPELESS_NOISE = 0.25
@@ -42,6 +44,10 @@ class Verdict:
     faults: dict[str, str] = field(default_factory=dict)  # for each tensor that failed, why
     message: str = ""
     tolerances: dict[str, float] = field(default_factory=dict)  # for each of `errors`, what rounding can explain
+
+
+def _is_large(pieces: list[Piece]) -> bool:
+    return sum(piece.values.size for piece in pieces) >= _FEWEST_FOR_THREADS
 
 
 class _Comparison:
@@ -74,12 +80,28 @@ class _Comparison:
         return {name: Findings(self._problem.tensors[name]) for name in names}
 
     def _compare(self, piece: Piece, noise: Array | None = None) -> PieceError:
-        return compare(piece, self._outputs[piece.tensor], self._problem.dtype, noise)
+        return compare(piece, self._outputs[piece.tensor], self._problem.tensors[piece.tensor].dtype.name, noise)
 
     def _compare_all(self, pieces: list[Piece], findings: dict[str, Findings]) -> None:
-        is_large = sum(piece.values.size for piece in pieces) >= _FEWEST_FOR_THREADS
-        for found in threaded_map(self._compare, pieces) if is_large else map(self._compare, pieces):
+        for found in threaded_map(self._compare, pieces) if _is_large(pieces) else map(self._compare, pieces):
             findings[found.piece.tensor].add(found)
+
+    def _batches(self, pieces: Iterator[Piece | Terms], findings: dict[str, Findings]) -> Iterator[list[Piece]]:
+        """The pieces to compare, some at a time. Samples of terms are searched on the way."""
+        waiting: list[Piece] = []
+        waiting_values = 0
+        for piece in pieces:
+            if piece.tensor not in findings:
+                continue
+            if isinstance(piece, Piece):
+                if waiting and waiting_values + piece.values.size > _VALUES_AT_ONCE:
+                    yield waiting
+                    waiting, waiting_values = [], 0
+                waiting.append(piece)
+                waiting_values += piece.values.size
+            elif miscount := miscounted_term(piece, self._outputs[piece.tensor]):
+                findings[piece.tensor].miscounts.append(miscount)
+        yield waiting
 
     def first_look(self, names: list[str]) -> dict[str, Findings]:
         """float32 is several times as fast as float64, and far more exact than the allowance of any type.
@@ -92,20 +114,13 @@ class _Comparison:
         dtype = np.float64 if is_integer or (self._problem.dtype == "float32" and is_quick) else np.float32
         calculator = Calculator(dtype, MEMORY, self._reporter("verifying", passes))
         findings = self._new_findings(names)
-        waiting: list[Piece] = []
-        waiting_values = 0
-        for piece in self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator):
-            if piece.tensor not in findings:
-                continue
-            if isinstance(piece, Piece):
-                if waiting_values + piece.values.size > _VALUES_AT_ONCE:
-                    self._compare_all(waiting, findings)
-                    waiting, waiting_values = [], 0
-                waiting.append(piece)
-                waiting_values += piece.values.size
-            elif miscount := miscounted_term(piece, self._outputs[piece.tensor]):
-                findings[piece.tensor].miscounts.append(miscount)
-        self._compare_all(waiting, findings)
+        pieces = self._operation.evaluate(self._problem, self._inputs, self._choices, passes, calculator)
+        batches = self._batches(pieces, findings)
+        batch = next(batches)
+        while batch:
+            # This thread computes the next batch while others compare this one.
+            tasks: list[Callable[[], Any]] = [partial(next, batches, []), partial(self._compare_all, batch, findings)]
+            batch, _ = threaded_map(call, tasks) if _is_large(batch) else map(call, tasks)
         return findings
 
     def _pieces(self, names: list[str], calculator: Calculator) -> Iterator[Piece]:
@@ -124,11 +139,12 @@ class _Comparison:
         calculators = [Calculator(dtype, memory, reporter)]
         calculators += [RoundingCalculator(self._problem.dtype, sample, memory, dtype) for sample in range(samples)]
         findings = self._new_findings(names)
+        has_equal_terms = any(map(repeats_a_value, self._inputs.values()))
         for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
             furthest = np.max([abs(piece.values - exact.values) for piece in rounded], axis=0)
             # The furthest of n samples lies about sqrt(log2(n)) standard deviations out.
             deviation = furthest.astype(np.float64) / math.sqrt(math.log2(samples))
-            findings[exact.tensor].add(self._compare(exact, deviation))
+            findings[exact.tensor].add(self._compare(with_equal_terms(exact) if has_equal_terms else exact, deviation))
         return findings
 
 
@@ -199,13 +215,16 @@ class _Judge:
                 suspects.append(name)
         return suspects
 
-    def _proves_nothing(self, part: Part) -> bool:
+    def _proves_nothing(self, name: str, part: Part) -> bool:
         """Whether an error that rounding explains is still too large to call the part right."""
+        tolerance = TOLERANCES[self._problem.tensors[name].dtype.name]
+        if part.terms:
+            return part.error > tolerance**2 * part.terms
         # A few values may all cancel by chance. So may a large part that is computed from a few, as `dw` is from `y`.
         first_output = self._problem.tensors[self._problem.outputs(self._problem.needed_passes[0])[0]]
         if min(part.count, math.prod(first_output.shape)) < _FEW_VALUES:
             return False
-        return part.error > TOLERANCES[self._problem.dtype] ** 2 * part.size
+        return part.error > tolerance**2 * part.size
 
     def _true_miscounts(self, name: str, second: Findings) -> list[str]:
         """A term may also be lost because it is too small for the type, and that is no fault."""
@@ -224,7 +243,7 @@ class _Judge:
                 part = second.parts[suspect.label]
                 if part.is_wrong and not _is_swamped(part):
                     faults.append(part.fault())
-                elif part.is_wrong or self._proves_nothing(part):
+                elif part.is_wrong or self._proves_nothing(name, part):
                     doubts.append(suspect.fault())
             # A miscounted term says more than the error's size, unless it comes from a wrong output before it.
             if not self.faults:

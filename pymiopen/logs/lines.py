@@ -46,10 +46,6 @@ _UNREADABLE_ARGUMENTS = re.compile(
 
 # What comes before a subcommand's name.
 
-# "12 " or "> 12 ". Not 0, which is a rank, nor ten digits, which are a time stamp
-_COUNT = re.compile(r"\W*([1-9]\d{0,8}) $")
-# "12\t", at the start of a line that has not been cleaned
-_NUMBER_AND_TAB = re.compile(r"\W*\d+ *\t")
 # What makes the name another program's argument, or the end of a longer word: "--model ", "./train_", "model="
 _OTHER_USE = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
 # What makes it a flag's value, if it can be one: "-m ", "--mode=", "-m"
@@ -61,7 +57,7 @@ _MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen
 # "[LogCmdOp", and the command after it if we lack its type: "] ./bin/MIOpenDriver opfp64 -", or "???" for the name
 _ANNOUNCEMENT = re.compile(
     rf"\[(?P<function>{any_of(PATTERNS_OF_FUNCTION)})"
-    rf"(?:\] \S+ (?P<typed_name>[a-z_]+?{any_of(TYPE_SUFFIXES)}+|\?\?\?) -)?"
+    rf"(?:\] \S+ (?P<typed_name>{any_of(PATTERNS_OF_NAME)}{any_of(TYPE_SUFFIXES)}+|\?\?\?) -)?"
 )
 # A line that has only flags and values: "4 -b 8 -z 1"
 _ONLY_FLAGS = re.compile(rb"[-\w.,+ ]{1,8192}")
@@ -149,11 +145,10 @@ def _bare_mention(candidate: _Candidate, raw_line: str) -> Mention | None:
         return _invalid(BARE, patterns, NO_START)
     if context.LIST_MARKS.match(prefix):
         return mention
-    if count := _COUNT.match(prefix):
-        if _NUMBER_AND_TAB.match(raw_line):
-            return mention._replace(calls=int(count[1]))
-        if reading.is_listed:
-            return mention._replace(doubtful_calls=int(count[1]))
+    if calls := context.sure_count(prefix, raw_line):
+        return mention._replace(calls=calls)
+    if (count := context.COUNT.match(prefix)) and reading.is_listed:
+        return mention._replace(doubtful_calls=int(count[1]))
 
     starts_as_logged = patterns.dialect.has_bare_copy and patterns.logged_start.match(text)
     if starts_as_logged and patterns.logged_end.search(text):
@@ -210,12 +205,12 @@ def mentions(raw_line: str) -> Iterator[Mention]:
         yield _invalid(Origin(Form.LIBRARY), patterns, "the line is cut short before its command")
 
 
-def torn_first_line(lines: bytes) -> Mention | None:
+def torn_first_line(text: bytes, start: int) -> Mention | None:
     """An invalid mention if the text starts inside a logged command, as after `tail -c` or a log's rotation."""
-    match = _ONLY_FLAGS.match(lines)
-    text = match[0].decode() if match else ""
-    flags = tuple(re.findall(r"(?<!\S)--?[A-Za-z]\w*", text))
-    if not flags or _candidates(text):
+    match = _ONLY_FLAGS.match(text, start)
+    words = match[0].decode() if match else ""
+    flags = tuple(re.findall(r"(?<!\S)--?[A-Za-z]\w*", words))
+    if not flags or _candidates(words):
         return None
     for patterns in OPERATIONS:
         if flags in patterns.form_ends or flags[1:] in patterns.form_ends:  # the first flag may be cut in two
@@ -224,7 +219,7 @@ def torn_first_line(lines: bytes) -> Mention | None:
 
 
 @lru_cache(CACHED_LINES)
-def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Mention | None:
+def _plain_mention(before_seed: bytes, has_seed: bool) -> Mention | None:
     text = before_seed.decode(errors="replace")
     name = NAME.match(text)
     if name is None:
@@ -239,30 +234,25 @@ def _plain_mention(before_seed: bytes, has_seed: bool, from_library: bool) -> Me
         is_plain = patterns.plain_command.fullmatch(text)
     if not is_plain:
         return None
-    origin = Origin(Form.LIBRARY, patterns.dialect.functions[0]) if from_library else BARE
-    reading = read(name[0], text, origin)
+    reading = read(name[0], text, BARE)
     if reading is None or not reading.is_logged:
         return None
-    return Mention(origin.form, reading)
+    return Mention(Form.BARE, reading)
 
 
-def plain_logged_line(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
-    """A quick way to what `mentions` gives for a line just as the library wrote it. None for any other line.
+def plain_copy(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
+    """A quick way to what `mentions` gives for the library's bare copy of a command. None for any other line.
 
-    This is for operations with bare copies. The line is `prefix + rest`, and `rest` starts with the operation's name.
+    The line is `prefix + rest`, and `rest` starts with the name of the operation with those patterns.
     """
-    from_library = prefix.endswith(patterns.library_prefix)
-    if from_library:
-        if prefix.count(b"Command [") > 1:
-            return None
-    elif prefix and _MEANINGFUL_PREFIX.search(prefix):
+    if prefix and _MEANINGFUL_PREFIX.search(prefix):
         return None
     command = rest.rstrip().removesuffix(_COLOUR_RESET)
     seed = patterns.seed
     if seed is None:
-        return _plain_mention(command, False, from_library)
+        return _plain_mention(command, False)
     before_seed, low_flag, after_low_flag = command.partition(seed.low_flag_bytes)
-    mention = _plain_mention(before_seed, bool(low_flag), from_library)
+    mention = _plain_mention(before_seed, bool(low_flag))
     if mention is None or not low_flag:
         return mention
     value = whole_seed(seed.halves.fullmatch(after_low_flag))

@@ -12,6 +12,7 @@ Flags = tuple[str, ...]  # as they are spelled, in their order: ("-a", "--long")
 
 # A seed is logged as two numbers of 32 bits.
 _SEED_HALF = 2**32
+_VALID_HALF = r"(?:\d{1,9}|[1-3]\d{9}|4[01]\d{8}|42[0-8]\d{7}|429[0-3]\d{6})"  # all below 4,294,000,000
 # Every operation's logged line has this flag. A line's end is not recognised without it, nor with fewer flags.
 _MODE_FLAG = "-m"
 _FEWEST_FLAGS_OF_END = 3
@@ -22,7 +23,8 @@ FOREIGN_STEMS = (
     *("reducecalculation", "reduceextreme", "t5layernorm", "tensorop", "getitem", "kthvalue", "prelu"),
 )
 # ...and these only after one, or with a type, since they are also shell commands or common words.
-AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
+_AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
+ALL_STEMS = (*(entry.name for entry in catalog.ENTRIES), *FOREIGN_STEMS, *_AMBIGUOUS_FOREIGN_STEMS)
 TYPE_SUFFIXES = ("fp16", "bfp16", "fp32", "fp64", "int8")
 
 
@@ -66,7 +68,6 @@ class Patterns:
         self.letters = {flag: letter for each in entry.subcommands.values() for flag, letter in each.letters.items()}
         self.forms = [flags for form in dialect.forms for flags in _spelled_out(form)]
         self.stem = entry.name.encode()
-        self.library_prefix = f"Command [{dialect.functions[0]}] ./bin/MIOpenDriver ".encode()
 
         first_flag, second_flag = self.forms[0][:2]
         ending = re.escape(dialect.ending)
@@ -111,7 +112,7 @@ class Patterns:
 
     @forks.cached_property
     def _letters_of_forms(self) -> list[list[str]]:
-        return [[self.letters[flag] for flag in flags] for flags in self.forms]
+        return [[self.letters.get(flag, flag) for flag in flags] for flags in self.forms]
 
     def required_letters(self, given: Sequence[str]) -> Sequence[str]:
         """The letters of the logged form that is nearest to those given. People may have added others."""
@@ -152,6 +153,11 @@ class SeedPatterns:
         self.halves = re.compile(halves.encode())
         # " -S 77 -T 0"
         self._flags = re.compile(rf" {low} {halves}(?!\d)")
+        self._last_flags = re.compile(rf" {low} {_VALID_HALF} {high} {_VALID_HALF}$".encode(), re.MULTILINE)
+
+    def each_zeroed(self, lines: list[bytes]) -> list[bytes]:
+        """A quick way for many lines. It changes only those that end in a seed that is surely valid."""
+        return self._last_flags.sub(self.zero.encode(), b"\n".join(lines)).split(b"\n")
 
     def zeroed(self, text: str) -> tuple[str, int]:
         """The text with its seed set to 0, and the seed. A seed that is not written as in a log stays in the text."""

@@ -153,6 +153,7 @@ def test_commands_as_people_paste_them(text, count):
 
 def test_more_pasted_forms():
     assert_lists("$ ./bin/MIOpenDriver rnn\n$ MIOpenDriver rnn_seq > out\n", (1, "rnn"), (1, "rnn_seq"))
+    assert_lists("rnnfp16\n  -k 2\nMIOpenDriver: rnn -k 3\n", (1, "rnnfp16 -k 2"), (1, "rnn -k 3"))
     assert_lists("MIOpenDriver rnn -k 3 -n 4, 3,\\\n 1\n", (1, "rnn -k 3 -n 4,3,1"))
     assert_lists(f'{{"log":"{PREFIX}{LOGGED}\\n","stream":"stderr"}}\n', (1, LOGGED))
     assert_lists(f"{PREFIX}{LOGGED}{PREFIX}{SEQUENCE} 40%|##| 4/10\n", (1, LOGGED), (1, SEQUENCE))
@@ -239,6 +240,7 @@ def test_a_number_and_a_space_are_a_count_in_a_list_but_not_in_a_log():
         "MIOpenDriver rnn -n 4 -H 16 ...",
         "MIOpenDriver rnn -k 9 -n 4,3,",
         "rnn -n 4 -m lstn",
+        "7 rnn -n 4 -m",
         "[rank0]: rnn -n 4 -m lstn",
         "MIOpenDriver rnn n 4 -H 8",
         "MIOpenDriver rnn -m lstm $SHAPE",
@@ -286,7 +288,11 @@ def test_problems_reach_the_terminal_with_their_place_and_without_control_charac
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"", "MIOPEN_ENABLE_LOGGING_CMD=1"), (bytes(range(256)) * 9, "found no command"), (b"Rar!\x1a\x07", "the rar")],
+    [
+        (b"", "MIOPEN_ENABLE_LOGGING_CMD=1"),
+        (bytes(range(256)) * 9, "found no command"),
+        (b"Rar!\x1a\x07", "the rar"),
+    ],
 )
 def test_a_log_with_no_command_says_what_to_do(data, words):
     done = cli("replay -", input=data, text=False)
