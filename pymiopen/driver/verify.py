@@ -23,7 +23,7 @@ from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.results.record import Status
 from pymiopen.support.arrays import non_finite_values, repeats_a_value
 from pymiopen.support.threads import call, threaded_map
-from pymiopen.support.types import Array, Arrays
+from pymiopen.support.types import FLOAT_FORMATS, Array, Arrays
 
 # How many rounded evaluations the second look makes, up to each cost in flops. Small tensors need the most.
 _SAMPLES = ((5e8, 16), (5e10, 4), (math.inf, 2))
@@ -219,6 +219,8 @@ class _Judge:
         """Whether an error that rounding explains is still too large to call the part right."""
         tolerance = TOLERANCES[self._problem.tensors[name].dtype.name]
         if part.terms:
+            # Even a float32 sum may have terms that were rounded to the data's type, as in PyTorch's bf16 batch norm.
+            tolerance = max(tolerance, 2 * FLOAT_FORMATS[self._problem.dtype].rounding)
             return part.error > tolerance**2 * part.terms
         # A few values may all cancel by chance. So may a large part that is computed from a few, as `dw` is from `y`.
         first_output = self._problem.tensors[self._problem.outputs(self._problem.needed_passes[0])[0]]

@@ -84,8 +84,8 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
             choices[name] = operation.recorded_choice(problem, name, _recorded(name, arrays[name], shape))
     if missing_choice := operation.missing_choice(problem, choices):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
-    used = {*wanted, *needed}
-    unasked = tuple(name for name in operation.outputs if name in arrays and name not in used)
+    read = [name for name, tensor in problem.tensors.items() if not tensor.written_by]
+    unasked = tuple(name for name in operation.outputs if name in arrays and name not in (*wanted, *read))
     return Recording(inputs, outputs, choices, unasked)
 
 

@@ -78,7 +78,8 @@ def varied_sources(chip):
 def test_the_real_nvrtc_compiles_every_kernel_and_keeps_the_weights_in_registers(chip):
     pytest.importorskip("cuda.bindings")
     sources = varied_sources(chip)
-    done = python(COMPILE, input=json.dumps([chip.architecture, sources]), env=WITHOUT_CUDA_RIG)
+    uncached = WITHOUT_CUDA_RIG | {"CUDA_CACHE_DISABLE": "1"}  # a kernel from the driver's cache comes with no log
+    done = python(COMPILE, input=json.dumps([chip.architecture, sources]), env=uncached)
     assert done.returncode == 0, done.stderr
     for source, (magic, log) in zip(sources, json.loads(done.stdout), strict=True):
         assert bytes.fromhex(magic) == b"\x7fELF"

@@ -52,11 +52,16 @@ def test_a_faint_channel_is_held_to_its_own_size(command, name, shape, faint):
     assert "channel 2" in record.message
 
 
-@pytest.mark.parametrize("suffix", ["fp16", "bfp16"])
-def test_a_float32_output_of_a_16_bit_command_is_never_ok_with_a_16_bit_error(suffix):
+@pytest.mark.parametrize(("suffix", "factor"), [("fp16", 1.002), ("bfp16", 1.016)])
+def test_a_float32_sum_is_never_ok_with_more_error_than_rounding_its_terms_gives(suffix, factor):
     command = f"bnorm{suffix} {BNORM} -b 1 -s 1"
     arrays = right_arrays(command)
-    arrays["dscale"] *= 1.002
+    x, dy = arrays["x"].astype(np.float64), arrays["dy"].astype(np.float64)
+    terms = dy * (x - x.mean((0, 2, 3), keepdims=True))
+    rounded = terms.astype(arrays["x"].dtype).astype(np.float64)
+    arrays["dscale"][:] = rounded.sum((0, 2, 3)) / np.sqrt(x.var((0, 2, 3)) + 1e-5)
+    assert pymiopen.judge(command, arrays).status == "ok"
+    arrays["dscale"] *= factor
     assert pymiopen.judge(command, arrays).status != "ok"
 
 

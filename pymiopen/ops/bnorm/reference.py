@@ -165,7 +165,7 @@ class _Group:
 
         def terms_of(box: Box) -> tuple[Array, Array, Array]:
             dy = self._data("dy", box)
-            return dy, dy * self._centred(box, mean), np.square(dy, dtype=np.float64)
+            return dy, self._calculator.round(dy * self._centred(box, mean)), np.square(dy, dtype=np.float64)
 
         dbias, products, squares = self._sums(terms_of)
         dscale = products * inverse_deviation

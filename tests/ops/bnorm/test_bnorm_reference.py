@@ -76,6 +76,7 @@ def test_the_torch_back_end_has_no_running_variance_of_one_value():
     assert "one value" in record.message
 
 
+@pytest.mark.filterwarnings("ignore:not judged")
 def test_a_training_step_from_pytorch_is_judged_from_one_set_of_arrays():
     torch.manual_seed(0)
     layer = torch.nn.BatchNorm2d(4)
