@@ -22,6 +22,7 @@ from .errors import (
 )
 from .libraries.miopen import load_library
 from .libraries.miopen_status import AllocFailedError, BadParmError, MIOpenError, NotSupportedError
+from .logs.evidence import LoggedError
 from .logs.scan import Log, LoggedCommand, Note, read_logs
 from .native.activation import ActivationDescriptor
 from .native.bnorm import BatchNorm
@@ -62,6 +63,7 @@ __all__ = [
     "Layout",
     "Log",
     "LoggedCommand",
+    "LoggedError",
     "MIOpenError",
     "Memory",
     "Network",

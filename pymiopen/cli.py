@@ -35,7 +35,7 @@ Run, time and verify MIOpenDriver's commands on MIOpen, an NVIDIA GPU or the CPU
 \b
 Try: pymiopen {catalog.SMALL_EXAMPLE}
 
-Exit status: 0 all well; 1 a mismatch, a failed run or an error in a log; 2 bad usage or input; 3 the back end is
+Exit status: 0 all well; 1 a mismatch, a failed run or an invalid line in a log; 2 bad usage or input; 3 the back end is
 not available or does not support the request.
 """
 

@@ -28,13 +28,12 @@ def _fail_without_commands(log: Log, operations: str, left_out: Sequence[str]) -
         fail("found no command in the part of the logs that --budget left time to read", BAD_INPUT)
     if log.invalid_lines:
         fail("found no valid command", FAILED)
-    status = FAILED if log.errors else BAD_INPUT
     if left_out:
-        fail(f"found no command for --ops {operations}", status)
+        fail(f"found no command for --ops {operations}", BAD_INPUT)
     if log.skipped:
         names = ", ".join(entry.name for entry in catalog.ENTRIES)
-        fail(f"found no command of an operation that pymiopen runs: {names}", status)
-    fail("found no command; to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1", status)
+        fail(f"found no command of an operation that pymiopen runs: {names}", BAD_INPUT)
+    fail("found no command; to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1", BAD_INPUT)
 
 
 def read(files: Sequence[str], operations: str, deadline: float = math.inf) -> Log:

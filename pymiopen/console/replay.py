@@ -74,4 +74,4 @@ def run_replay(
         warn("the budget ended before any command had been timed")
     elif not report.records and report.log.skipped != log.skipped:
         fail("no back end here can run any of these commands (see `pymiopen info`)", UNAVAILABLE)
-    return FAILED if log.invalid_lines or log.errors or report.failures else 0
+    return FAILED if log.invalid_lines or report.failures else 0

@@ -7,6 +7,7 @@ import enum
 import re
 from typing import NamedTuple
 
+from pymiopen.logs import shell
 from pymiopen.logs.patterns import SEARCH_FUNCTIONS
 
 LONGEST_PREFIX = 500  # characters before a command that are looked at
@@ -53,12 +54,12 @@ _TYPED = re.compile(
       {_PATH_OR_PROMPT}
     | [`'\#][ ]?$           # a quote or a root prompt
     | (?<!:)"$              # a double quote, but not that of a JSON log's "log":"
-    | \b[A-Z_]+=\S*[ ]$     # a setting: MIOPEN_LOG_LEVEL=6
+    | \b[A-Z][A-Z\d_]*=\S*[ ]$ # a setting: MIOPEN_LOG_LEVEL=6
     | \btime[ ]$
     | [$\u276f\u279c][ ]    # from here on, anywhere before the name: a prompt
     | ^[\#+%][ ]            # a prompt that counts only at the start of the line
     | @\S+\#[ ]             # root@host:~#
-    | &&[ ]
+    | &&[ ] | ;[ ]?$
     | \b(?:sudo|srun|mpirun|rocprof\w*|gdb|valgrind|docker[ ]run)[ ]
     """,
     re.VERBOSE,
@@ -72,6 +73,7 @@ class Form(enum.Enum):
     SEARCH = enum.auto()  # the prefix of one that only looks for a way to make it
     TYPED = enum.auto()  # a program's name, with a path or a prompt
     ECHO = enum.auto()  # a plain `MIOpenDriver`: the driver repeats its arguments
+    NOTICE = enum.auto()  # a shell's or a program's word on a command that it started, as when that crashed
     BARE = enum.auto()  # no program's name: a line of a list, or the library's copy of a command on stdout
 
 
@@ -89,11 +91,12 @@ def _plain_dash(typeset: re.Match[str]) -> str:
 
 
 def cleaned(line: str) -> str:
-    """Without terminal escapes, with plain dashes, and with single spaces between words."""
+    """Without terminal escapes, with plain dashes and single spaces, and with argument lists written as commands."""
     if not (line.isascii() and line.isprintable()):
         line = _INVISIBLE.sub("", line)
         line = _TYPESET_DASH.sub(_plain_dash, line)
-    return " ".join(line.split())
+    line = " ".join(line.split())
+    return shell.with_lists_as_commands(line) if "'," in line or '",' in line else line
 
 
 def sure_count(prefix: str, raw_line: str) -> int | None:
@@ -117,16 +120,23 @@ def runs_program(prefix: str) -> bool:
     return _COMMAND_POSITION.search(_before_program(prefix)) is not None
 
 
+def library_origin(function: str) -> Origin:
+    return Origin(Form.SEARCH if function in SEARCH_FUNCTIONS else Form.LIBRARY, function)
+
+
 def origin_of(prefix: str) -> Origin:
     """From the cleaned text before a subcommand's name."""
     library = _LIBRARY_PREFIX.search(prefix) if "Command [" in prefix else None
     if library := library or _OLD_LIBRARY_PREFIX.search(prefix):
-        function = library["function"] or "?"
-        return Origin(Form.SEARCH if function in SEARCH_FUNCTIONS else Form.LIBRARY, function)
+        return library_origin(library["function"] or "?")
     program = _PROGRAM.search(prefix[-_LONGEST_PROGRAM:])
     if program is None:
         return BARE
-    if program["name"] == "pymiopen":
+    is_ours = program["name"] == "pymiopen"
+    before_program = _before_program(prefix)
+    if not program["echo"] and shell.is_notice(before_program):
+        return Origin(Form.NOTICE, is_ours=is_ours)
+    if is_ours:
         return Origin(Form.TYPED, is_ours=True)
-    is_typed = not program["echo"] and _TYPED.search(_before_program(prefix))
+    is_typed = not program["echo"] and _TYPED.search(before_program)
     return Origin(Form.TYPED if is_typed else Form.ECHO)

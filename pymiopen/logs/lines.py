@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from pymiopen.logs import context
+from pymiopen.logs import context, shell
 from pymiopen.logs.context import BARE, Form, Origin
 from pymiopen.logs.patterns import (
     NAME,
@@ -22,6 +22,7 @@ from pymiopen.logs.patterns import (
     whole_seed,
 )
 from pymiopen.logs.reading import CACHED_LINES, Reading, read
+from pymiopen.ops.settings import Settings
 
 NO_START = "the line is torn: its start is missing"
 
@@ -52,7 +53,9 @@ _OTHER_USE = re.compile(r"(?:(?:^| )--?[A-Za-z][\w-]* |[\w/=.])$")
 _FLAG_BEFORE_VALUE = re.compile(r"(?:^| )(?:-[A-Za-z] ?|--[a-z]\w+[ =])$")
 _LONGEST_FLAG = 30  # characters
 # Anything that could make a logged command a comment, a counted line or a typed one: "# ", "7\t", "$ MIOpenDriver "
-_MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$")
+_MEANINGFUL_PREFIX = re.compile(rb"[#\t\x1b\x80-\xff]|//|Driver|Command|pymiopen|^\W*\d+\s+$|[A-Z\d]=")
+# "Command [LogCmdOp] ./bin/MIOpenDriver op -a 4 -b word", with nothing after it
+_PLAIN_LOGGED_LINE = re.compile(r"Command \[(?P<function>\w+)\] \S+ +(?P<text>(?P<name>\w+) [-\w., ]+)", re.ASCII)
 
 # "[LogCmdOp", and the command after it if we lack its type: "] ./bin/MIOpenDriver opfp64 -", or "???" for the name
 _ANNOUNCEMENT = re.compile(
@@ -71,6 +74,9 @@ class Mention(NamedTuple):
     seed: int = 0  # the seed that was taken out of the text before it was read
     calls: int = 1
     doubtful_calls: int = 1  # a number before it with no tab: its count in a list, but a process id in a log
+    variables: shell.Assignments = ()  # that the line sets for it
+    settings: Settings = ()  # those of all its variables that a replay takes
+    is_pieced: bool = False  # whether pieces of other lines could have formed it, if the log has torn lines
 
 
 def _invalid(origin: Origin, patterns: Patterns, error: str) -> Mention:
@@ -84,6 +90,7 @@ class _Candidate:
     name: str
     patterns: Patterns
     has_flags: bool
+    start: int
     prefix: str
     text: str  # from the name up to the next candidate
 
@@ -107,7 +114,7 @@ def _candidates(line: str) -> list[_Candidate]:
         has_flags = _FIRST_FLAG.match(line, name.end()) is not None
         if (has_flags or context.ends_in_program(prefix)) and _is_name(name[0], prefix):
             text = line[start:end].rstrip()
-            found.append(_Candidate(name[0], PATTERNS_OF_NAME[name[0]], has_flags, prefix, text))
+            found.append(_Candidate(name[0], PATTERNS_OF_NAME[name[0]], has_flags, start, prefix, text))
             end = start
     found.reverse()
     return found
@@ -199,6 +206,9 @@ def mentions(raw_line: str) -> Iterator[Mention]:
             mention = _bare_mention(candidate, raw_line)
         else:
             mention = _mention_after_program(origin, candidate)
+        if mention and not origin.function and ("=" in line or "unset " in line):
+            prefix = line[max(candidate.start - shell.LONGEST_PREFIX, 0) : candidate.start]
+            mention = mention._replace(variables=shell.variables(prefix))
         if mention:
             yield mention
     for patterns in dict.fromkeys(unanswered):
@@ -257,3 +267,17 @@ def plain_copy(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None
         return mention
     value = whole_seed(seed.halves.fullmatch(after_low_flag))
     return None if value is None else Mention(mention.form, mention.reading, value)
+
+
+def plain_logged_line(line: str) -> Mention | None:
+    """A quick way to what `mentions` gives for a whole logged command, from `Command [` on. None for any other line."""
+    match = _PLAIN_LOGGED_LINE.fullmatch(line)
+    patterns = PATTERNS_OF_NAME.get(match["name"]) if match else None
+    if match is None or patterns is None or PATTERNS_OF_FUNCTION.get(match["function"]) is not patterns:
+        return None
+    text, seed = patterns.seed.zeroed(match["text"]) if patterns.seed else (match["text"], 0)
+    origin = context.library_origin(match["function"])
+    reading = read(match["name"], text, origin)
+    if reading is None or not reading.is_logged or reading.text != text or not reading.meaning.problem:
+        return None
+    return Mention(origin.form, reading, seed)

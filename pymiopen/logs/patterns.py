@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pymiopen.ops import catalog
+from pymiopen.ops.syntax import SeedFlags
 from pymiopen.support import forks
 
 Flags = tuple[str, ...]  # as they are spelled, in their order: ("-a", "--long")
@@ -25,7 +26,7 @@ FOREIGN_STEMS = (
 # ...and these only after one, or with a type, since they are also shell commands or common words.
 _AMBIGUOUS_FOREIGN_STEMS = ("adam", "adamw", "ampadam", "ampadamw", "cat", "glu", "rope", "sum")
 ALL_STEMS = (*(entry.name for entry in catalog.ENTRIES), *FOREIGN_STEMS, *_AMBIGUOUS_FOREIGN_STEMS)
-TYPE_SUFFIXES = ("fp16", "bfp16", "fp32", "fp64", "int8")
+TYPE_SUFFIXES = ("fp16", "bfp16", "fp32", "fp64", "int8", "fp8", "bfp8")
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -83,7 +84,7 @@ class Patterns:
             rate = rf"{re.escape(before_rate)}[\d.]+"
             # " -z 1", or " -z 1 -R 0.5 -S 77 -T 0"
             self._end = rf"{ending}(?:{rate} {low} \d+ {high} \d+)?"
-            self.seed = SeedPatterns(low, high, self._plain + rate)
+            self.seed = SeedPatterns(dialect.seed_flags, dialect.ending, self._plain + rate)
 
     # Most logs have few of the operations, so these are built when they are first needed.
 
@@ -111,13 +112,13 @@ class Patterns:
         return frozenset(flags for flags in ends if _MODE_FLAG in flags and len(flags) >= _FEWEST_FLAGS_OF_END)
 
     @forks.cached_property
-    def _letters_of_forms(self) -> list[list[str]]:
-        return [[self.letters.get(flag, flag) for flag in flags] for flags in self.forms]
+    def whole_forms(self) -> dict[Flags, list[str]]:
+        """Each of `forms`, with its flags' letters."""
+        return {flags: [self.letters.get(flag, flag) for flag in flags] for flags in self.forms}
 
     def required_letters(self, given: Sequence[str]) -> Sequence[str]:
         """The letters of the logged form that is nearest to those given. People may have added others."""
-        forms = self._letters_of_forms
-        return min(forms, key=lambda form: (len(set(given).difference(form)), len(form)))
+        return min(self.whole_forms.values(), key=lambda form: (len(set(given).difference(form)), len(form)))
 
     def is_end_after_mode(self, name: str, flags: Flags) -> bool:
         """Whether a name and its flags are really the end of a logged command, as "op -z 1" is of "-m op -z 1"."""
@@ -141,7 +142,13 @@ class Patterns:
 class SeedPatterns:
     """Takes the seed out of a command. Each logged call has another seed, and would otherwise be parsed anew."""
 
-    def __init__(self, low: str, high: str, plain_before_seed: str) -> None:
+    def __init__(self, flags: SeedFlags, ending: str, plain_before_seed: str) -> None:
+        before_rate, low, high = flags
+        self.mark = before_rate.strip().encode()
+        self.before_mark = f"{ending} ".encode()[-len(self.mark) :]
+        # "[rank1]: -R 0.5 -S 77 -T 0"
+        lone_flags = rf"(?:\S+:|\[\d+\])?[ >]*{before_rate.lstrip()}[\d.]+ {low} \d+ {high} \d+ *"
+        self.lone_flags = re.compile(lone_flags.encode())
         self.low_flag = f" {low} "
         self.low_flag_bytes = self.low_flag.encode()
         self._high_flag = f" {high} "

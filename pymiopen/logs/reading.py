@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from pymiopen.logs.context import Form, Origin
 from pymiopen.logs.patterns import PATTERNS_OF_NAME, Flags, Patterns
-from pymiopen.ops import catalog
-from pymiopen.ops.base import BaseProblem
+from pymiopen.logs.shell import Assignments
+from pymiopen.ops import catalog, settings
+from pymiopen.ops.base import BaseProblem, Command
 from pymiopen.ops.syntax import Correction, LoggedLine
-from pymiopen.support import forks
 
 CACHED_LINES = 8192
 
@@ -42,6 +42,10 @@ _VALUE = re.compile(
     )""",
     re.VERBOSE,
 )
+# " NAME=VALUE" after `--set`. A solver's name may have angle brackets
+_SETTING = re.compile(r"""[ =]['"]?(?P<name>[^ =]+)=(?P<value>\w+<[\d-]+>\w*|[^ `"']*)['"]?""")
+# Nothing but a name, flags and plain values: "op -a 4,3 --long word"
+_PLAIN = re.compile(r"\w+(?: --?[A-Za-z]\w* [\w.,]+(?<=\w))+", re.ASCII)
 
 # These five look at what follows the last flag and value.
 # " ...", " [...]", or a last " -" or " \"
@@ -59,6 +63,7 @@ _LINE_CLOSED = re.compile(r"""$|["'`]|\\[nr]| #|[.)](?: |$)""")
 class _Arguments(NamedTuple):
     words: list[str]  # flags and values in turn. The last flag may lack its value
     rest: str  # the text after them
+    assignments: Assignments = ()  # from `--set`
 
 
 def _spelling(flag: re.Match[str]) -> str:
@@ -70,6 +75,7 @@ def _arguments(name: str, text: str) -> _Arguments | None:
     letter_of = catalog.SUBCOMMANDS[name].letters
     list_letters = PATTERNS_OF_NAME[name].dialect.list_letters
     words: list[str] = []
+    assignments = []
     position = 0
     while flag_match := _FLAG.match(text, position):
         flag = _spelling(flag_match)
@@ -77,6 +83,10 @@ def _arguments(name: str, text: str) -> _Arguments | None:
         if flag in _HELP_FLAGS:
             return None
         if flag in _OUR_SWITCHES:
+            continue
+        if flag == settings.FLAG and (setting := _SETTING.match(text, position)):
+            assignments.append((setting["name"], setting["value"]))
+            position = setting.end()
             continue
         if not flag.startswith("--") and len(flag) > len("-x"):
             # The value is attached, as in "-x4". Put a space before it.
@@ -101,7 +111,13 @@ def _arguments(name: str, text: str) -> _Arguments | None:
         # One of our options may share its name with a switch of the driver's.
         if flag not in _OUR_OPTIONS or (flag in letter_of and value in ("0", "1")):
             words += [flag, value]
-    return _Arguments(words, text[position:])
+    return _Arguments(words, text[position:], tuple(assignments))
+
+
+def _logged_arguments(patterns: Patterns, text: str) -> _Arguments | None:
+    """A quick way to what `_arguments` gives for a command that is just as the library writes it. Else None."""
+    words = text.split(" ")[1:]
+    return _Arguments(words, "") if tuple(words[::2]) in patterns.whole_forms and _PLAIN.fullmatch(text) else None
 
 
 def _check_rest(name: str, rest: str) -> None:
@@ -123,14 +139,20 @@ class Meaning(NamedTuple):
 
     problem: BaseProblem | None  # None if it is invalid
     error: str = ""  # why it is invalid
-    key: str = ""  # the canonical command, with seed 0
+    key: BaseProblem | None = None  # the problem with seed 0
     warnings: tuple[str, ...] = ()
     # For a line with the library's prefix:
     shows_mended: bool | None = None  # what it shows of its release
     depends_on_release: bool = False  # whether it would be read otherwise if that were known
 
 
-@dataclass(frozen=True)
+@lru_cache(CACHED_LINES)
+def _command(name: str, flags: tuple[tuple[str, str], ...]) -> Command:
+    """A logged line and its bare copy share one, which saves time and memory."""
+    return catalog.from_flags(name, dict(flags))
+
+
+@dataclass(slots=True)
 class Reading:
     """The words from a subcommand's name onwards. Parsing them is slow, and waits until `meaning` is asked for."""
 
@@ -141,34 +163,53 @@ class Reading:
     flags: Flags = ()
     values: Sequence[str] = ()  # the last flag may lack its value
     error: str = ""  # why it is invalid, if that is plain before it is parsed
+    assignments: Assignments = ()  # from `--set`
+    is_logged: bool = False  # whether it has all the flags of a command that the library logged, in their order
+    _meaning: Meaning | None = None
 
-    @forks.cached_property
+    @property
     def meaning(self) -> Meaning:
-        return self.meaning_in_release(None)
+        if self._meaning is None:
+            self._meaning = self.meaning_in_release(None)
+        return self._meaning
 
-    @forks.cached_property
-    def is_logged(self) -> bool:
-        """Whether it has all the flags of a command that the library logged, in their order."""
-        return self.flags in self.patterns.forms
-
-    @forks.cached_property
+    @property
     def may_be_cut_copy(self) -> bool:
         """Whether it could be the library's bare copy of a command, cut short."""
         patterns = self.patterns
         return patterns.dialect.has_bare_copy and not self.is_logged and self.flags in patterns.unfinished_forms
 
-    @forks.cached_property
+    @property
+    def may_be_spliced_copy(self) -> bool:
+        """Whether it could be the start of one bare copy and the end of another."""
+        patterns = self.patterns
+        if self.is_logged or not patterns.dialect.has_bare_copy or not patterns.logged_start.match(self.text):
+            return False
+        end = patterns.logged_end.search(self.text)
+        return end is not None and end.end() == len(self.text) and not self.is_listed
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it is a logged command, or its copy, whose end is missing."""
+        return bool(self.origin.function and self.meaning.error) or self.may_be_cut_copy
+
+    @property
     def only_library_writes(self) -> bool:
         return self.patterns.dialect.only_library_writes(self.text, self.flags)
 
     @property
+    def is_canonical(self) -> bool:
+        key = self.meaning.key
+        return key is not None and self.text == catalog.canonical(key)
+
+    @property
     def is_listed(self) -> bool:
         """Whether `--list` may have printed it, with or without `--for-driver`. An invalid one may be such, damaged."""
-        problem = self.meaning.problem
+        problem = self.meaning.key
         if problem is None:
             return True
-        key = self.meaning.key
-        return self.text in (key, key.replace(" -t 1", ""), catalog.operation_of(problem).for_driver(problem))
+        listed = catalog.canonical(problem)
+        return self.text in (listed, listed.replace(" -t 1", ""), catalog.operation_of(problem).for_driver(problem))
 
     @property
     def has_only_known_flags(self) -> bool:
@@ -191,9 +232,17 @@ class Reading:
         except ValueError as error:
             return Meaning(None, str(error))
 
-    def _parse(self, mended: bool | None) -> Meaning:
+    def _given(self) -> dict[str, str]:
+        """The flags' values, by letter."""
+        subcommand = catalog.SUBCOMMANDS[self.name]
+        letters = self.patterns.whole_forms.get(self.flags)
+        if letters and len(self.values) == len(letters) and subcommand.labels.keys() >= set(letters):
+            return dict(zip(letters, self.values, strict=True))
         words = [word for pair in zip(self.flags, self.values, strict=False) for word in pair]
-        given = catalog.SUBCOMMANDS[self.name].read_flags([*words, *self.flags[len(self.values) :]])
+        return subcommand.read_flags([*words, *self.flags[len(self.values) :]])
+
+    def _parse(self, mended: bool | None) -> Meaning:
+        given = self._given()
         if not self.origin.function and not self.is_logged:
             return self._from_flags(given, Correction())
 
@@ -210,23 +259,27 @@ class Reading:
         )
 
     def _from_flags(self, given: Mapping[str, str], correction: Correction) -> Meaning:
-        corrected = {letter: value for letter, value in {**given, **correction.values}.items() if value is not None}
-        command = catalog.from_flags(self.name, corrected)
-        key = catalog.canonical(self.patterns.dialect.with_seed(command.problem, 0))
+        if correction.values:
+            given = {letter: value for letter, value in {**given, **correction.values}.items() if value is not None}
+        command = _command(self.name, tuple(given.items()))
         warnings = (correction.warning, *command.warnings) if correction.warning else command.warnings
-        return Meaning(command.problem, key=key, warnings=warnings)
+        return Meaning(command.problem, "", self.patterns.dialect.with_seed(command.problem, 0), warnings)
 
     def _is_canonical(self, given: Mapping[str, str]) -> bool:
         """Whether it stands in a list just as we write it. Then it means itself, even if the library writes it too."""
         try:
-            return self.origin.form is Form.BARE and self._from_flags(given, Correction()).key == self.text
+            key = self._from_flags(given, Correction()).key
         except ValueError:
             return False
+        return self.origin.form is Form.BARE and key is not None and catalog.canonical(key) == self.text
 
     def _check_whole(self, line: LoggedLine) -> None:
         """The library writes each of its flags, and each once. Any other logged line is torn."""
         dialect = self.patterns.dialect
-        for letter in dialect.required_letters(self.name, line) or self.patterns.required_letters(list(line.values)):
+        required: Sequence[str] | None = dialect.required_letters(self.name, line)
+        if required is None and not self.is_logged:
+            required = self.patterns.required_letters(list(line.values))
+        for letter in required or ():
             if letter not in line.values:
                 label = catalog.SUBCOMMANDS[self.name].labels[letter]
                 raise ValueError(f"the line is torn or cut short: it has no {label}")
@@ -252,7 +305,7 @@ def read(name: str, text: str, origin: Origin) -> Reading | None:
     """Read text that starts with the subcommand `name`. None if the command only asks for help."""
     patterns = PATTERNS_OF_NAME[name]
     subcommand = patterns.subcommands[name]
-    arguments = _arguments(subcommand, text.removeprefix(name))
+    arguments = _logged_arguments(patterns, text) or _arguments(subcommand, text.removeprefix(name))
     if arguments is None:
         return None
     flags = tuple(arguments.words[::2])
@@ -260,8 +313,11 @@ def read(name: str, text: str, origin: Origin) -> Reading | None:
     try:
         if origin.function:
             _check_logged_end(patterns, text, flags, arguments.rest)
-        _check_rest(subcommand, arguments.rest)
+        if arguments.rest:
+            _check_rest(subcommand, arguments.rest)
     except ValueError as fault:
         error = str(fault)
     written = " ".join([name, *arguments.words])
-    return Reading(patterns, origin, subcommand, written, flags, arguments.words[1::2], error)
+    values = arguments.words[1::2]
+    is_logged = flags in patterns.whole_forms
+    return Reading(patterns, origin, subcommand, written, flags, values, error, arguments.assignments, is_logged)

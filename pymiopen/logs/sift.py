@@ -9,12 +9,13 @@ The examples use a made-up operation, `op`.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from pymiopen.logs.block import WORD_BYTES, Block, as_word
 from pymiopen.logs.patterns import (
     ALL_STEMS,
     FOREIGN_STEMS,
@@ -27,10 +28,8 @@ from pymiopen.logs.patterns import (
 )
 from pymiopen.support.types import Array
 
-_MARGIN = 128  # bytes of blanks around the text, so that no test near its ends reads outside the array
 _PIECE_BYTES = 2**18  # the first stage takes this many at a time, so that its arrays stay in the processor's cache
 _REACH = 8  # the farthest that the first stage looks from a position
-_WORD_BYTES = 8  # this many bytes are fetched and compared at once, as one integer
 
 
 def _byte_table(members: Iterable[int]) -> Array:
@@ -40,16 +39,13 @@ def _byte_table(members: Iterable[int]) -> Array:
     return table
 
 
-def _as_word(text: bytes) -> int:
-    return int.from_bytes(text, "little")
-
-
 # In UTF-8, these start a terminal escape, a no-break space and a typeset dash.
 _ESCAPE = b"\x1b"
 _NO_BREAK_SPACE = b"\xc2"
 _TYPESET_DASH = b"\xe2"
 _IS_PROGRAM_LETTER = _byte_table(b"Dy")
 _IS_BLANK = _byte_table(b" \t\r\n")  # a command may be wrapped right after its name
+_IS_INDENTATION = _byte_table(b" \t>")
 _MOST_BLANKS = 64  # that are passed over between a name and its first flag
 # After those, one of these does not rule flags out: more blanks, a continuation mark, or one of the three above.
 _MAY_HIDE_FLAGS = _byte_table(b" \t\\^" + _ESCAPE + _NO_BREAK_SPACE + _TYPESET_DASH)
@@ -58,9 +54,9 @@ _ODD_GAP_MARKS = (b"\\", b"^", _ESCAPE)  # the first stage needs another step fo
 
 # What a subcommand's name can end in. Each is kept as the last bytes of a word, with a mask for those bytes.
 _TYPED_NAMES = [stem + suffix for stem in ALL_STEMS for suffix in TYPE_SUFFIXES]
-_ENDINGS = {name.encode()[-_WORD_BYTES:] for name in (*PATTERNS_OF_NAME, *FOREIGN_STEMS, *_TYPED_NAMES)}
-_ENDING_WORDS = np.array([_as_word(ending.rjust(_WORD_BYTES, b"\0")) for ending in _ENDINGS], np.uint64)
-_ENDING_MASKS = np.array([2**64 - 256 ** (_WORD_BYTES - len(ending)) for ending in _ENDINGS], np.uint64)
+_ENDINGS = {name.encode()[-WORD_BYTES:] for name in (*PATTERNS_OF_NAME, *FOREIGN_STEMS, *_TYPED_NAMES)}
+_ENDING_WORDS = np.array([as_word(ending.rjust(WORD_BYTES, b"\0")) for ending in _ENDINGS], np.uint64)
+_ENDING_MASKS = np.array([2**64 - 256 ** (WORD_BYTES - len(ending)) for ending in _ENDINGS], np.uint64)
 _IS_LAST_LETTER = _byte_table(ending[-1] for ending in _ENDINGS)
 _IS_LAST_LETTER_BUT_ONE = _byte_table(ending[-2] for ending in _ENDINGS)
 _NAMES_THAT_ARE_VALUES = [name.encode() for name in PATTERNS_OF_NAME if name in WORD_VALUES]
@@ -73,7 +69,7 @@ _HEAD = re.compile(
     rb" +(?P<name>[A-Za-z]\w{1,23}) +-[-A-Za-z]"
 )
 # Odd numbers with well-mixed bits, one for each word of a head
-_HASH_FACTORS = np.cumprod(np.full(_HEAD_BYTES // _WORD_BYTES, 0x9E3779B97F4A7C15, np.uint64))
+_HASH_FACTORS = np.cumprod(np.full(_HEAD_BYTES // WORD_BYTES, 0x9E3779B97F4A7C15, np.uint64))
 
 
 def _at(piece: Array, distance: int) -> Array:
@@ -130,7 +126,7 @@ def _head(after_tag: bytes) -> Head | None:
 
 
 class LoggedLines(NamedTuple):
-    """The `Command [...]` lines of a block that have a usual head, a newline, and no second `Command [`."""
+    """The `Command [...]` lines of a block that have a usual head, a newline, no second `Command [`, and no sequel."""
 
     positions: Array  # of `Command [`, rising
     kinds: Array  # for each, an index into `heads`
@@ -166,142 +162,107 @@ class LoggedLines(NamedTuple):
         return calls
 
 
-class Block:
-    """Some whole lines of a log. Positions are indices into `text`, which has a margin at each end."""
+def _first_stage(block: Block) -> tuple[Array, Array]:
+    """For each position, whether `_mark_tags` marks it, and whether `_mark_names` does."""
+    is_tag, is_name = marks = np.empty((2, len(block.text)), bool)
+    marks[:, : block.start] = marks[:, block.end + 1 :] = False
+    has_odd_gaps = any(mark in block.text for mark in _ODD_GAP_MARKS)
+    for start in range(block.start, block.end + 1, _PIECE_BYTES):
+        stop = min(start + _PIECE_BYTES, block.end + 1)
+        piece = block.array[start - _REACH : stop + _REACH]
+        _mark_tags(piece, is_tag[start:stop])
+        _mark_names(piece, is_name[start:stop], has_odd_gaps)
+    return is_tag, is_name
 
-    def __init__(self, lines: bytes | memoryview, first_line: int, offset: int) -> None:
-        # The first margin ends in a newline, so that every line has one before it.
-        self.text = b"".join((b"\n".rjust(_MARGIN), lines, b" " * _MARGIN))
-        self.start = _MARGIN
-        self.end = len(self.text) - _MARGIN
-        self.offset = offset  # added to a position, it gives a number that grows through all blocks of all files
-        self._first_line = first_line
-        self._bytes = np.frombuffer(self.text, np.uint8)
-        self._words = self._overlapping("<u8")
-        self._newlines = np.flatnonzero(self._bytes == ord("\n"))
 
-    def _overlapping(self, dtype: str) -> Array:
-        """An array whose item i is the bytes from position i on. The items overlap, and nothing is copied."""
-        count = len(self.text) - np.dtype(dtype).itemsize + 1
-        return np.ndarray(count, dtype, self.text, strides=(1,))
+def sift(block: Block) -> tuple[LoggedLines, list[int]]:
+    """The library's usual lines; and, in order, each other position near which a command may be."""
+    is_tag, is_name = _first_stage(block)
+    tags = np.flatnonzero(is_tag)
+    logged, unusual_tags = _logged_lines(block, tags[block.has_text(tags, _TAG)])
+    is_name[logged.positions + logged.for_each_line([head.driver_offset for head in logged.heads])] = False
+    is_name[logged.positions + logged.for_each_line([head.name_end_offset for head in logged.heads])] = False
+    places = np.flatnonzero(is_name)
+    candidates = np.concatenate([unusual_tags, _programs(block, places), _name_ends(block, places)])
+    return logged, np.sort(candidates).tolist()
 
-    @property
-    def line_count(self) -> int:
-        """How many lines end in the block."""
-        return len(self._newlines) - 1
 
-    def line_number(self, position: int) -> int:
-        """In the whole log."""
-        newlines_before = int(self._newlines.searchsorted(position)) - 1  # not counting the margin's
-        return self._first_line + newlines_before
+def _programs(block: Block, places: Array) -> Array:
+    """Those of the places that are in a program's name."""
+    letters = places[_IS_PROGRAM_LETTER.take(block.array.take(places))]
+    is_driver = block.has_text(letters - len(b"MIOpen"), b"MIOpenDriver")
+    found: Array = letters[is_driver | block.has_text(letters - len(b"p"), b"pymiopen")]
+    return found
 
-    def line_start(self, position: int, not_before: int) -> int:
-        """The start of the line with that position. A carriage return starts a line too, as on a terminal."""
-        start = self.text.rfind(b"\n", not_before, position) + 1 or not_before
-        return self.text.rfind(b"\r", start, position) + 1 or start
 
-    def rests_of_lines(self, positions: Array) -> Iterator[tuple[Array, list[bytes]]]:
-        """The text from each position to the end of its line, which must have a newline. They come in groups."""
-        breaks = self._newlines
-        if b"\r" in self.text:
-            breaks = np.flatnonzero((self._bytes == ord("\n")) | (self._bytes == ord("\r")))
-        lengths = breaks.take(breaks.searchsorted(positions)) - positions
-        # Texts of one length can be cut out at once, which is far quicker than a slice for each.
-        for length in set(lengths.tolist()):
-            group = positions[lengths == length]
-            yield group, self._overlapping(f"V{length}")[group].tolist()
+def _logged_lines(block: Block, tags: Array) -> tuple[LoggedLines, Array]:
+    """The lines with a usual head, and the positions of the other tags.
 
-    def _has_text(self, positions: Array, text: bytes) -> Array:
-        """For each position, whether the text stands there. Only the text's first eight bytes are compared."""
-        text = text[:_WORD_BYTES]
-        words = self._words[positions]
-        if len(text) < _WORD_BYTES:
-            words &= np.uint64(256 ** len(text) - 1)  # keeps the first len(text) bytes of each
-        found: Array = words == np.uint64(_as_word(text))
-        return found
+    A log may have millions of such lines, but few that start differently. So they are grouped by a hash of their
+    first bytes, and the head is parsed once for each group.
+    """
+    if not tags.size:
+        return LoggedLines(tags, tags, []), tags
+    first_bytes = block.overlapping(f"V{_HEAD_BYTES}")[tags + len(_TAG)]
+    hashes = first_bytes.view("<u8").reshape(-1, len(_HASH_FACTORS)) @ _HASH_FACTORS
+    rising = np.sort(hashes)  # with the next two lines, np.unique's result in half of its time
+    distinct = np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
+    groups = distinct.searchsorted(hashes)
+    examples = np.empty(len(distinct), np.intp)
+    examples[groups] = np.arange(len(tags))
+    head_of_group = [_head(text) for text in first_bytes[examples].tolist()]
+    heads = list(dict.fromkeys(head for head in head_of_group if head))
+    kind_of_head = {head: kind for kind, head in enumerate(heads)}
+    kinds = np.array([kind_of_head[head] if head else -1 for head in head_of_group], np.intp).take(groups)
+    is_usual = (kinds >= 0) & _has_line_to_itself(block, tags)
+    is_usual[is_usual] = ~_may_go_on(block, tags[is_usual])
+    return LoggedLines(tags, kinds, heads).where(is_usual), tags[~is_usual]
 
-    def _first_stage(self) -> tuple[Array, Array]:
-        """For each position, whether `_mark_tags` marks it, and whether `_mark_names` does."""
-        is_tag, is_name = marks = np.empty((2, len(self.text)), bool)
-        marks[:, : self.start] = marks[:, self.end + 1 :] = False
-        has_odd_gaps = any(mark in self.text for mark in _ODD_GAP_MARKS)
-        for start in range(self.start, self.end + 1, _PIECE_BYTES):
-            stop = min(start + _PIECE_BYTES, self.end + 1)
-            piece = self._bytes[start - _REACH : stop + _REACH]
-            _mark_tags(piece, is_tag[start:stop])
-            _mark_names(piece, is_name[start:stop], has_odd_gaps)
-        return is_tag, is_name
 
-    def sift(self) -> tuple[LoggedLines, list[int]]:
-        """The library's usual lines; and, in order, each other position near which a command may be."""
-        is_tag, is_name = self._first_stage()
-        tags = np.flatnonzero(is_tag)
-        logged, unusual_tags = self._logged_lines(tags[self._has_text(tags, _TAG)])
-        is_name[logged.positions + logged.for_each_line([head.driver_offset for head in logged.heads])] = False
-        is_name[logged.positions + logged.for_each_line([head.name_end_offset for head in logged.heads])] = False
-        places = np.flatnonzero(is_name)
-        candidates = np.concatenate([unusual_tags, self._programs(places), self._name_ends(places)])
-        return logged, np.sort(candidates).tolist()
+def _has_line_to_itself(block: Block, positions: Array) -> Array:
+    """For each position, whether no other is in its line, and that line has a newline."""
+    # The last line gets the number that follows all, so if it is unfinished, it counts as shared.
+    lines = np.concatenate([[-1], block.newlines.searchsorted(positions), [len(block.newlines)]])
+    is_new_line = lines[1:] != lines[:-1]
+    alone: Array = is_new_line[:-1] & is_new_line[1:]
+    return alone
 
-    def _programs(self, places: Array) -> Array:
-        """Those of the places that are in a program's name."""
-        letters = places[_IS_PROGRAM_LETTER.take(self._bytes.take(places))]
-        is_driver = self._has_text(letters - len(b"MIOpen"), b"MIOpenDriver")
-        found: Array = letters[is_driver | self._has_text(letters - len(b"p"), b"pymiopen")]
-        return found
 
-    def _logged_lines(self, tags: Array) -> tuple[LoggedLines, Array]:
-        """The lines with a usual head, and the positions of the other tags.
+def _after_blanks(block: Block, positions: Array, is_blank_byte: Array) -> Array:
+    ends = positions.copy()
+    for _ in range(_MOST_BLANKS):
+        is_blank = is_blank_byte.take(block.array.take(ends))
+        if not is_blank.any():
+            break
+        ends += is_blank
+    return ends
 
-        A log may have millions of such lines, but few that start differently. So they are grouped by a hash of their
-        first bytes, and the head is parsed once for each group.
-        """
-        if not tags.size:
-            return LoggedLines(tags, tags, []), tags
-        first_bytes = self._overlapping(f"V{_HEAD_BYTES}")[tags + len(_TAG)]
-        hashes = first_bytes.view("<u8").reshape(-1, len(_HASH_FACTORS)) @ _HASH_FACTORS
-        rising = np.sort(hashes)  # with the next two lines, np.unique's result in half of its time
-        distinct = np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
-        groups = distinct.searchsorted(hashes)
-        examples = np.empty(len(distinct), np.intp)
-        examples[groups] = np.arange(len(tags))
-        head_of_group = [_head(text) for text in first_bytes[examples].tolist()]
-        heads = list(dict.fromkeys(head for head in head_of_group if head))
-        kind_of_head = {head: kind for kind, head in enumerate(heads)}
-        kinds = np.array([kind_of_head[head] if head else -1 for head in head_of_group], np.intp).take(groups)
-        is_usual = (kinds >= 0) & self._has_line_to_itself(tags)
-        return LoggedLines(tags, kinds, heads).where(is_usual), tags[~is_usual]
 
-    def _has_line_to_itself(self, positions: Array) -> Array:
-        """For each position, whether no other is in its line, and that line has a newline."""
-        # The last line gets the number that follows all, so if it is unfinished, it counts as shared.
-        lines = np.concatenate([[-1], self._newlines.searchsorted(positions), [len(self._newlines)]])
-        is_new_line = lines[1:] != lines[:-1]
-        alone: Array = is_new_line[:-1] & is_new_line[1:]
-        return alone
+def _may_go_on(block: Block, positions: Array) -> Array:
+    """For each position, whether the next line starts with a dash, as the rest of a wrapped command may."""
+    next_lines = block.newlines.take(block.newlines.searchsorted(positions)) + 1
+    found: Array = block.array.take(_after_blanks(block, next_lines, _IS_INDENTATION)) == ord("-")
+    return found
 
-    def _name_ends(self, ends: Array) -> Array:
-        """Those of the places that end a subcommand's name, which flags may follow."""
-        ends = ends[_IS_LAST_LETTER.take(self._bytes.take(ends - 1))]
-        for name in _NAMES_THAT_ARE_VALUES:
-            ends = ends[~self._has_text(ends - len(b"-m " + name), b"-m " + name)]
-        ends = ends[_IS_LAST_LETTER_BUT_ONE.take(self._bytes.take(ends - 2))]
-        if not ends.size:
-            return ends
-        last_words = self._words[ends - _WORD_BYTES]
-        named: Array = ends[((last_words[:, None] & _ENDING_MASKS) == _ENDING_WORDS).any(axis=1)]
-        flagged: Array = named[self._may_have_flags(named)]
-        return flagged
 
-    def _may_have_flags(self, name_ends: Array) -> Array:
-        """For each name, whether flags may follow it. They do not in "op  0.25", "op -0.25" or "op - done"."""
-        starts = name_ends.copy()
-        for _ in range(_MOST_BLANKS):
-            is_blank = _IS_BLANK.take(self._bytes.take(starts))
-            if not is_blank.any():
-                break
-            starts += is_blank
-        first, second = self._bytes.take(starts), self._bytes.take(starts + 1)
-        is_flag = (first == ord("-")) & ~_ENDS_PLAIN_DASH.take(second)
-        found: Array = is_flag | _MAY_HIDE_FLAGS.take(first)
-        return found
+def _name_ends(block: Block, ends: Array) -> Array:
+    """Those of the places that end a subcommand's name, which flags may follow."""
+    ends = ends[_IS_LAST_LETTER.take(block.array.take(ends - 1))]
+    for name in _NAMES_THAT_ARE_VALUES:
+        ends = ends[~block.has_text(ends - len(b"-m " + name), b"-m " + name)]
+    ends = ends[_IS_LAST_LETTER_BUT_ONE.take(block.array.take(ends - 2))]
+    if not ends.size:
+        return ends
+    last_words = block.words[ends - WORD_BYTES]
+    named: Array = ends[((last_words[:, None] & _ENDING_MASKS) == _ENDING_WORDS).any(axis=1)]
+    flagged: Array = named[_may_have_flags(block, named)]
+    return flagged
+
+
+def _may_have_flags(block: Block, name_ends: Array) -> Array:
+    """For each name, whether flags may follow it. They do not in "op  0.25", "op -0.25" or "op - done"."""
+    starts = _after_blanks(block, name_ends, _IS_BLANK)
+    first, second = block.array.take(starts), block.array.take(starts + 1)
+    is_flag = (first == ord("-")) & ~_ENDS_PLAIN_DASH.take(second)
+    found: Array = is_flag | _MAY_HIDE_FLAGS.take(first)
+    return found

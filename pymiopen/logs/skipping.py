@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pymiopen.logs import context
 from pymiopen.logs.context import Form
+from pymiopen.logs.echoes import Echoes
 from pymiopen.logs.lines import Mention
 from pymiopen.logs.patterns import ALL_STEMS, FOREIGN_STEMS, PATTERNS_OF_NAME, TYPE_SUFFIXES, any_of
 
@@ -74,7 +75,10 @@ class SkipCounter:
         self.logged = Counter[str]()
         self._copies = Counter[str]()
         self._written = Counter[str]()
-        self._just_typed = ""
+        self._echoes = Echoes()
+
+    def start_file(self) -> None:
+        self._echoes = Echoes()
 
     def add(self, command: Skipped) -> None:
         if not command.name or command.form is Form.SEARCH:
@@ -82,11 +86,10 @@ class SkipCounter:
         if command.form is Form.LIBRARY:
             self.logged[command.name] += command.calls
             return
-        is_echo = command.form is Form.ECHO and command.text == self._just_typed
-        self._just_typed = command.text if command.form is Form.TYPED else ""
+        is_repeat = self._echoes.is_repeat(command.form, command.text)
         if command.may_be_copy:
             self._copies[command.name] += command.calls
-        elif not is_echo:
+        elif not is_repeat:
             self._written[command.name] += command.calls
 
     def total(self) -> Counter[str]:

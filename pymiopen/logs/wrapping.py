@@ -3,10 +3,13 @@
 import re
 
 from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, WORD_VALUES, any_of
+from pymiopen.logs.shell import LIST_START
 
 # `lines` reports a command that ends in this as cut short.
 _CUT_MARK = b" \\"
 _MOST_LINES_BACK = 100
+_LONGEST_LIST = 8192  # bytes of an argument list that takes several lines
+_REACH_OF_PIECES = 16  # lines
 _LOOKED_AT_LINE_END = 80  # bytes, in which a continuation mark is sought
 
 # A flag's value: "16", "4,3,1", "0.5", "2x3x8x8", or a word from the catalog
@@ -26,9 +29,19 @@ _NEXT_LINE = re.compile(rb"\s*(?:>[ \t]*)*(?P<text>[^\r\n]*)")
 _BREAK_BEFORE_FLAG = re.compile(_LINE_BREAK + _FLAG_WITH_VALUE)
 # "\n  16 -y 2"
 _BREAK_BEFORE_VALUE = re.compile(rb"%s(?P<value>%s)[ \t]+%s" % (_LINE_BREAK, _VALUE, _FLAG_WITH_VALUE))
-# The start of a line that could belong to the line before it: "  -x", "> 16 -y", or a blank line
-_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?:(?P<value>%s)[ \t]+)?%s|[\r\n])" % (_VALUE, _FLAG))
+# "\n  16", and nothing else in that line
+_BREAK_BEFORE_LAST_VALUE = re.compile(rb"%s(?P<value>%s)[ \t]*(?:[\r\n]|$)" % (_LINE_BREAK, _VALUE))
+# "\n5,3 -y 2" or "\n,5,3", the rest of a list
+_BREAK_IN_LIST = re.compile(rb"%s(?P<items>,?\d[\d,]*)(?:[ \t]+%s|[ \t]*(?:[\r\n]|$))" % (_LINE_BREAK, _FLAG))
+# The start of a line that could belong to the line before it: "  -x", "> 16 -y", "16", or a blank line
+_MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?P<value>%s)[ \t]*)?(?:%s|[\r\n])" % (_VALUE, _FLAG))
 _MODE_FLAGS = (b" -m", b" --mode")
+_TAG = b"Command ["
+# The rest of an argument list, through its bracket
+_REST_OF_LIST = re.compile(rb"""(?:[\s,>]|"[^"\n]*"|'[^'\n]*'|[\d.])*[\])]""")
+# A line whose first flag has no command's name before it: "6 -y 2 -z 1"
+_LOOSE_END = re.compile(rb"(?P<before>.{0,8192}?)(?<!\S)%s" % _FLAG_WITH_VALUE)
+_ANY_NAME = re.compile(any_of(PATTERNS_OF_NAME).encode() + rb" +$")
 
 
 def _is_flag_of(line: bytes, word: bytes) -> bool:
@@ -38,12 +51,44 @@ def _is_flag_of(line: bytes, word: bytes) -> bool:
 
 
 def _goes_on_with_flag(line: bytes, line_break: re.Match[bytes] | None) -> bool:
-    return line_break is not None and _is_flag_of(line, line_break["flag"])
+    if line_break is None or not _is_flag_of(line, line_break["flag"]):
+        return False
+    # The library writes each flag once, so a flag that its line has already is another line's.
+    return _TAG not in line or b" %s " % line_break["flag"] not in line
 
 
 def _is_name(value: bytes | None) -> bool:
     """Such a value starts a command of its own, unless the line before it ends in one of `_MODE_FLAGS`."""
     return value is not None and value.decode() in PATTERNS_OF_NAME
+
+
+def _joint(line: bytes, text: bytes, end: int) -> bytes | None:
+    """What joins a line that ends there to the next, if it was wrapped. It may be `_CUT_MARK`."""
+    if line.count(_TAG) > 1:  # the next line could belong to either command
+        return None
+    last_word = line.rpartition(b" ")[2]
+    in_list = _BREAK_IN_LIST.match(text, end)
+    if (
+        in_list
+        and re.fullmatch(rb"[\d,]+", last_word)
+        and last_word.endswith(b",") != in_list["items"].startswith(b",")
+    ):
+        return b""
+    ends_in_flag = _is_flag_of(line, last_word)
+    before_value = _BREAK_BEFORE_VALUE.match(text, end)
+    if before_value and _is_name(before_value["value"]):
+        return b" " if line.endswith(_MODE_FLAGS) else None
+    if _goes_on_with_flag(line, before_value):
+        # The break may be inside a number, as in "-x 10\n24 -y 3", so neither reading is safe.
+        return b" " if ends_in_flag else _CUT_MARK
+    if ends_in_flag and _BREAK_BEFORE_LAST_VALUE.match(text, end):
+        return b" "
+    return b" " if _goes_on_with_flag(line, _BREAK_BEFORE_FLAG.match(text, end)) else None
+
+
+def may_go_on(text: bytes, end: int) -> bool:
+    """Whether a flag starts the line after the one that ends there."""
+    return _BREAK_BEFORE_FLAG.match(text, end) is not None
 
 
 def whole_line(text: bytes, start: int, text_end: int) -> tuple[bytes, int]:
@@ -52,32 +97,36 @@ def whole_line(text: bytes, start: int, text_end: int) -> tuple[bytes, int]:
     assert line_end is not None
     end = line_end.start()
     line = text[start:end]
+    if listed := LIST_START.search(line):
+        after_program = start + listed.end("program")
+        rest = _REST_OF_LIST.match(text, text.index(b",", after_program), after_program + _LONGEST_LIST)
+        if rest and rest.end() > end:
+            return re.sub(rb"\s*\n[\s>]*", b" ", text[start : rest.end()]), rest.end()
     while True:
         stripped = line.rstrip()
+        joint: bytes | None
         if stripped.endswith((b"\\", b" ^")):
             first_part = stripped[:-1]
+            joint = b"" if first_part.endswith(b",") else b" "  # as in a shell, the halves of a list are joined
         else:
-            is_wrapped = _goes_on_with_flag(line, _BREAK_BEFORE_FLAG.match(text, end))
-            before_value = _BREAK_BEFORE_VALUE.match(text, end)
-            if before_value and _is_name(before_value["value"]):
-                is_wrapped = stripped.endswith(_MODE_FLAGS)
-            elif _goes_on_with_flag(line, before_value):
-                if not _is_flag_of(line, stripped.rpartition(b" ")[2]):
-                    # The break may be inside a number, as in "-x 10\n24 -y 3", so neither reading is safe.
-                    return line + _CUT_MARK, end
-                is_wrapped = True
-            # The library never wraps its own lines.
-            if not is_wrapped or b"Command [" in line:
-                return line, end
-            first_part = line
-
+            first_part = stripped
+            joint = _joint(stripped, text, end)
+        if joint is None:
+            return line, end
         following = _NEXT_LINE.match(text, end, text_end)
-        if following is None or not following["text"]:
-            return stripped.rstrip(b"^\\") + _CUT_MARK, end
-        # As in a shell, a backslash within a list joins its halves.
-        separator = b"" if first_part.endswith(b",") else b" "
-        line = first_part + separator + following["text"]
+        if joint == _CUT_MARK or following is None or not following["text"]:
+            return first_part + _CUT_MARK, end
+        line = first_part + joint + following["text"]
         end = following.end()
+
+
+def has_loose_end(line: bytes, text: bytes, end: int) -> bool:
+    """Whether the end of a command like the line's, without its start, stands in the few lines after `end`."""
+    for following in text[end : end + _REACH_OF_PIECES * len(line)].split(b"\n")[1 : _REACH_OF_PIECES + 1]:
+        match = _LOOSE_END.match(following)
+        if match and _is_flag_of(line, match["flag"]) and not _ANY_NAME.search(match["before"]):
+            return True
+    return False
 
 
 def safe_split(text: bytes) -> int:
@@ -87,7 +136,7 @@ def safe_split(text: bytes) -> int:
         # The first step back passes over the last line, which may be unfinished.
         start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
         before = text[max(start - _LOOKED_AT_LINE_END, 0) : start].rstrip()
-        if before.endswith((b"\\", b"^", *_MODE_FLAGS)):
+        if before.endswith((b"\\", b"^", b",", *_MODE_FLAGS)):
             continue
         continuation = _MAY_CONTINUE.match(text, start)
         if continuation is None or _is_name(continuation["value"]):

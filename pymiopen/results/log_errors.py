@@ -1,18 +1,14 @@
 """The errors that a log itself shows, beside what the replay found for their commands."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from pymiopen.logs.evidence import LoggedError
+from pymiopen.logs.scan import Log
 from pymiopen.results.families import layer_of
 from pymiopen.results.pairing import without_seed
 from pymiopen.results.record import NotRun, Record
 from pymiopen.results.text import counted, printable, shortened, without_numbers
-
-if TYPE_CHECKING:
-    from pymiopen.logs.scan import Log, LoggedError
 
 _MOST_SHOWN_SINGLY = 12
 _MOST_GROUPS = 12
@@ -24,7 +20,8 @@ def times_seen(errors: Iterable[LoggedError]) -> int:
 
 def _place_and_text(error: LoggedError) -> str:
     repeats = f" ({error.count} times)" if error.count > 1 else ""
-    return f"  {error.file}:{error.line}: {error.text}{repeats}"
+    doubt = " (the line does not say which process it is from)" if error.may_be_other_process else ""
+    return f"  {error.file}:{error.line}: {error.text}{repeats}{doubt}"
 
 
 class _Findings:
@@ -96,14 +93,14 @@ def _heading(log: Log) -> str:
 
 def error_lines(log: Log) -> list[str]:
     """Every error of a log that was not replayed, ready to print."""
-    if not getattr(log, "errors", None):
+    if not log.errors:
         return []
     return [printable(line) for line in (f"{_heading(log)}:", *_single_lines(log.errors, None))]
 
 
 def replayed_error_lines(log: Log, records: Iterable[Record], not_run: Iterable[NotRun]) -> list[str]:
     """Ready to print. Many errors are grouped."""
-    if not getattr(log, "errors", None):
+    if not log.errors:
         return []
     findings = _Findings(records, not_run)
     describe = _single_lines if len(log.errors) <= _MOST_SHOWN_SINGLY else _grouped_lines

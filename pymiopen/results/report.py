@@ -119,11 +119,9 @@ class Report:
 
     def coverage_lines(self) -> list[str]:
         """What was measured, what estimated and what left out. No lines if the whole log was read and run."""
-        lines = (
-            []
-            if getattr(self.log, "complete", True)
-            else ["the budget ended while the log was being read: its rest is not counted"]
-        )
+        lines = []
+        if not self.log.complete:
+            lines.append("the budget ended while the log was being read: its rest is not counted")
         if not self.not_run:
             return lines
         estimated = [entry for entry in self.not_run if entry.call_ms is not None]
@@ -244,9 +242,9 @@ class Report:
                 f"commands: {len(self.records)} measured, {len(self.not_run) - unknown} estimated, "
                 f"{unknown} neither run nor estimated",
             ]
-        if not getattr(self.log, "complete", True):
+        if not self.log.complete:
             lines.append("only the start of the log was read")
-        if getattr(self.log, "errors", None):
+        if self.log.errors:
             lines.append(f"the log itself shows {counted(times_seen(self.log.errors), 'error')}")
         return lines
 
