@@ -31,7 +31,7 @@ def test_the_main_job(backend):
     assert (done.returncode, done.stderr) == (0, "")
     assert lines[0] == "rnn -n 4 -W 8 -H 16 -l 1 -b 0 -m lstm -p 0 -r 0 -k 1 -c 0 -t 1 -w 1"
     assert lines[1].startswith(f"back end: {backend} (")
-    assert [line.split()[0] for line in lines[2:] if line and not line.startswith("workspace: ")] == (
+    assert [line.split()[0] for line in lines[2:] if line] == (
         "device: pass forward backward_data backward_weights tensor y hy cy dx dhx dcx dw status:".split()  # noqa: SIM905
     )
     assert lines[-1] == "status: ok"
@@ -112,7 +112,7 @@ def test_the_last_repeat_wins_and_a_long_list_is_cut_with_a_warning():
         ("rnn --seed -1", "--seed"),
         ("rnn --load nowhere.npz", "nowhere.npz: No such file"),
         ("rnn --save nowhere/out.npz", "nowhere"),
-        ("conv -n 4", "conv"),
+        ("gemm -n 4", "gemm"),
     ],
 )
 def test_bad_input_is_one_line_and_exit_2(words, cause):

@@ -59,6 +59,7 @@ class Plan(ABC, Generic[P]):
     reserve_bytes = 0
     held_bytes = 0  # of device memory that must keep its contents between calls, so that the plan holds it
     find_ms: float | None = None  # how long the library searched for the way to run it
+    solver_workspace_bytes = 0  # the workspace, where it depends on a choice of solver and so belongs in the record
     caveat = ""  # a fault that the plan avoids, but that the program which logged the problem may have met
 
     def __init__(self, problem: P, engine: str) -> None:
@@ -96,6 +97,7 @@ class ForwardingPlan(Plan[P]):
         self.reserve_bytes = inner.reserve_bytes
         self.held_bytes = inner.held_bytes
         self.find_ms = inner.find_ms
+        self.solver_workspace_bytes = inner.solver_workspace_bytes
         self.caveat = inner.caveat
 
     @property

@@ -133,7 +133,7 @@ def _time_passes(command: Command, bench: Bench, record: Record) -> tuple[Observ
     last = bench.observed_round()
     record.engine = bench.plan.engine
     record.find_ms = bench.plan.find_ms
-    record.workspace_bytes = bench.plan.workspace_bytes or None
+    record.workspace_bytes = bench.plan.solver_workspace_bytes or None
     record.passes = {name: bench.timing(step) for step, name in PASS_NAMES.items() if step in command.problem.passes}
     return first, last
 

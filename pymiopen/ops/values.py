@@ -57,19 +57,22 @@ class FlagValues:
     def switch(self, letter: str) -> bool:
         return bool(self.integer(letter, 0, 1))
 
-    def number(self, letter: str) -> float:
+    def _float(self, letter: str) -> float:
         text = self._texts[letter]
         try:
-            value = float(text)
+            return float(text)
         except ValueError:
-            value = math.nan
+            raise ValueError(f"{self._labels[letter]} needs a number, not {text[:40]!r}") from None
+
+    def number(self, letter: str) -> float:
+        value = self._float(letter)
         if not math.isfinite(value):
-            raise ValueError(f"{self._labels[letter]} needs a number, not {text[:40]!r}")
+            raise ValueError(f"{self._labels[letter]} needs a number that is finite, not {value}")
         return value
 
     def fraction(self, letter: str) -> float:
         """A number from 0 to 1."""
-        value = self.number(letter)
+        value = self._float(letter)
         if not 0 <= value <= 1:
             raise ValueError(f"{self._labels[letter]} must be between 0 and 1, not {value}")
         return value

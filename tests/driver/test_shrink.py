@@ -94,7 +94,7 @@ def test_a_quoted_command_and_json():
     [
         ("rnn -i 1 --backend cpu", 2, "nothing to shrink: on cpu this command's status is ok"),
         ("rnn -i 1 -V 0 --backend cpu", 2, "status is unverified"),
-        ("conv -n 4", 2, "operation"),
+        ("gemm -n 4", 2, "operation"),
         ("rnn -H 0", 2, "-H"),
         ("rnn --load case.npz", 2, "--load"),
         ("rnn -o 1", 2, "dump"),

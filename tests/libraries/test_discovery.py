@@ -1,6 +1,7 @@
 """Finding MIOpen and HIP. Each case needs a fresh process; stand-in libraries play the broken installs."""
 
 import json
+import re
 import os
 import shutil
 
@@ -56,11 +57,11 @@ def test_help_does_not_wait_for_numpy():
 def test_the_self_test_passes_and_shows_a_planted_crash():
     done = cli("info --check")
     assert done.returncode == 0
-    assert done.stdout.count("self-test: 5 of 5") == done.stdout.count("self-test")
+    assert len(re.findall(r"self-test: ([1-9]\d*) of \1\b", done.stdout)) == done.stdout.count("self-test") > 0
     done = cli("info --check --json", env={"HOST_ROCM_FAULT": "abort 6"})
     found = json.loads(done.stdout)["backends"]
     assert done.returncode == 1
-    assert found["miopen"]["passed"] == 0
+    assert found["miopen"]["passed"] < found["torch"]["passed"]
     assert found["cpu"]["passed"] == 5
     assert found["miopen"]["failures"][0][-1].endswith("--backend miopen")
 

@@ -59,9 +59,11 @@ def test_no_value_is_cut_down_to_a_c_integer():
     for size in 2**32 + 3, np.int64(2**31):
         with pytest.raises(ctypes.ArgumentError, match="does not fit a 32-bit"):
             library.miopenSet4dTensorDescriptor(tensor.pointer, 1, size, 1, 1, 1)
-    for shape in (2**32 + 3,), (2, 2**16, 2**16):
-        with pytest.raises(ValueError, match="2147483647"):
-            pymiopen.TensorDescriptor(shape)
+    with pytest.raises(ValueError, match="2147483647"):
+        pymiopen.TensorDescriptor((2**32 + 3,))
+    nbytes = ctypes.c_size_t()
+    library.miopenGetTensorNumBytes(pymiopen.TensorDescriptor((2, 2**16, 2**16)), ctypes.byref(nbytes))
+    assert nbytes.value == 2**35
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ class _MIOpenPlan(Plan[ConvProblem]):
             for step, solution in self._solutions.items()
         }
         self.workspace_bytes = max(solution.workspace_size for solution in self._solutions.values())
+        self.solver_workspace_bytes = self.workspace_bytes
 
     def _choose(self, conv: ConvPass) -> Solution:
         if self.problem.solver is not None:

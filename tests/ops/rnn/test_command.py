@@ -60,7 +60,7 @@ def test_the_canonical_form_gives_the_problem_back(command):
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
-        ("conv -n 4", "operation"),
+        ("gemm -n 4", "operation"),
         ("rnn -H", "-H needs a value"),
         ("rnn -H -W 3", "-H needs a value"),
         ("rnn -K 3", "no flag '-K'"),
