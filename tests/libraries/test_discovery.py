@@ -1,8 +1,8 @@
 """Finding MIOpen and HIP. Each case needs a fresh process; stand-in libraries play the broken installs."""
 
 import json
-import re
 import os
+import re
 import shutil
 
 import pytest
