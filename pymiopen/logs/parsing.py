@@ -3,9 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from pymiopen.logs.block import Block
 from pymiopen.logs.context import Form
 from pymiopen.logs.lines import Mention, mentions, plain_logged_line
 from pymiopen.logs.skipping import Skipped, foreign_commands, skipped
+from pymiopen.logs.wrapping import whole_line
 
 _LONGEST_CACHED_LINE = 1024  # bytes
 _CACHED_LINES = 4096
@@ -37,3 +39,9 @@ _parse_short_line = lru_cache(_CACHED_LINES)(_parse)
 def parsed(line: bytes, is_wrapped: bool = False) -> Line:
     """`is_wrapped` tells that it was joined from several."""
     return _parse_short_line(line, is_wrapped) if len(line) <= _LONGEST_CACHED_LINE else _parse(line, is_wrapped)
+
+
+def line_at(block: Block, start: int) -> tuple[Line, bytes, int]:
+    """The line that starts there, with those that continue it; their joined text; and where they end."""
+    text, end = whole_line(block.text, start, block.end)
+    return parsed(text, is_wrapped=block.text.find(b"\n", start, end) != -1), text, end

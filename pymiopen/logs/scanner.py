@@ -1,39 +1,32 @@
 """Leading each block of a file to the counters, by the quickest way that its lines allow."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
-from pymiopen.logs import context, evidence, numbering, switches
+from pymiopen.logs import context, hindsight, numbering, switches
 from pymiopen.logs.block import Block, Finder
-from pymiopen.logs.context import Form
 from pymiopen.logs.counters import Counters
 from pymiopen.logs.counting import Tally
-from pymiopen.logs.evidence import Culprit, Evidence
-from pymiopen.logs.history import History, Place
+from pymiopen.logs.evidence import Evidence
 from pymiopen.logs.holding import Held
-from pymiopen.logs.lines import NO_START, Mention, plain_copy, torn_first_line
+from pymiopen.logs.lines import Mention, plain_copy, torn_first_line
 from pymiopen.logs.notes import Note
-from pymiopen.logs.parsing import Line, parsed
+from pymiopen.logs.parsing import Line, line_at, parsed
 from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, Patterns
 from pymiopen.logs.sift import sift
 from pymiopen.logs.skipping import skipped
-from pymiopen.logs.wrapping import has_loose_end, may_go_on, whole_line
-from pymiopen.ops import catalog
+from pymiopen.logs.wrapping import has_loose_end, may_go_on
 from pymiopen.support.types import Array
 
 _LONGEST_PLAIN_LINE = 8192  # bytes. A longer line is not tried in a quick way
 _MOST_KNOWN_LINES = 2**17
-_LONGEST_QUOTED_COMMAND = 400  # characters
 _LONGEST_NAME = max(map(len, PATTERNS_OF_NAME))
 _WITH_BARE_COPIES = [patterns for patterns in OPERATIONS if patterns.dialect.has_bare_copy]
-_SEEDS = [(patterns, patterns.seed) for patterns in OPERATIONS if patterns.seed]
-_FINDER = Finder([switches.MARK, *(seed.mark for _, seed in _SEEDS), *evidence.MARKS])
+_FINDER = Finder([switches.MARK, *hindsight.MARKS])
 _BEFORE_VARIABLE = list(b" \t\r\n:`'\"")
-_MAY_LACK_END = "the line may be torn: the last flags of such a command stand alone in line {}"
 
 
 class Scanner:
@@ -43,11 +36,8 @@ class Scanner:
         counters.start_file(name)
         self._name = name
         self._counters = counters
-        self._errors = errors
         self._switches = switches.Switches(self._warn)
-        self._history = History()
-        self._copies = History()  # stdout is buffered, so these say little of what came before an error
-        self._settled: dict[int, tuple[Mention, ...]] = {}  # the mentions of lines that have settings, by their order
+        self._hindsight = hindsight.Hindsight(name, counters, errors)
         # The lines that are read in bulk, by their hash: how often each came again, and what takes those calls.
         self._repeats = Counter[int]()
         self._takers: dict[int, Tally | Held] = {}
@@ -66,9 +56,8 @@ class Scanner:
         elif is_first and numbering.may_be_counts(block, logged.positions):
             self._warn(block.line_number(logged.positions[0]), numbering.MAY_BE_COUNTS)
 
-        starts, ends = self._scan_candidates(
-            block, sorted([*candidates, *variables.tolist()]), counts, logged.positions
-        )
+        candidates = sorted([*candidates, *variables.tolist()])
+        starts, ends = self._scan_candidates(block, candidates, counts, logged.positions)
         logged = logged.outside(starts, ends)
         self._counters.skips.logged += logged.calls()
         for patterns in OPERATIONS:
@@ -76,9 +65,7 @@ class Scanner:
             if patterns in self._counters.of:
                 self._scan_in_bulk(block, patterns, logged.of(patterns))
 
-        for (patterns, _), positions in zip(_SEEDS, found, strict=False):
-            self._find_lone_seeds(block, patterns, positions, ends=set(ends))
-        self._find_errors(block, np.concatenate(found[len(_SEEDS) :]))
+        self._hindsight.look(block, found, set(ends))
         self._counters.pass_on_notes()
 
     def finish(self) -> None:
@@ -113,8 +100,8 @@ class Scanner:
             ends.append(end)
             if line.skipped:
                 commands.append(position)
-        self._history.add(block, np.union1d(logged, np.array(commands, np.intp)) if commands else logged)
-        self._copies.add(block, np.array(copies, np.intp))
+        self._hindsight.commands.add(block, np.union1d(logged, np.array(commands, np.intp)) if commands else logged)
+        self._hindsight.copies.add(block, np.array(copies, np.intp))
         return starts, ends
 
     def _scan_plain_copy(self, block: Block, start: int, name_end: int, end: int) -> bool:
@@ -134,8 +121,7 @@ class Scanner:
 
     def _scan_line(self, block: Block, start: int, calls: int = 1, counts_skipped: bool = True) -> tuple[Line, int]:
         """Read a line of any form, with those that continue it. Returns them, and where they end."""
-        text, end = whole_line(block.text, start, block.end)
-        line = parsed(text, is_wrapped=block.text.find(b"\n", start, end) != -1)
+        line, text, end = line_at(block, start)
         mentions = []
         follows_torn = False
         for index, mention in enumerate(line.mentions):
@@ -150,7 +136,7 @@ class Scanner:
             self._count(mention, block, start + index, ends_file=end == block.end)
             mentions.append(mention)
         if any(mention.settings for mention in mentions):
-            self._settled[block.offset + start] = tuple(mentions)
+            self._hindsight.with_settings[block.offset + start] = tuple(mentions)
         if switches.MARK in text:
             self._switches.read_line(context.cleaned(text.decode(errors="replace")), block.line_number(start))
         for command in line.skipped if counts_skipped else ():
@@ -195,73 +181,3 @@ class Scanner:
             taker.repeat(self._repeats[key])
         self._repeats.clear()
         self._takers.clear()
-
-    def _line_at(self, place: Place) -> Line:
-        block, position = place
-        start = block.line_start(position, 0)
-        text, end = whole_line(block.text, start, block.end)
-        line = parsed(text, is_wrapped=block.text.find(b"\n", start, end) != -1)
-        return line._replace(mentions=self._settled.get(block.offset + start, line.mentions))
-
-    def _find_lone_seeds(self, block: Block, patterns: Patterns, positions: Array, ends: set[int]) -> None:
-        """A logged command looks whole without its seed's flags. So where those stand alone, it must be taken back."""
-        seed = patterns.seed
-        assert seed is not None
-        for position in positions[~block.has_text(positions - len(seed.before_mark), seed.before_mark)].tolist():
-            start = block.line_start(position, 0)
-            text = block.rest_of_line(start).removesuffix(b"\r")
-            if start + len(text) in ends or not seed.lone_flags.fullmatch(text):
-                continue
-            number = block.line_number(position)
-            if not self._take_back_unseeded(Place(block, position), patterns, _MAY_LACK_END.format(number)):
-                self._counters.note(patterns, Note(self._name, number, NO_START))
-
-    def _take_back_unseeded(self, end: Place, patterns: Patterns, reason: str) -> bool:
-        places = [*self._history.near(end), *self._copies.near(end)]
-        for place in sorted(places, key=lambda place: -place.order):
-            mentions = [each for each in self._line_at(place).mentions if each.reading.patterns is patterns]
-            heads = [each for each in mentions if each.reading.text.endswith(patterns.dialect.ending)]
-            if heads := [each for each in heads if each.reading.meaning.problem]:
-                for head in heads:
-                    self._count(head._replace(calls=-1), *place)
-                self._counters.note(patterns, Note(self._name, place.block.line_number(place.position), reason))
-                return True
-        return False
-
-    def _find_errors(self, block: Block, positions: Array) -> None:
-        last_start = -1
-        for position in np.sort(positions).tolist():
-            start = block.line_start(position, 0)
-            if start != last_start and (text := evidence.error_text(block.rest_of_line(start).partition(b"\r")[0])):
-                error = Note(self._name, block.line_number(position), text)
-                self._errors.add(error, self._culprit(Place(block, position)))
-            last_start = start
-
-    def _culprit(self, error: Place) -> Culprit | None:
-        """A shell's notice of a crash names the command itself."""
-        line = self._line_at(error)
-        history = self._history
-        is_ambiguous: Callable[[], bool] = bool
-        if not any(command.form is Form.NOTICE for command in line.skipped):
-            place = history.before(error)
-            if place is None:
-                history = self._copies
-                place = history.before(error)
-            if place is None:
-                return None
-            line = self._line_at(place)
-            is_ambiguous = partial(history.is_ambiguous, error)
-        if not line.mentions:
-            written = line.skipped[-1].text[:_LONGEST_QUOTED_COMMAND] if line.skipped else ""
-            return Culprit(written, lambda: written, is_ambiguous) if written else None
-        mention = line.mentions[-1]
-        key = mention.reading.meaning.key or mention.reading.text, mention.settings
-        return Culprit(key, partial(self._canonical, mention, self._counters.file_number), is_ambiguous)
-
-    def _canonical(self, mention: Mention, file_number: int) -> str:
-        reading = mention.reading
-        counter = self._counters.of.get(reading.patterns)
-        if listed := counter and counter.canonical(mention, file_number):
-            return listed
-        problem = reading.meaning.problem
-        return catalog.canonical(problem) if problem else reading.text[:_LONGEST_QUOTED_COMMAND] or "a torn line"

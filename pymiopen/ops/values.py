@@ -10,6 +10,8 @@ from pymiopen.support.checks import INT_MAX, checked_int
 
 _LONGEST_LIST = 2**20  # the canonical form writes lists out, so a few typed digits must not become gigabytes
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+_SMALL_NUMBERS = {str(number): number for number in range(4097)}  # most values are among them, and need no parsing
+_PLAIN_LIST = re.compile(r"[0-9]{1,30}(?:,[0-9]{1,30})*")
 
 
 def check_list_size(letter: str, size: int) -> None:
@@ -42,7 +44,9 @@ class FlagValues:
         return checked_int(self._labels[letter], int(text), low, high)
 
     def integer(self, letter: str, low: int, high: int = INT_MAX) -> int:
-        return self._integer(letter, self._texts[letter], low, high)
+        text = self._texts[letter]
+        value = _SMALL_NUMBERS.get(text)
+        return value if value is not None and low <= value <= high else self._integer(letter, text, low, high)
 
     def sizes(self, letters: Iterable[str], low: int = 1) -> tuple[int, ...]:
         """The values of several flags, such as "nchw"."""
@@ -52,6 +56,10 @@ class FlagValues:
         """A list such as 4,3,1."""
         text = self._texts[letter]
         check_list_size(letter, text.count(",") + 1)
+        if _PLAIN_LIST.fullmatch(text):  # a log may have millions of items, so they are checked together
+            values = list(map(int, text.split(",")))
+            if low <= min(values) and max(values) <= high:
+                return values
         return [self._integer(letter, item.strip(), low, high) for item in text.split(",")]
 
     def switch(self, letter: str) -> bool:

@@ -1,7 +1,7 @@
 """Checking and converting a caller's arguments. Each error names the argument."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,14 @@ def checked_int(name: str, value: Any, low: int = 1, high: int = INT_MAX) -> int
     if not low <= number <= high:
         raise ValueError(f"{name} must be between {low} and {high}, not {number}")
     return number
+
+
+def checked_ints(name: str, values: Iterable[Any], low: int = 1, high: int = INT_MAX) -> list[int]:
+    """Like `checked_int` for each, but quick for many."""
+    items = list(values)
+    if set(map(type, items)) == {int} and low <= min(items) and max(items) <= high:
+        return items
+    return [checked_int(name, item, low, high) for item in items]
 
 
 def per_axis(name: str, sizes: int | Sequence[int], axes: int, low: int = 1) -> tuple[int, ...]:

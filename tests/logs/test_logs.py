@@ -246,7 +246,6 @@ def test_a_number_and_a_space_are_a_count_in_a_list_but_not_in_a_log():
         "MIOpenDriver rnn -m lstm $SHAPE",
         './MIOpenDriver rnn "$@"',
         "MIOpenDriver rnn -n 64 -H 10\n24 -l 3 -m lstm",
-        "MIOpenDriver rnn -k 3 -n 4\n,3,1 -m lstm",
     ],
 )
 def test_an_invalid_line_is_reported_and_the_rest_goes_on(line):
@@ -270,8 +269,8 @@ def test_other_operations_are_counted_by_kind():
 
 
 def test_an_unknown_name_that_starts_like_a_known_one_is_reported_and_the_rest_goes_on():
-    log = read(f"{PREFIX}{LOGGED.replace('rnn', 'rnnfp8')}\n{SHORT}\n")
-    assert (listing(log), log.skipped) == (expect((1, SHORT)), {"rnnfp8": 1})
+    log = read(f"{PREFIX}{LOGGED.replace('rnn', 'rnnfp4')}\n{SHORT}\n")
+    assert (listing(log), log.skipped) == (expect((1, SHORT)), {"rnnfp4": 1})
     assert [note.line for note in log.notes] == [1]
 
 

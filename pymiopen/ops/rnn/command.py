@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from pymiopen.ops.base import Command, Pass
 from pymiopen.ops.rnn.flags import SUBCOMMANDS, VARIANTS, Variant
@@ -15,6 +16,7 @@ _SEQUENCE_ORDER = "nWHlbmprkKaIcFtwUPLM"
 _SEED_FLAGS = re.compile(r" -L \d+ -M \d+$")
 # The flags that are always there, the dropout seed, and flags at their usual value, such as " -l 1" or " -r 0".
 _DULL_FLAGS = re.compile(r" -(?:t 1|w 1|[LM] \d+|l 1|[bprac] 0)(?= |$)")
+_SHARED = 256
 _LAST_32_BITS = 2**32 - 1
 # Every line gets it, since the lines may be meant for another machine's driver.
 _BROKEN_DRIVER = (
@@ -22,35 +24,46 @@ _BROKEN_DRIVER = (
 )
 
 
-def _per_step_batch(flags: FlagValues, steps: int, warnings: list[str]) -> Batch:
-    sizes = flags.integers("n", 1, LARGEST_SIZE)
-    if len(sizes) > steps:
-        warnings.append(f"-n lists {len(sizes)} batch sizes but -k is {steps}, so the list is cut to {steps}")
-    layout = Layout.PADDED if flags.switch("q") else Layout.PACKED
+# A log has each batch and each network in many commands. Those share one object, which saves time and memory.
+_network = lru_cache(_SHARED)(Network)
+
+
+@lru_cache(_SHARED)
+def _per_step_batch(name: str, listed: str, steps: int, layout: Layout) -> Batch:
+    sizes = FlagValues(SUBCOMMANDS[name], {"n": listed}).integers("n", 1, LARGEST_SIZE)
     batch = Batch.from_batch_sizes(sizes[:steps], steps, layout)
     if not batch.is_full:
         check_list_size("n", steps)
     return batch
 
 
-def _sequence_batch(flags: FlagValues, steps: int) -> Batch:
-    size = flags.integer("n", 1, LARGEST_SIZE)
+@lru_cache(_SHARED)
+def _sequence_batch(name: str, size: int, listed: str, steps: int, layout: Layout) -> Batch:
     check_list_size("K", size)
-    lengths = flags.integers("K", 0, steps) if "K" in flags else [steps]
+    lengths = FlagValues(SUBCOMMANDS[name], {"K": listed}).integers("K", 0, steps)
     if len(lengths) > size:
         raise ValueError(f"-K lists {len(lengths)} lengths, but -n is {size}")
-    listed = Batch.from_lengths(lengths, steps, Layout(flags.integer("I", 1, 3)))
     # The sequences that the list does not reach take its last length.
-    *runs, (last_length, count) = listed.runs
-    return dataclasses.replace(listed, runs=(*runs, (last_length, count + size - len(lengths))))
+    return Batch.from_lengths(lengths + lengths[-1:] * (size - len(lengths)), steps, layout)
+
+
+def _batch(name: str, flags: FlagValues, warnings: list[str]) -> Batch:
+    steps = flags.integer("k", 1, LARGEST_SIZE)
+    if VARIANTS[name].sequence_api:
+        size = flags.integer("n", 1, LARGEST_SIZE)
+        lengths = flags.text("K") if "K" in flags else str(steps)
+        return _sequence_batch(name, size, lengths, steps, Layout(flags.integer("I", 1, 3)))
+    count = flags.text("n").count(",") + 1
+    if count > steps:
+        warnings.append(f"-n lists {count} batch sizes but -k is {steps}, so the list is cut to {steps}")
+    return _per_step_batch(name, flags.text("n"), steps, Layout.PADDED if flags.switch("q") else Layout.PACKED)
 
 
 def from_flags(name: str, values: Mapping[str, str]) -> Command:
     variant, flags = VARIANTS[name], FlagValues(SUBCOMMANDS[name], values)
     rate = flags.fraction("P")
     flags.integer("f", 0)  # it changes nothing, but a bad value is still a mistake
-    steps = flags.integer("k", 1, LARGEST_SIZE)
-    network = Network(
+    network = _network(
         mode=flags.text("m"),
         input_size=flags.integer("W", 1, LARGEST_SIZE),
         hidden_size=flags.integer("H", 1, LARGEST_SIZE),
@@ -62,7 +75,7 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
         dtype=variant.dtype,
     )
     warnings: list[str] = []
-    batch = _sequence_batch(flags, steps) if variant.sequence_api else _per_step_batch(flags, steps, warnings)
+    batch = _batch(name, flags, warnings)
     problem = Problem(
         network,
         batch,
@@ -72,7 +85,21 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
         algorithm=flags.integer("a", 0, 2),
         dropout_seed=flags.integer("M", 0, _LAST_32_BITS) << 32 | flags.integer("L", 0, _LAST_32_BITS),
     )
-    return dataclasses.replace(flags.command(problem, warnings), dump=flags.switch("o"))
+    command = flags.command(problem, warnings)
+    return dataclasses.replace(command, dump=True) if flags.switch("o") else command
+
+
+@lru_cache(_SHARED)
+def _list_text(batch: Batch, of_lengths: bool) -> str:
+    """Each sequence's length, or each step's batch size."""
+    if of_lengths:
+        return "".join(f"{length}," * count for length, count in batch.runs)[:-1]
+    pieces = []
+    size, reached = batch.size, 0
+    for length, count in reversed(batch.runs):
+        pieces.append(f"{size}," * (length - reached))
+        size, reached = size - count, length
+    return "".join(pieces)[:-1]
 
 
 def _flag_values(problem: Problem) -> dict[str, object]:
@@ -94,12 +121,12 @@ def _flag_values(problem: Problem) -> dict[str, object]:
         "w": 1,
     }
     if problem.sequence_api:
-        values["K"] = ",".join(map(str, batch.lengths.tolist()))
+        values["K"] = _list_text(batch, of_lengths=True)
         values["I"] = int(batch.layout)
     else:
         values["q"] = int(batch.layout is Layout.PADDED)
         if not batch.is_full:
-            values["n"] = ",".join(map(str, batch.batch_sizes.tolist()))
+            values["n"] = _list_text(batch, of_lengths=False)
     if net.dropout:
         high, low = divmod(problem.dropout_seed, 2**32)
         values |= {"U": 1, "P": f"{net.dropout:.6f}", "L": low, "M": high}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import enum
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from pymiopen.ops.base import PASS_NAMES, BaseProblem, Pass, TensorSpec
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.support import forks
-from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, checked_seed
+from pymiopen.support.checks import checked_dtype, checked_int, checked_ints, checked_rate, checked_seed
 from pymiopen.support.types import Array, Shape, numpy_dtype
 
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
@@ -101,6 +103,12 @@ class Network:
         return self.matrix_weights + biases
 
 
+@lru_cache(2**14)
+def _run(length: int, count: int) -> tuple[int, int]:
+    """A log's batches have millions of runs, but few that differ. Equal ones share a tuple."""
+    return length, count
+
+
 @dataclass(frozen=True)
 class Batch:
     """The sequences of one call. Build it with `uniform`, `from_lengths` or `from_batch_sizes`.
@@ -115,8 +123,7 @@ class Batch:
     def __post_init__(self) -> None:
         object.__setattr__(self, "steps", checked_int("the number of steps", self.steps, 1, LARGEST_SIZE))
         object.__setattr__(self, "layout", Layout(self.layout))
-        for length, _ in self.runs:
-            checked_int("a sequence's length", length, 0, self.steps)
+        checked_ints("a sequence's length", [length for length, _ in self.runs], 0, self.steps)
         checked_int("the batch size", self.size, 1, LARGEST_SIZE)
         if self.layout is Layout.PACKED and not self.is_sorted:
             raise ValueError("the packed layout needs lengths that never rise; sort them, or use a padded layout")
@@ -128,22 +135,22 @@ class Batch:
     @classmethod
     def from_lengths(cls, lengths: Iterable[int], steps: int, layout: Layout = Layout.PACKED) -> Batch:
         """From the length of each sequence."""
-        values = (checked_int("a sequence's length", length, 0) for length in lengths)
-        return cls(tuple((length, len(list(run))) for length, run in itertools.groupby(values)), steps, layout)
+        values = checked_ints("a sequence's length", lengths, 0)
+        return cls(tuple([_run(length, len(list(run))) for length, run in itertools.groupby(values)]), steps, layout)
 
     @classmethod
     def from_batch_sizes(cls, sizes: Sequence[int], steps: int, layout: Layout = Layout.PACKED) -> Batch:
         """From the batch size of each step. The last one holds for the steps that `sizes` does not reach."""
-        sizes = [checked_int("the batch size", size) for size in sizes]
+        sizes = checked_ints("the batch size", sizes)
         if not 0 < len(sizes) <= steps:
             raise ValueError(f"{len(sizes)} batch sizes do not describe {steps} steps")
         runs = []
-        for step, (before, after) in enumerate(itertools.pairwise(sizes), 1):
+        for step in itertools.compress(itertools.count(1), map(operator.ne, sizes, sizes[1:])):
+            before, after = sizes[step - 1], sizes[step]
             if after > before:
                 raise ValueError(f"batch sizes must never rise, but {before} is followed by {after}")
-            if after < before:
-                runs.append((step, before - after))
-        return cls(((steps, sizes[-1]), *reversed(runs)), steps, layout)
+            runs.append(_run(step, before - after))
+        return cls((_run(steps, sizes[-1]), *reversed(runs)), steps, layout)
 
     @forks.cached_property
     def size(self) -> int:
@@ -158,7 +165,7 @@ class Batch:
     def longest(self) -> int:
         return max(length for length, _ in self.runs)
 
-    @property
+    @forks.cached_property
     def is_sorted(self) -> bool:
         """Whether the lengths never rise."""
         return all(before >= after for (before, _), (after, _) in itertools.pairwise(self.runs))
