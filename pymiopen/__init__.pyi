@@ -6,6 +6,8 @@ from . import torch as torch
 from ._version import __version__
 from .devices.array import DeviceArray
 from .devices.base import Device, Stream
+from .diagnosis.findings import Diagnosis
+from .diagnosis.run import diagnose
 from .driver.judge import judge
 from .driver.progress import Forecast
 from .driver.replay import replay
@@ -57,6 +59,7 @@ __all__ = [
     "Device",
     "DeviceArray",
     "DeviceError",
+    "Diagnosis",
     "DropoutDescriptor",
     "Forecast",
     "Handle",
@@ -92,6 +95,7 @@ __all__ = [
     "__version__",
     "compare",
     "compare_solvers",
+    "diagnose",
     "judge",
     "load_library",
     "read_logs",

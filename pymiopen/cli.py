@@ -243,6 +243,59 @@ def replay(
     return run_replay(files, operations, Outputs(as_json, csv, plot), began=began, **options)
 
 
+class _WithProgram(click.Command):
+    """click forgets where `--` stood, so what follows it is taken off first."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        context.meta["program"] = args[end + 1 :] if end < len(args) else None
+        return super().parse_args(context, args[:end])
+
+    def collect_usage_pieces(self, context: click.Context) -> list[str]:
+        return ["[OPTIONS]", "LOG... | -- PROGRAM [ARGUMENTS]..."]
+
+
+@main.command(cls=_WithProgram)
+@click.argument("logs", nargs=-1, type=click.Path(exists=True, allow_dash=True))
+@click.option(
+    "--report",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="pymiopen-report",
+    show_default=True,
+    metavar="DIR",
+    help="The folder for report.md and its files. An earlier diagnosis there is resumed.",
+)
+@click.option(
+    "--budget",
+    type=float,
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="End within this time, not counting the program's own run.",
+)
+@click.option("--backend", metavar="NAME", help="Replay on this back end. Default: PYMIOPEN_BACKEND, or miopen.")
+@_DEVICE
+@_SEED
+@click.option(
+    "--timeout", type=float, metavar="S", help="Seconds after which a command counts as hung. Default: budget / 8."
+)
+@click.pass_context
+def diagnose(context: click.Context, **options: Any) -> int:
+    """From a failing or slow program to a bug report.
+
+    \b
+    pymiopen diagnose -- python train.py
+    pymiopen diagnose train.log
+
+    It replays the program's calls of MIOpen, looks into each failure and into the slowest layers, and writes
+    report.md. A LOG is anything that `replay` takes, or a folder from pymiopen.torch.capture. It exits 1 if it finds a
+    fault, in the log or in the replay.
+    """
+    from pymiopen.console.diagnose import run_diagnose
+
+    return run_diagnose(program=context.meta["program"], **options)
+
+
 def _ratio(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     try:
         return None if text is None else read_threshold(text)
@@ -295,6 +348,16 @@ is bad input.
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="OPERATION [FLAGS]")
 @_where_to_run
 @_timeout("running one command")
+@click.option(
+    "--load", type=_INPUT_FILE, help="Take the inputs from this .npz file, and cut them down with the shapes."
+)
+@click.option(
+    "--save",
+    "saves",
+    multiple=True,
+    metavar="FILE",
+    help="Write the smallest command's arrays to this .npz file. With --load F.npz, the default is F.shrunk.npz.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the smallest command's record alone.")
 def shrink(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
     from pymiopen.console.shrink import run_shrink

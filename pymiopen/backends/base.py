@@ -201,6 +201,10 @@ class Backend(ABC):
     def environment(self) -> dict[str, str]:
         """The libraries in use, their versions and their settings."""
 
+    def hardware(self) -> dict[str, str]:
+        """What a bug report should say of the device besides its name."""
+        return {}
+
     @property
     def device_count(self) -> int:
         """How many devices it could open on this machine."""

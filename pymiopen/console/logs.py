@@ -14,7 +14,7 @@ from pymiopen.ops import catalog
 from pymiopen.results.log_errors import error_lines
 
 
-def _show_note(note: Note) -> None:
+def show_note(note: Note) -> None:
     if note.invalid:
         tell(f"invalid: {note}")
     else:
@@ -39,7 +39,7 @@ def _fail_without_commands(log: Log, operations: str, left_out: Sequence[str]) -
 def read(files: Sequence[str], operations: str, deadline: float = math.inf) -> Log:
     """It tells of what it leaves out, and ends the program if there is no command."""
     with ProgressLine() as progress:
-        log = read_logs(files, _show_note, operations=operations, on_progress=progress.on_progress, deadline=deadline)
+        log = read_logs(files, show_note, operations=operations, on_progress=progress.on_progress, deadline=deadline)
     if log.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
         tell(f"skipped commands of other operations: {kinds}")

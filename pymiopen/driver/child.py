@@ -15,6 +15,7 @@ from pymiopen.driver.process import tie_to
 from pymiopen.driver.progress import throttled
 from pymiopen.driver.run import environment, measure_here
 from pymiopen.errors import BackendUnavailableError
+from pymiopen.ops.casefile import load_case, save_recording
 from pymiopen.ops.catalog import parse
 from pymiopen.results.text import shortened
 from pymiopen.support.blas import limit_blas_threads
@@ -30,6 +31,7 @@ def _hello(name: str, device: int, operation: str) -> dict[str, Any]:
             hello = {
                 "backend": backend.name,
                 "device": backend.device.name,
+                "hardware": backend.hardware(),
                 "devices": backend.device_count,
                 "environment": environment(backend),
             }
@@ -57,11 +59,17 @@ def serve(parent: str, name: str, device: str, operation: str) -> None:
             limit_blas_threads(request["blas_threads"])
         command = parse(request["command"])
         command = dataclasses.replace(command, verify=request["verify"], iterations=request["iterations"])
-        measurement = measure_here(command, hello["backend"], int(device), request["seed"])
+        inputs = load_case(request["load"], command.problem) if request["load"] else {}
+        measurement = measure_here(command, hello["backend"], int(device), request["seed"], inputs)
         if measurement.caveat:
             send(warning=f"{shortened(measurement.record.command)}: {measurement.caveat}")
         if measurement.awaits_verdict:
             send(timed=measurement.record.to_json())
             measurement.verify(throttled(lambda task, share: send(progress=[task, share]), _PROGRESS_SECONDS))
+        if request["save"] and measurement.inputs:
+            try:
+                save_recording(request["save"], command.problem, measurement.recording, command.settings)
+            except OSError as error:
+                send(warning=f"{error.filename} is not written: {error.strerror}")
         send(record=measurement.record.to_json())
-        del measurement  # or its arrays would still be there during the next command
+        del measurement, inputs  # or its arrays would still be there during the next command

@@ -269,9 +269,9 @@ def measure(command: Command, backend: str | None, device: int, seed: int, input
         return _measure_with(caller, command, backend, device, seed, inputs)
 
 
-def measure_here(command: Command, backend: str, device: int, seed: int) -> Measurement:
+def measure_here(command: Command, backend: str, device: int, seed: int, inputs: Arrays) -> Measurement:
     """`measure`, for a process that was started with the command's settings."""
-    return _measure_with(Caller(), command, backend, device, seed, {})
+    return _measure_with(Caller(), command, backend, device, seed, inputs)
 
 
 def run(

@@ -1,6 +1,7 @@
 """Running every solver of a command's passes, to see which are right and how good the library's own choice is."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from pymiopen import backends
 from pymiopen.backends.base import Solver
 from pymiopen.driver.progress import Progress, no_progress
-from pymiopen.driver.switched import under
+from pymiopen.driver.switched import in_child
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.base import PASS_NAMES, BaseProblem, Command, Pass
@@ -59,6 +60,14 @@ class PassSolvers:
         return next((result for result in self.results if result.record.status is Status.OK), None)
 
     @property
+    def much_faster(self) -> SolverResult | None:
+        """The fastest right solver, if the library's choice is much slower."""
+        chosen, best = self.chosen, self.fastest_right
+        if chosen is None or best is None or chosen.record.failed or best.record.call_ms <= 0:
+            return None
+        return best if chosen.record.call_ms > _MUCH_SLOWER * best.record.call_ms + _TIMING_NOISE_MS else None
+
+    @property
     def failures(self) -> list[Record]:
         """The solvers that failed, and the library's own run if it failed and its solver alone did not."""
         failures = [result.record for result in self.results if _is_fault(result.record)]
@@ -71,14 +80,11 @@ class PassSolvers:
         if chosen.is_naive:
             others = "" if len(self.results) > 1 else "; no other applies, but one may in another layout or type"
             notes.append(f"MIOpen chooses its naive solver, {chosen.name}{others}")
-        best = self.fastest_right
-        if best and not chosen.record.failed and best.record.call_ms > 0:
-            chosen_ms, best_ms = chosen.record.call_ms, best.record.call_ms
-            if chosen_ms > _MUCH_SLOWER * best_ms + _TIMING_NOISE_MS:
-                notes.append(
-                    f"MIOpen's choice, {chosen.name}, takes {chosen_ms / best_ms:.1f} times as long as {best.name}, "
-                    "which is right; with MIOPEN_FIND_MODE=NORMAL, Find times them all afresh"
-                )
+        if best := self.much_faster:
+            notes.append(
+                f"MIOpen's choice, {chosen.name}, takes {chosen.record.call_ms / best.record.call_ms:.1f} times as long "
+                f"as {best.name}, which is right; with MIOPEN_FIND_MODE=NORMAL, Find times them all afresh"
+            )
         return notes
 
     @property
@@ -205,17 +211,19 @@ def compare_solvers(
     seed: int = 0,
     *,
     timeout: float = 600,
+    deadline: float = math.inf,
     on_record: Callable[[Record], None] = lambda record: None,
     on_progress: Progress = no_progress,
 ) -> SolverReport:
     """Time and verify each solver that applies to each of the command's passes, in a child process.
 
     A crash or a hang becomes that solver's status. `timeout` is for each run, and `on_record` hears of each solver's
-    record. Raises UnsupportedError if the back end has no solvers for the command.
+    record. Raises UnsupportedError if the back end has no solvers for the command, and TimeoutError if
+    `time.monotonic()` passes `deadline`.
     """
     given = command if isinstance(command, Command) else parse(command)
     with ExitStack() as stack:
-        caller = stack.enter_context(under(given.settings))
+        caller = stack.enter_context(in_child(given.settings, deadline))
         name, offers = caller.call(_offers, given.problem, backend, device)
         worker = stack.enter_context(closing(Worker(name, device, seed, timeout, on_progress)))
 
@@ -225,7 +233,7 @@ def compare_solvers(
         def run(one_pass: BaseProblem) -> Record:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # this process has given them already, or the report says more
-                record = worker.run(dataclasses.replace(given, problem=one_pass))
+                record = worker.run(dataclasses.replace(given, problem=one_pass), deadline=deadline)
             if record.failed:
                 worker.close()  # the fault may have damaged the process, and the next solver would get the blame
             return record

@@ -3,12 +3,15 @@
 Arguments, results, exceptions and warnings travel as pickles. The child shares our stderr.
 """
 
+import math
 import os
 import pickle
+import select
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 from pymiopen.driver.process import Process, death_text, tie_to
@@ -34,14 +37,22 @@ class Caller:
 
 
 class _ChildCaller(Caller):
-    def __init__(self, child: Process) -> None:
+    def __init__(self, child: Process, deadline: float) -> None:
         self._child = child
+        self._deadline = deadline
+
+    def _wait_for_reply(self) -> None:
+        if self._deadline < math.inf:
+            ready, _, _ = select.select([self._child.replies], [], [], max(self._deadline - time.monotonic(), 0))
+            if not ready:
+                raise TimeoutError("the deadline has passed")
 
     def call(self, function: Callable[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R:
         result: _R
         try:
             pickle.dump((function, args, kwargs), self._child.requests, pickle.HIGHEST_PROTOCOL)
             self._child.requests.flush()
+            self._wait_for_reply()
             result, error, messages = pickle.load(self._child.replies)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             raise ChildDiedError(self._child.exit_code()) from None
@@ -53,16 +64,18 @@ class _ChildCaller(Caller):
 
 
 @contextmanager
-def under(settings: Settings) -> Iterator[Caller]:
-    """A caller whose process has had those variables from its start. Without any, that is this process."""
-    if not settings:
-        yield Caller()
-        return
+def in_child(settings: Settings, deadline: float = math.inf) -> Iterator[Caller]:
+    """A caller whose process has had those variables from its start. It raises TimeoutError at the deadline."""
     child = Process(__name__, [], os.environ | dict(settings))
     try:
-        yield _ChildCaller(child)
+        yield _ChildCaller(child, deadline)
     finally:
         child.kill()
+
+
+def under(settings: Settings) -> AbstractContextManager[Caller]:
+    """Like `in_child`, but without any settings it calls in this process."""
+    return in_child(settings) if settings else nullcontext(Caller())
 
 
 def _outcome(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Exception | None, list[str]]:

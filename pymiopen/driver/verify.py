@@ -15,6 +15,7 @@ import numpy as np
 from pymiopen.driver.allowance import miscounted_term, with_equal_terms
 from pymiopen.driver.bench import Observation
 from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
+from pymiopen.driver.overflow import largest_output
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
 from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
@@ -157,10 +158,10 @@ def _non_finite_input(problem: BaseProblem, name: str, array: Array) -> str:
     return ""
 
 
-def _without_reference(outputs: Arrays, missing_choice: str) -> Verdict:
-    """A NaN is wrong whatever the back end chose."""
+def _without_reference(problem: BaseProblem, inputs: Arrays, outputs: Arrays, missing_choice: str) -> Verdict:
+    """A NaN is wrong whatever the back end chose, unless the values are too large for their type."""
     faults = {name: f"{name} has {found}" for name, array in outputs.items() if (found := non_finite_values(array))}
-    if faults:
+    if faults and not largest_output(problem, inputs, {}).is_near_limit:
         return Verdict(Status.MISMATCH, {}, faults, "; ".join(faults.values()))
     return Verdict(Status.UNVERIFIED, message=f"this back end's {missing_choice} cannot be read")
 
@@ -288,7 +289,7 @@ def verify(problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress:
         if not judge.names:
             return judge.verdict()
         if missing := operation.missing_choice(problem, seen.choices):
-            return _without_reference({name: seen.outputs[name] for name in judge.names}, missing)
+            return _without_reference(problem, inputs, {name: seen.outputs[name] for name in judge.names}, missing)
         comparison = _Comparison(problem, inputs, seen, on_progress)
         if suspects := judge.take_first_look(comparison.first_look(judge.names)):
             judge.take_second_look(comparison.second_look(suspects))

@@ -24,9 +24,11 @@ from pymiopen.ops.catalog import canonical
 from pymiopen.ops.settings import Settings
 from pymiopen.results.record import Record, Status
 from pymiopen.support.checks import checked_int, checked_seed
+from pymiopen.support.types import FilePath
 
 _LEAST_START_SECONDS = 120
 _LONGEST_POLL_SECONDS = 60  # poll() takes a C int of milliseconds, and the timeout may be infinite
+_KILL_SECONDS_WHEN_LATE = 0.2
 _STDERR_BYTES = 4000
 _STDERR_LINES = 10
 
@@ -96,6 +98,7 @@ class Worker:
         self.backend = backends.requested_name(backend)
         self.environment: dict[str, str] = {}  # of the latest child that started
         self.device_name = ""
+        self.hardware: dict[str, str] = {}  # what else the back end says of its device
         self.device_count = 1  # of the back end
         self.blas_threads: int | None = None  # a limit, for a worker that shares the host with others
         self.timed: Record | None = None  # of the command that is being verified
@@ -107,6 +110,7 @@ class Worker:
         self._seed = checked_seed(seed)
         self._child: _Child | None = None
         self._command: Command | None = None
+        self._files: dict[str, str | None] = {}  # that go with the command
         self._due = math.inf  # when the child has taken too long to start, or to time its command
 
     def launch(self, settings: Settings = ()) -> None:
@@ -150,6 +154,7 @@ class Worker:
         self.backend = hello["backend"]
         self.environment = hello["environment"]
         self.device_name = hello["device"]
+        self.hardware = hello["hardware"]
         self.device_count = hello["devices"]
         self._due = math.inf
         child.is_ready = True
@@ -160,8 +165,10 @@ class Worker:
         self.close()
         return BackendUnavailableError(message)
 
-    def begin(self, command: Command) -> None:
+    def begin(self, command: Command, load: FilePath | None = None, save: FilePath | None = None) -> None:
+        """The files are those of `--load` and `--save`. The first must suit the command."""
         self.launch(command.settings)
+        self._files = {"load": os.fspath(load) if load else None, "save": os.fspath(save) if save else None}
         self._command = command
 
     def _send(self, child: _Child, command: Command) -> None:
@@ -174,6 +181,7 @@ class Worker:
                 "iterations": command.iterations,
                 "seed": self._seed,
                 "blas_threads": self.blas_threads,
+                **self._files,
             }
         )
 
@@ -233,10 +241,16 @@ class Worker:
         has_command_to_send = self._child.is_ready and self.sent_at is None
         return 0 if has_command_to_send else self._due
 
-    def run(self, command: Command) -> Record:
-        self.begin(command)
+    def run(
+        self, command: Command, load: FilePath | None = None, save: FilePath | None = None, deadline: float = math.inf
+    ) -> Record:
+        """Raises TimeoutError if `time.monotonic()` passes the deadline first."""
+        self.begin(command, load, save)
         while (record := self.step()) is None:
-            wait_for_any([self], math.inf)
+            if time.monotonic() >= deadline:
+                self.close(_KILL_SECONDS_WHEN_LATE)
+                raise TimeoutError("the deadline has passed")
+            wait_for_any([self], deadline)
         return record
 
     def _forget_command(self) -> None:

@@ -1,7 +1,9 @@
 """The HIP runtime, through hip-python. It must be the same one that MIOpen uses."""
 
+import ctypes
 import importlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +13,7 @@ from pymiopen.errors import BackendUnavailableError, failed_call
 from pymiopen.libraries.miopen import load_library, loaded_files
 
 _OUT_OF_MEMORY = 2
+_PROPERTIES_BYTES = 8192  # HIP 6 and 7 fill 1,472
 
 
 @contextmanager
@@ -57,6 +60,18 @@ class Runtime:
         major, rest = divmod(self.version, 10_000_000)
         minor, patch = divmod(rest, 100_000)
         return f"{major}.{minor}.{patch}"
+
+    def architecture(self, device: int) -> str | None:
+        """Such as "gfx90a:sramecc+:xnack-".
+
+        The structure that holds it, and hip-python's way to ask for that, differ by release. So its bytes are searched.
+        """
+        library = ctypes.CDLL(self.path)
+        get_properties = getattr(library, "hipGetDevicePropertiesR0600", None) or library.hipGetDeviceProperties
+        properties = ctypes.create_string_buffer(_PROPERTIES_BYTES)
+        failed = get_properties(properties, device)
+        name = re.search(rb"gfx[0-9a-f]{3}[\w:+-]*", properties.raw)
+        return name[0].decode() if name and not failed else None
 
     def call(self, function: str, *arguments: object) -> Any:
         """Call a HIP function, check its status, and return its result if it has one."""

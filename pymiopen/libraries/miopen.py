@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.libraries.miopen_library import Library as Library
+from pymiopen.support.system import system_file
 
 _SONAME = "libMIOpen.so.1"
 _UNVERSIONED_NAME = "libMIOpen.so"  # as in PyTorch's wheels
@@ -23,14 +24,11 @@ _HINT = (
 )
 
 
-def loaded_files(stem: str) -> list[str]:
-    """The paths of the shared libraries of that name in this process."""
-    maps = Path("/proc/self/maps")
-    if not maps.exists():
-        return []
+def loaded_files(stem: str, process: int | str = "self") -> list[str]:
+    """The paths of the shared libraries of that name in a process."""
     # The path that ends a line, such as /opt/rocm/lib/libMIOpen.so.1.0, or a wheel's /x/libMIOpen-1a2b3c.so
     library_path = re.compile(rf" (/.*/{stem}(?:-\w+)?\.so[.\w-]*)$", re.MULTILINE)
-    return sorted(set(library_path.findall(maps.read_text(errors="replace"))))
+    return sorted(set(library_path.findall(system_file(f"/proc/{process}/maps"))))
 
 
 class _NoFilesError(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -17,6 +17,8 @@ from pymiopen.ops.layers import Layer
 from pymiopen.ops.pieces import Piece, Terms, write_pieces
 from pymiopen.ops.search import Search
 from pymiopen.ops.settings import Settings
+from pymiopen.ops.ways_round import WayRound, common_ways
+from pymiopen.support.arrays import corner
 from pymiopen.support.batches import contiguous
 from pymiopen.support.types import Array, Arrays, Shape
 
@@ -209,6 +211,10 @@ class Operation(ABC, Generic[P]):
         """Warnings, where a library in the back end's environment is known to get this problem wrong."""
         return []
 
+    def ways_round(self, problem: P, environment: Mapping[str, str]) -> Iterable[WayRound]:
+        """What a user could try against a fault in this problem, the most promising first. None is sure to help."""
+        return common_ways(problem)
+
     @abstractmethod
     def shrink(self, search: Search[P]) -> None:
         """Offer the search smaller and plainer problems than its best one, until it takes none."""
@@ -226,6 +232,11 @@ class Operation(ABC, Generic[P]):
                 low, high = self.value_range(problem, name)
                 inputs[name] = drawn([seed, self.inputs.index(name)], tensor.shape, tensor.dtype, low, high)
         return inputs
+
+    def cut(self, problem: P, inputs: Arrays, smaller: P, from_end: bool) -> dict[str, Array]:
+        """Inputs for a problem that `shrink` offers: the start of each axis of these, or its end."""
+        names = [name for name in inputs if name in smaller.tensors]
+        return {name: corner(inputs[name], smaller.tensors[name].shape, from_end) for name in names}
 
     def value_range(self, problem: P, name: str) -> tuple[float, float]:
         """The interval in which `generate` spreads an input's values evenly. This one gives a variance of 1."""
@@ -299,6 +310,10 @@ class Operation(ABC, Generic[P]):
     def missing_choice(self, problem: P, choices: Arrays) -> str | None:
         """The name, in words, of a choice that `evaluate` needs and the back end did not report."""
         return None
+
+    def stand_in_choices(self, problem: P) -> dict[str, Array]:
+        """In place of a missing choice: one with which the outputs get about as large as with any."""
+        return {}
 
     def choice_faults(self, problem: P, choices: Arrays) -> dict[str, str]:
         """Choices that no right back end could have made: a message for each output that they spoil."""

@@ -62,7 +62,7 @@ def _recorded(name: str, value: Any, shape: Shape) -> Array:
     return array
 
 
-def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Recording:
+def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any], needs_choices: bool = True) -> Recording:
     """No input is made up, since any guess would make right outputs look wrong."""
     inputs = checked_inputs(problem, arrays)
     shapes = _shapes(problem)
@@ -83,7 +83,7 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any]) -> Record
     for name, shape in operation.choice_shapes(problem).items():
         if name in arrays:
             choices[name] = operation.recorded_choice(problem, name, _recorded(name, arrays[name], shape))
-    if missing_choice := operation.missing_choice(problem, choices):
+    if needs_choices and (missing_choice := operation.missing_choice(problem, choices)):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
     read = [name for name, tensor in problem.tensors.items() if not tensor.written_by]
     unasked = tuple(name for name in operation.outputs if name in arrays and name not in (*wanted, *read))
@@ -102,11 +102,11 @@ def _check_command(saved_by: str, problem: BaseProblem) -> None:
         raise ValueError(f"another command saved it, so judge it with that: {canonical(other.problem, other.settings)}")
 
 
-def load_recording(path: FilePath, problem: BaseProblem) -> Recording:
+def load_recording(path: FilePath, problem: BaseProblem, needs_choices: bool = True) -> Recording:
     with opened_npz(path, _shapes(problem)) as arrays:
         if arrays.comment.startswith(_SAVED_BY):
             _check_command(arrays.comment.removeprefix(_SAVED_BY), problem)
-        return checked_recording(problem, arrays)
+        return checked_recording(problem, arrays, needs_choices)
 
 
 def save_recording(path: FilePath, problem: BaseProblem, recording: Recording, settings: Settings = ()) -> None:

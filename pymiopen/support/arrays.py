@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pymiopen.support.threads import threaded_map
-from pymiopen.support.types import Array
+from pymiopen.support.types import Array, Shape
 
 _SLICE = 1 << 22
 _SAMPLE = 4096
@@ -44,3 +44,17 @@ def repeats_a_value(array: Array) -> bool:
     sample = flat[np.linspace(0, flat.size - 1, min(flat.size, _SAMPLE)).astype(np.int64)].astype(np.float32)
     _, counts = np.unique(sample[sample != 0], return_counts=True)
     return bool(counts.max(initial=0) >= max(counts.sum() / 10, _LEAST_REPEATS))
+
+
+def corner(array: Array, shape: Shape, from_end: bool) -> Array:
+    """Its values at the start of each axis, or at the end. Zeros fill an axis that has grown.
+
+    If the shape has fewer axes, those that follow the first two go, as an image's depth does.
+    """
+    while array.ndim > len(shape):
+        array = array.take(-1 if from_end else 0, axis=min(2, array.ndim - 1))
+    array = array.reshape(array.shape + (1,) * (len(shape) - array.ndim))
+    shared = tuple(slice(-size, None) if from_end else slice(size) for size in map(min, array.shape, shape))
+    result = np.zeros(shape, array.dtype)
+    result[shared] = array[shared]
+    return result

@@ -16,7 +16,7 @@ _UNRECLAIMABLE = ("active_anon", "inactive_anon", "unevictable")  # in memory.st
 def system_file(path: str | Path) -> str:
     """The text of a file in /proc or /sys; empty if this system lacks it."""
     try:
-        return Path(path).read_text().strip()
+        return Path(path).read_text(errors="replace").strip()
     except OSError:
         return ""
 

@@ -1,10 +1,14 @@
-"""`LSTM`, `GRU` and `RNN` in place of `torch.nn`'s. They are subclasses of those, and only `forward` differs."""
+"""`LSTM`, `GRU` and `RNN` in place of `torch.nn`'s, and `capture`, which records the calls of any model.
+
+The layers are subclasses of PyTorch's, and only `forward` differs.
+"""
 
 from torch import nn
 
+from pymiopen.torch.capturing.hooks import capture
 from pymiopen.torch.layer import Layer as _Layer
 
-__all__ = ["GRU", "LSTM", "RNN"]
+__all__ = ["GRU", "LSTM", "RNN", "capture"]
 
 
 # They are defined here because pickles name a class by its module.

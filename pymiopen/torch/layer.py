@@ -16,7 +16,7 @@ from pymiopen.rnn.executor import Executor
 from pymiopen.support.types import DTYPES
 from pymiopen.torch import passes
 
-_MODES = {"RNN_RELU": "relu", "RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
+MODES = {"RNN_RELU": "relu", "RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
 _MOST_EXECUTORS = 4  # of one layer. A dropout schedule makes a new one for each rate.
 # Outside the modules, so that those can be pickled and copied.
 _EXECUTORS: weakref.WeakKeyDictionary[nn.Module, dict[object, Executor]] = weakref.WeakKeyDictionary()
@@ -59,7 +59,7 @@ class Layer(nn.RNNBase):
 
     def _new_executor(self, backend: str, device: torch.device, dtype: str, dropout: float) -> Executor:
         network = Network(
-            _MODES[self.mode],
+            MODES[self.mode],
             self.input_size,
             self.hidden_size,
             self.num_layers,

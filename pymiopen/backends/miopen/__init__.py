@@ -7,6 +7,7 @@ from pymiopen.backends.miopen.handle import SharedHandle
 from pymiopen.devices.base import Stream
 from pymiopen.libraries.hip import runtime
 from pymiopen.libraries.miopen import load_library
+from pymiopen.support.system import system_file
 
 _CLASSES = {
     "rnn": "MIOpenRnn",
@@ -43,4 +44,10 @@ class MIOpenBackend(Backend):
             "hip": hip.version_text,
             "hip_library": hip.path,
             "hip-python": importlib.metadata.version("hip-python"),
+        }
+
+    def hardware(self) -> dict[str, str]:
+        return {
+            "architecture": runtime().architecture(self.device.index) or "unknown",
+            "amdgpu driver": system_file("/sys/module/amdgpu/version") or "that of the kernel, or none",
         }

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pymiopen.logs.files.omissions import Omissions, Reason
 
+DIAGNOSIS_MARK = "diagnosis.json"  # a file in each folder that `diagnose` wrote
+
 
 def natural_order(path: str) -> list[tuple[list[str | int], str]]:
     """A sort key that puts rank2 before rank10, and keeps a folder's files together."""
@@ -36,6 +38,9 @@ def files_in(folder: str, omissions: Omissions) -> Iterator[str]:
                 continue
             if status.st_ino:  # some network file systems give 0 for every file
                 seen.add(_identity(status))
+            if is_folder and path != folder and os.path.exists(os.path.join(path, DIAGNOSIS_MARK)):
+                omissions.leave_out(path, Reason.NO_LOG)  # it repeats the commands and errors of the logs beside it
+                continue
             if is_folder:
                 names = sorted(os.listdir(path), key=natural_order, reverse=True)
                 waiting += [os.path.join(path, name) for name in names]

@@ -75,6 +75,11 @@ def missing_choice(problem: Problem, choices: Arrays) -> str | None:
     return "dropout mask (`masks`)" if problem.drops and "masks" not in choices else None
 
 
+def stand_in_choices(problem: Problem) -> dict[str, Array]:
+    """Masks that keep every value."""
+    return {"masks": np.ones(choice_shapes(problem)["masks"], bool)} if problem.drops else {}
+
+
 def judging_caveats(problem: Problem, choices: Arrays) -> list[str]:
     if "gates" not in choice_shapes(problem) or "gates" in choices or problem.network.num_layers == 1:
         return []

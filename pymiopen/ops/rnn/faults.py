@@ -1,10 +1,11 @@
 """Shapes that MIOpen is known or reported to get wrong, the releases that do, and the ways round."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pymiopen.ops.base import Pass
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Batch, Problem
+from pymiopen.ops.ways_round import HALF_BATCH, IN_FP32, WayRound, with_switch
 
 Release = tuple[int, ...]  # major, minor and patch
 Variables = Mapping[str, str]  # of the environment
@@ -122,6 +123,24 @@ def known_faults(problem: Problem, environment: Mapping[str, str]) -> list[str]:
         bias_race(problem, release, environment),
     )
     return [f"{fault}; this is {environment['miopen']}" for fault in faults if fault]
+
+
+def ways_round(problem: Problem, environment: Mapping[str, str]) -> Iterator[WayRound]:
+    net, batch = problem.network, problem.batch
+    if "miopen" in environment:
+        release = tuple(map(int, environment["miopen"].split(".")))
+        if _runs_on_several_streams(problem, release, environment):
+            yield with_switch(problem, _multi_stream_switch(release), "0")
+        if problem.algorithm != 1:
+            yield WayRound(
+                "ask for algorithm 1 (miopenRNNfundamental), which PyTorch's own layers cannot",
+                replace(problem, algorithm=1),
+            )
+    if net.dtype != "float32":
+        yield WayRound(IN_FP32, replace(problem, network=replace(net, dtype="float32")))
+    if batch.size > 1:
+        half = Batch.from_lengths(batch.lengths[: (batch.size + 1) // 2].tolist(), batch.steps, batch.layout)
+        yield WayRound(HALF_BATCH, replace(problem, batch=half))
 
 
 def _with_algorithm_2(problem: Problem, release: Release) -> Problem | None:

@@ -1,7 +1,7 @@
 """The RNN as an Operation."""
 
 from pymiopen.ops.base import Operation, Pass
-from pymiopen.ops.rnn import check, command, data, family, faults, smaller
+from pymiopen.ops.rnn import check, command, cutting, data, family, faults, smaller
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.ops.rnn.problem import OUTPUTS, Problem
 
@@ -29,9 +29,11 @@ class RnnOperation(Operation[Problem]):
     label = staticmethod(command.label)
     layer = staticmethod(family.layer)
     known_faults = staticmethod(faults.known_faults)
+    ways_round = staticmethod(faults.ways_round)
     shrink = staticmethod(smaller.shrink)
 
     generate = staticmethod(data.generate_inputs)
+    cut = staticmethod(cutting.cut)
     host_bytes = staticmethod(data.host_bytes)
     dump_files = staticmethod(data.dump_files)
 
@@ -41,6 +43,7 @@ class RnnOperation(Operation[Problem]):
     choice_shapes = staticmethod(check.choice_shapes)
     evident_choices = staticmethod(check.evident_choices)
     missing_choice = staticmethod(check.missing_choice)
+    stand_in_choices = staticmethod(check.stand_in_choices)
     judging_caveats = staticmethod(check.judging_caveats)
     choice_faults = staticmethod(check.choice_faults)
 
