@@ -2,6 +2,7 @@
 """Time `pymiopen replay --list` on generated logs.
 
 In the first table, one line in 100 is an RNN command. In the second, every line is a convolution (`--ops all`).
+In the third, a job with variable lengths logs three new commands at each of 33,334 steps, each with its bare copy.
 
 The whole process is timed, on a file in the page cache; the median of five runs counts. The reading rate leaves out
 the start-up, which is the time for a log of 100 lines.
@@ -15,10 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 
 from timing import ProcessRun, median_run, print_table, run_process
 
 RUNS = 5
+RAGGED_RUNS = 3
+RAGGED_STEPS = 33_334
 DEFAULT_MEGABYTES = (100, 1000)
 DISTINCT_COMMANDS = 300
 DISTINCT_CONVOLUTIONS = (300, 5000)
@@ -91,6 +95,47 @@ def write_convolutions(path: Path, nbytes: int, distinct: int) -> int:
     return calls
 
 
+def full_batch(lengths: Sequence[int], step: int) -> str:
+    """The batch size and the number of steps vary."""
+    return f"rnn -n {step % 128 + 1} -W 80 -H 512 -l 3 -b 1 -m lstm -p 0 -r 1 -q 0 -k {step // 128 + 1}"
+
+
+def listed_lengths(lengths: Sequence[int], step: int) -> str:
+    listed = ",".join(map(str, lengths))
+    return f"rnn_seq -n {len(lengths)} -W 80 -H 512 -l 3 -b 1 -m lstm -p 0 -r 1 -k {lengths[0]} -K {listed} -a 0 -I 1"
+
+
+def listed_batch_sizes(lengths: Sequence[int], step: int) -> str:
+    """As PyTorch logs a packed batch."""
+    sizes = (np.array(lengths) > np.arange(lengths[0])[:, np.newaxis]).sum(axis=1)
+    return f"rnn -n {','.join(map(str, sizes))} -W 80 -H 512 -l 3 -b 1 -m lstm -p 0 -r 1 -q 0 -k {lengths[0]}"
+
+
+# Each with the most steps of a sequence.
+RAGGED = {
+    "batch and steps vary": (full_batch, 1),
+    "32 lengths": (listed_lengths, 300),
+    "up to 60 batch sizes": (listed_batch_sizes, 60),
+    "up to 300 batch sizes": (listed_batch_sizes, 300),
+}
+
+
+def ragged_row(start_of_command: Callable[[Sequence[int], int], str], longest: int) -> list[str]:
+    generator = random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.log")
+        with path.open("w") as file:
+            for step in range(RAGGED_STEPS):
+                lengths = sorted((generator.randint(1, longest) for _ in range(32)), reverse=True)
+                start = start_of_command(lengths, step)
+                for passes in "-c 0 -F 1", "-F 2", "-F 4":
+                    command = f"{start} {passes} -t 1 -w 1 -U 1 -P 0.100000 -L {generator.getrandbits(32)} -M 0\n"
+                    file.write(PREFIX.format("LogCmdRNN") + command + command)
+        calls = 3 * RAGGED_STEPS
+        run = median_run(list_log(path, calls, calls, ()) for _ in range(RAGGED_RUNS))
+        return [f"{path.stat().st_size / 1e6:.0f}", f"{run.seconds:.1f}", f"{run.peak_megabytes / 1.048576:.0f}"]
+
+
 def list_log(path: Path, calls: int, distinct: int, options: Sequence[str]) -> ProcessRun:
     run = run_process([sys.executable, "-m", "pymiopen", "replay", "--list", *options, str(path)])
     # Each line of the listing is a count, a tab and a command.
@@ -129,6 +174,9 @@ def main(megabytes: tuple[int, ...]) -> None:
         write = partial(write_convolutions, distinct=distinct)
         rows += [[str(distinct), *row(size, write, distinct, ["--ops", "all"])] for size in sizes]
     print_table(rows)
+
+    rows = [[kind, *ragged_row(*how)] for kind, how in RAGGED.items()]
+    print_table([["100,002 distinct commands", "MB", "seconds", "peak memory, MiB"], *rows])
 
 
 if __name__ == "__main__":

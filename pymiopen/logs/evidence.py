@@ -11,11 +11,13 @@ from pymiopen.logs.notes import Note
 _MOST_KEPT = 10_000
 _LONGEST_TEXT = 400  # characters
 
+# "MIOpen: " or "MIOpen(HIP): ", with any elapsed time and date before the colon
+_PREFIX = r"MIOpen(?:\(\w+\))?[ \d.]*(?:\([^()]*\))?: "
 # Each kind of error has a part of its text that `Block.find` can search for, and a pattern for its start.
 _KINDS = {
     b"n Error": r"MIOpen Error:",
-    b"Error [": r"MIOpen(?:\(\w+\))?[ \d.]*: Error \[",  # as for a kernel that fails to build
-    b"Fatal [": r"MIOpen(?:\(\w+\))?[ \d.]*: Fatal \[",
+    b"Error [": rf"{_PREFIX}Error \[",  # as for a kernel that fails to build
+    b"Fatal [": rf"{_PREFIX}Fatal \[",
     b"penStat": r"\w*Error: miopenStatus\w",  # PyTorch's "RuntimeError: miopenStatusInternalError"
     b" nans=1": r"(?:MIOpen\b.{0,80})?\b(?:INPUT|OUTPUT) ptr=\S+ zeros=\d nans=1",  # MIOPEN_CHECK_NUMERICS
     b" infs=1": r"(?:MIOpen\b.{0,80})?\b(?:INPUT|OUTPUT) ptr=\S+ zeros=\d nans=\d infs=1",

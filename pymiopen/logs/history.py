@@ -29,7 +29,7 @@ _MARKS = {
     "label": re.compile(r"(?:^|(?<=[Z\]] ))((?:[A-Za-z][\w.-]*)?\d{1,6}): "),  # srun and pdsh: "3: ", "node07: "
     "container": re.compile(r"^([A-Za-z][\w.-]*) \| |^\[(pod/[^\]]+)\]"),  # "web-1 | ", "[pod/train-0/main]"
     "pid": re.compile(r"\bpid[ =:]?(\d+)"),  # Ray: "(Worker pid=4242)"
-    "thread": re.compile(r"(?:^|(?<=[:|)\]] ))(\d+) MIOpen\b"),  # MIOPEN_ENABLE_LOGGING_MPMT: "4242 MIOpen(HIP):"
+    "thread": re.compile(r"(?<!\S)(\d{1,7}) MIOpen\b"),  # MIOPEN_ENABLE_LOGGING_MPMT: "4242 MIOpen(HIP):"
 }
 
 

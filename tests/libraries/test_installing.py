@@ -36,7 +36,7 @@ def test_only_the_cudnn_extra_brings_the_wheel_that_would_overwrite_pytorchs():
 
 def test_the_command_for_musl_names_every_dependency_but_hip_python():
     command = re.search(
-        r"^pip install ([\w ]+)\npip install --no-deps \.$", (ROOT / "docs/backends.md").read_text(), re.M
+        r"^pip install ([\w. ]+)\npip install --no-deps \.$", (ROOT / "docs/backends.md").read_text(), re.M
     )
     assert command
     assert [*command[1].split(), "hip-python"] == packages("dependencies")

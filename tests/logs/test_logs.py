@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 
@@ -11,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import LOGGING, ROOT, cli, miopen_driver
+from log_helpers import DROPOUT, LOGGED, PREFIX, SEQUENCE, SHORT, assert_lists, expect, listing, read
 from pymiopen import read_logs
 from pymiopen.logs import scanner, source
 from pymiopen.ops.catalog import parse
@@ -18,29 +18,6 @@ from pymiopen.ops.rnn.command import canonical
 
 SAMPLES = [ROOT / "tests/logs/samples" / name for name in ("miopen-3.4.0.log", "prefixes.log", "pasted.md")]
 every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
-PREFIX = "MIOpen(HIP): Command [LogCmdRNN] ./bin/MIOpenDriver "
-LOGGED = "rnn -n 12,10,3 -W 16 -H 128 -l 2 -b 1 -m gru -p 0 -r 0 -q 0 -k 3 -c 0 -F 1 -t 1 -w 1"
-DROPOUT = " -U 1 -P 0.250000 -L 77 -M 1"
-SEQUENCE = "rnn_seqbfp16 -n 2 -W 16 -H 12 -l 2 -b 1 -m gru -p 0 -r 0 -k 30 -K 20,30 -a 0 -I 3 -F 4 -t 1 -w 1"
-SHORT = "rnn -n 4 -H 16 -m lstm"
-
-
-def read(*texts):
-    return read_logs([io.BytesIO(text if isinstance(text, bytes) else text.encode()) for text in texts])
-
-
-def listing(log):
-    return "".join(f"{entry.count}\t{entry.command}\n" for entry in log.commands)
-
-
-def expect(*pairs):
-    return "".join(f"{count}\t{canonical(parse(command).problem)}\n" for count, command in pairs)
-
-
-def assert_lists(texts, *pairs, invalid=()):
-    log = read(*[texts] if isinstance(texts, str | bytes) else texts)
-    assert listing(log) == expect(*pairs)
-    assert [note.line for note in log.notes if note.invalid] == list(invalid)
 
 
 @every_sample
