@@ -96,7 +96,7 @@ def test_a_quoted_command_and_json():
         ("rnn -i 1 -V 0 --backend cpu", 2, "status is unverified"),
         ("gemm -n 4", 2, "operation"),
         ("rnn -H 0", 2, "-H"),
-        ("rnn --load case.npz", 2, "--load"),
+        ("rnn --load case.npz", 2, "case.npz"),
         ("rnn -o 1", 2, "dump"),
         ("rnn --timeout 0", 2, "timeout"),
         pytest.param("rnn -m gru -a 2 --backend miopen", 3, "LSTM only", marks=pytest.mark.miopen),
