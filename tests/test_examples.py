@@ -143,6 +143,7 @@ def test_the_commands_in_the_docs_run(tmp_path):
     "page",
     [
         *("README.md", "docs/python.md", "docs/weights.md", "docs/frameworks.md", "docs/replay.md"),
+        "docs/diagnose.md",
         *(pytest.param(f"docs/{name}.md", marks=pytest.mark.miopen) for name in PAGES_WITH_WRAPPERS),
     ],
 )

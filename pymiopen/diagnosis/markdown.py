@@ -30,7 +30,7 @@ def bullets(items: Iterable[str]) -> str:
 
 
 def _row(cells: Iterable[str]) -> str:
-    # A bar would end the cell even within code. Parsers differ on a backslash before an escaped one, so those are kept apart.
+    # A bar would end the cell even within code. A backslash of the text's must not undo its escape.
     return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
 
 

@@ -105,7 +105,7 @@ def _time(diagnosis: Diagnosis) -> Iterator[str]:
     replay = diagnosis.replay
     if replay is None:
         yield "## Each family's share of the work"
-        yield "Nothing was timed. Work is counted in floating-point operations, which understates layers bound by memory."
+        yield "Nothing was timed. Work is counted in flops, which understates the layers that wait for memory."
         yield table(["Share", "Calls", "GFLOP", "Family"], rows, ">>><")
         return
     yield "## Where the time goes"

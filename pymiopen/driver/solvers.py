@@ -81,9 +81,10 @@ class PassSolvers:
             others = "" if len(self.results) > 1 else "; no other applies, but one may in another layout or type"
             notes.append(f"MIOpen chooses its naive solver, {chosen.name}{others}")
         if best := self.much_faster:
+            ratio = chosen.record.call_ms / best.record.call_ms
             notes.append(
-                f"MIOpen's choice, {chosen.name}, takes {chosen.record.call_ms / best.record.call_ms:.1f} times as long "
-                f"as {best.name}, which is right; with MIOPEN_FIND_MODE=NORMAL, Find times them all afresh"
+                f"MIOpen's choice, {chosen.name}, takes {ratio:.1f} times as long as {best.name}, which is right; "
+                "with MIOPEN_FIND_MODE=NORMAL, Find times them all afresh"
             )
         return notes
 

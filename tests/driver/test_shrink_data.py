@@ -36,7 +36,7 @@ def test_some_of_an_rnns_sequences_keep_their_results(from_end):
 
 @pytest.mark.parametrize("from_end", [False, True])
 def test_an_rnns_units_keep_their_gates_and_directions(from_end):
-    problem, inputs, smaller, part = cut(
+    _, inputs, _, part = cut(
         "rnn -m gru -W 3 -H 4 -l 3 -r 1 -b 1", "rnn -m gru -W 2 -H 2 -l 2 -r 1", from_end
     )
     units = slice(2, 4) if from_end else slice(0, 2)

@@ -131,7 +131,7 @@ def test_the_commands_are_pytorchs_with_no_way_round_of_ours(tmp_path):
     found = commands(tmp_path)
     expected = {lstm.format(0, step) + dropout: 3 for step in (1, 2, 4)} | {conv.format(1): 4, conv.format(4): 3}
     assert {name: count for name, count in found.items() if name in expected} == expected
-    assert [name for name in found if name.startswith("rnn") and name not in expected][0].startswith(lstm[:50])
+    assert found[lstm.format(1, 1)] == 1
     assert sum(count for name, count in found.items() if name.startswith("bnorm")) == 7
     assert (len(found), saved(tmp_path)) == (11, {})
 

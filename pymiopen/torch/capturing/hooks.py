@@ -100,7 +100,7 @@ class _Watcher:
                 self._keeper.consider(self._name, self._title, call, Pass.FORWARD, inputs, outputs)
             if outputs["y"].grad_fn is not None:
                 kept = {name: tensor.detach() for name, tensor in inputs.items()} if is_watched else {}
-                # A change in place can lead an output's gradient past our hook. With several outputs, that must be seen.
+                # A change in place can lead one output's gradient past our hook, and it would pass for zeros.
                 several = [tensor.detach() for tensor in outputs.values()] if is_watched and "hy" in outputs else []
                 versions = [(tensor, _version(tensor)) for tensor in (*kept.values(), *several)]
                 Gradients(inputs, outputs, partial(self._after_backward, call, kept, versions))
