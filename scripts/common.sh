@@ -35,4 +35,6 @@ install_package() {
   compgen -G "$root/pymiopen/backends/cpu/_kernels*.so" >/dev/null || rm -f "$root"/.venv/installed-*
   once "$root/.venv/installed-$extras" "pyproject.toml pymiopen/backends/cpu/kernels/*" \
     "$root/.venv/bin/pip" install -q -e "$root[$extras]" >&2
+  # Where PYTHONDONTWRITEBYTECODE is set, as in many containers, every new process would compile the sources again.
+  "$root/.venv/bin/python" -m compileall -q "$root/pymiopen" >&2
 }
