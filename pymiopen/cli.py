@@ -280,7 +280,7 @@ class _WithProgram(click.Command):
     "--timeout", type=float, metavar="S", help="Seconds after which a command counts as hung. Default: budget / 8."
 )
 @click.pass_context
-def diagnose(context: click.Context, **options: Any) -> int:
+def diagnose(context: click.Context, /, **options: Any) -> int:
     """From a failing or slow program to a bug report.
 
     \b

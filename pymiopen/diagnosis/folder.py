@@ -40,8 +40,10 @@ class Saved:
 
 
 def _fault(fields: dict[str, Any]) -> Fault:
-    remedies = [Remedy(*remedy) for remedy in fields["remedies"]]
-    return Fault(**fields | {"status": Status(fields["status"]), "remedies": remedies})
+    fault = Fault(**fields)
+    fault.status = Status(fault.status)
+    fault.remedies = [Remedy(*remedy) for remedy in fault.remedies]
+    return fault
 
 
 def read_saved(folder: Path) -> Saved | None:

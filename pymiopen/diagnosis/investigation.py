@@ -46,7 +46,7 @@ class Listener(NamedTuple):
 def _by_turns(groups: list[FailureGroup], suspects: set[str | None]) -> list[FailureGroup]:
     """Those next to an error in the log come first, and each kind of failure comes before any is repeated."""
     seen = Counter[object]()
-    turns = {}
+    turns: dict[int, tuple[int, int]] = {}
     for group in sorted(groups, key=lambda group: suspects.isdisjoint(record.command for record in group.records)):
         turns[id(group)] = seen[group.kind], len(turns)
         seen[group.kind] += 1

@@ -45,6 +45,11 @@ class Tally:
     first_search: Note | None = None  # the warning to give if there are no calls
     first_copy: tuple[File, int] | None = None  # with its line, while all its mentions may be the library's bare copies
 
+    @property
+    def calls(self) -> int:
+        """Where the library logged a command, its other mentions are copies of those lines."""
+        return self.library_calls if self.library_calls > 0 else max(self.other_calls, 0)
+
     def repeat(self, calls: int) -> None:
         self.library_calls += calls
 
@@ -110,6 +115,11 @@ class CallCounter:
             self._warn(tally, mention, meaning, file, block.line_number(position))
         return None if form is Form.SEARCH else tally
 
+    def take_back(self, mention: Mention, block: Block, position: int) -> None:
+        """Undo `add`, for a mention that has turned out to be torn."""
+        self.add(mention._replace(calls=-1), block, position)
+        self._files[-1].has_torn_lines = True
+
     def _is_repeat(self, mention: Mention) -> bool:
         reading = mention.reading
         if reading.origin.function:
@@ -151,15 +161,13 @@ class CallCounter:
                 for key, calls in file.doubtful_calls.items():
                     self._tallies[key].other_calls += calls
         for tally in [*self._called(), *self._only_searched()]:
-            # Where the library logged a command, its other mentions are copies of those lines.
-            calls = tally.library_calls or tally.other_calls or 1
-            yield Counted(tally.order, self._seeded(tally.problem, tally.seed), calls, tally.settings)
+            yield Counted(tally.order, self._seeded(tally.problem, tally.seed), tally.calls or 1, tally.settings)
 
     def canonical(self, mention: Mention, file_number: int) -> str | None:
         """After `finish`, the listed command that a mention in that file stands for, if any."""
         meaning = mention.reading.meaning_in_release(self._mended(self._files[file_number]))
         tally = self._tallies.get(_key(meaning, mention.settings))
-        return tally and catalog.canonical(self._seeded(tally.problem, tally.seed), tally.settings)
+        return catalog.canonical(self._seeded(tally.problem, tally.seed), tally.settings) if tally else None
 
     def _mended(self, file: File) -> bool | None:
         signs = file.mended or {mended for other in self._files for mended in other.mended}
@@ -178,7 +186,7 @@ class CallCounter:
                 self._release(held, file)
 
     def _judge_pieced(self, file: File) -> None:
-        sure = set(self._tallies) if file.pieced else set()
+        sure = {key for key, tally in self._tallies.items() if tally.calls} if file.pieced else set()
         for held in file.pieced.values():
             mention = held.mention
             reading = mention.reading
@@ -233,12 +241,12 @@ class CallCounter:
         return tally
 
     def _called(self) -> list[Tally]:
-        return [tally for tally in self._tallies.values() if tally.library_calls or tally.other_calls]
+        return [tally for tally in self._tallies.values() if tally.calls]
 
     def _only_searched(self) -> list[Tally]:
         """The problems that were searched for and never run, as when the program crashed in the search."""
         tallies = self._tallies.values()
-        searched = [tally for tally in tallies if tally.first_search and not tally.library_calls + tally.other_calls]
+        searched = [tally for tally in tallies if tally.first_search and not tally.calls]
         if not searched:
             return []
         called = {self._dialect.as_searched(tally.problem) for tally in tallies if tally.library_calls}

@@ -68,7 +68,7 @@ class Hindsight:
             if heads := [each for each in heads if each.reading.meaning.problem]:
                 if counter := self._counters.of.get(patterns):
                     for head in heads:
-                        counter.add(head._replace(calls=-1), *place)
+                        counter.take_back(head, *place)
                 self._counters.note(patterns, Note(self._name, place.block.line_number(place.position), reason))
                 return True
         return False

@@ -28,19 +28,25 @@ def _may_be_padded(block: Block, starts: Array, width: int) -> bool:
     return bool(((last_digits >= ord("0")) & (last_digits <= ord("9"))).any())
 
 
-def uniq_counts(block: Block, positions: Array) -> dict[int, int]:
-    """For each line that has one of the positions and a count, that count, by the line's start."""
-    starts = block.line_starts(positions)
-    if not any(_may_be_padded(block, starts, width) for width in _WIDTHS):
-        return {}
-    matches = [match for start in sorted(set(starts.tolist())) if (match := _NUMBER.match(block.text, start))]
-    if not any(map(_is_padded, matches)):
-        return {}
-    # A very large count fills its column, and a paste often loses the first line's blanks.
-    counts = {match.start(): int(match["number"]) for match in matches if _is_padded(match) or not match["padding"]}
-    distances = {count - block.line_number(start) for start, count in counts.items()}
-    are_line_numbers = len(counts) >= _FEWEST_LINE_NUMBERS and len(distances) == 1
-    return {} if are_line_numbers else counts
+class Numbering:
+    """That of one file. The first block that has a padded number before a command decides what such numbers are."""
+
+    def __init__(self) -> None:
+        self._are_counts: bool | None = None
+
+    def counts(self, block: Block, positions: Array) -> dict[int, int]:
+        """For each line that has one of the positions and a count, that count, by the line's start."""
+        starts = block.line_starts(positions)
+        is_worth_a_look = self._are_counts or any(_may_be_padded(block, starts, width) for width in _WIDTHS)
+        if self._are_counts is False or not is_worth_a_look:
+            return {}
+        matches = [match for start in sorted(set(starts.tolist())) if (match := _NUMBER.match(block.text, start))]
+        # A very large count fills its column, and a paste often loses the first line's blanks.
+        counts = {match.start(): int(match["number"]) for match in matches if _is_padded(match) or not match["padding"]}
+        if self._are_counts is None and any(map(_is_padded, matches)):
+            distances = {count - block.line_number(start) for start, count in counts.items()}
+            self._are_counts = len(counts) < _FEWEST_LINE_NUMBERS or len(distances) > 1
+        return counts if self._are_counts else {}
 
 
 def may_be_counts(block: Block, positions: Array) -> bool:

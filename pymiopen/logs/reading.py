@@ -49,7 +49,7 @@ _PLAIN = re.compile(r"\w+(?: --?[A-Za-z]\w* [\w.,]+(?<=\w))+", re.ASCII)
 
 # These five look at what follows the last flag and value.
 # " ...", " [...]", or a last " -" or " \"
-_CUT_MARK = re.compile(r" ?[\[(]?(?:\.\.\.|\u2026)|(?: --?| ?\\)$")
+_CUT_MARK = re.compile(r" ?[\[(]?(?:\.\.\.|\u2026)|(?: --?|\.? ?\\)$")
 # " $FLAGS", ' "$@"', " $(cat flags)"
 _SHELL_VARIABLE = re.compile(r""" "?\$[\w@*{(]""")
 # Where a shell would end the command: "| tee log", "; ls", " # a comment"
@@ -189,9 +189,11 @@ class Reading:
         return end is not None and end.end() == len(self.text) and not self.is_listed
 
     @property
-    def is_unfinished(self) -> bool:
-        """Whether it is a logged command, or its copy, whose end is missing."""
-        return bool(self.origin.function and self.meaning.error) or self.may_be_cut_copy
+    def may_be_unfinished(self) -> bool:
+        """Whether it is a logged command, or its copy, whose end is missing or may be."""
+        if self.is_logged and not self.meaning.error:
+            return self.flags in self.patterns.unfinished_forms
+        return bool(self.origin.function) or self.may_be_cut_copy
 
     @property
     def only_library_writes(self) -> bool:

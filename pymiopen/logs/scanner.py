@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Scanner:
         self._name = name
         self._counters = counters
         self._switches = switches.Switches(self._warn)
+        self._numbering = numbering.Numbering()
         self._hindsight = hindsight.Hindsight(name, counters, errors)
         # The lines that are read in bulk, by their hash: how often each came again, and what takes those calls.
         self._repeats = Counter[int]()
@@ -48,7 +49,7 @@ class Scanner:
         logged, candidates = sift(block)
         variables, *found = _FINDER.find(block)
         variables = variables[np.isin(block.array.take(variables - 1), _BEFORE_VARIABLE)]
-        counts = numbering.uniq_counts(block, np.concatenate([logged.positions, np.array(candidates, np.intp)]))
+        counts = self._numbering.counts(block, np.concatenate([logged.positions, np.array(candidates, np.intp)]))
         if counts:
             is_counted = np.isin(block.line_starts(logged.positions), list(counts))
             candidates += logged.positions[is_counted].tolist()
@@ -78,7 +79,7 @@ class Scanner:
 
     def _count(self, mention: Mention, block: Block, position: int, ends_file: bool = False) -> Tally | Held | None:
         counter = self._counters.of.get(mention.reading.patterns)
-        return counter and counter.add(mention, block, position, ends_file)
+        return counter.add(mention, block, position, ends_file) if counter else None
 
     def _scan_candidates(
         self, block: Block, candidates: list[int], counts: dict[int, int], logged: Array
@@ -132,7 +133,7 @@ class Scanner:
             if mention.reading.patterns in self._counters.of:
                 if self._switches.matter_to(mention):
                     mention = mention._replace(settings=self._switches.settings_of(mention, block.line_number(start)))
-                follows_torn = follows_torn or (len(line.mentions) > 1 and mention.reading.is_unfinished)
+                follows_torn = follows_torn or (len(line.mentions) > 1 and mention.reading.may_be_unfinished)
             self._count(mention, block, start + index, ends_file=end == block.end)
             mentions.append(mention)
         if any(mention.settings for mention in mentions):
@@ -152,9 +153,9 @@ class Scanner:
         for group, lines in block.rests_of_lines(positions):
             keys = list(map(hash, patterns.seed.each_zeroed(lines) if patterns.seed else lines))
             self._repeats.update(keys)
-            groups.append((group, lines, keys))
+            groups.append(zip(group.tolist(), lines, keys, strict=True))
         if new_count := len(self._repeats) - known:
-            in_order = sorted(each for group, *texts in groups for each in zip(group.tolist(), *texts, strict=True))
+            in_order = sorted(chain.from_iterable(groups))
             self._read_new_lines(block, in_order, new_keys=set(islice(reversed(self._repeats), new_count)))
         if len(self._repeats) > _MOST_KNOWN_LINES:
             self._count_repeats()

@@ -43,7 +43,8 @@ def blocks(file: Stream) -> Iterator[bytes | memoryview]:
             if not has_newlines:  # then its lines may end in carriage returns alone
                 chunk = chunk.replace(b"\r", b"\n")
             text = held_back + chunk
-            end = _block_end(text)
+            # A short file stays in one block, since its lines say something about each other.
+            end = _block_end(text) if len(text) >= _READ_BYTES else 0
             held_back = text[end:]
             yield memoryview(text)[:end]
     except DamagedError:

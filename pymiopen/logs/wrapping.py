@@ -37,6 +37,7 @@ _BREAK_IN_LIST = re.compile(rb"%s(?P<items>,?\d[\d,]*)(?:[ \t]+%s|[ \t]*(?:[\r\n
 _MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?P<value>%s)[ \t]*)?(?:%s|[\r\n])" % (_VALUE, _FLAG))
 _MODE_FLAGS = (b" -m", b" --mode")
 _TAG = b"Command ["
+_ONCE_A_COMMAND = (_TAG, *(patterns.dialect.ending.encode() for patterns in OPERATIONS if patterns.seed))
 # The rest of an argument list, through its bracket
 _REST_OF_LIST = re.compile(rb"""(?:[\s,>]|"[^"\n]*"|'[^'\n]*'|[\d.])*[\])]""")
 # A line whose first flag has no command's name before it: "6 -y 2 -z 1"
@@ -64,7 +65,7 @@ def _is_name(value: bytes | None) -> bool:
 
 def _joint(line: bytes, text: bytes, end: int) -> bytes | None:
     """What joins a line that ends there to the next, if it was wrapped. It may be `_CUT_MARK`."""
-    if line.count(_TAG) > 1:  # the next line could belong to either command
+    if any(line.count(mark) > 1 for mark in _ONCE_A_COMMAND):  # the next line could belong to either command
         return None
     last_word = line.rpartition(b" ")[2]
     in_list = _BREAK_IN_LIST.match(text, end)

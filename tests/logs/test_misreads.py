@@ -60,6 +60,8 @@ def test_a_line_wrapped_at_any_word_or_comma(before, command, indent):
     breaks += [
         (index + side, index + side) for index, character in enumerate(command) if character == "," for side in (0, 1)
     ]
+    if not before:
+        breaks.pop(0)  # a name alone in its line may be any word
     for end, start in breaks:
         text = f"{before}{command[:end]}\n{indent}{command[start:]}\n"
         log = read(text)

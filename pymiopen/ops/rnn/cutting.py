@@ -27,7 +27,7 @@ def _cut_sequences(array: Array, batch: Batch, smaller: Batch, groups: tuple[Sha
     source = source.clip(0, batch.size - 1)
     if from_end:
         step = step + batch.lengths[source] - smaller.lengths[sequence]
-    packed = by_step[step.clip(0, batch.steps - 1), source].reshape(smaller.rows, -1)
+    packed: Array = by_step[step.clip(0, batch.steps - 1), source].reshape(smaller.rows, -1)
     if smaller.layout is Layout.PACKED:
         return packed
     padded = np.zeros((smaller.steps * smaller.size, packed.shape[1]), array.dtype)

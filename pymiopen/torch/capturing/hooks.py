@@ -34,7 +34,7 @@ class _Hook:
     """A copy or a pickle of the model gets one that does nothing."""
 
     def __init__(self, function: Callable[..., None] | None = None) -> None:
-        self._function = function and torch.compiler.disable(function)
+        self._function = function and torch.compiler.disable(function)  # type: ignore[no-untyped-call]
 
     def __call__(self, *arguments: Any) -> None:
         if self._function:
