@@ -1,10 +1,9 @@
 """Reading logs for `pymiopen replay`, and listing their commands."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import NoReturn
-
-import click
 
 from pymiopen.console.exits import BAD_INPUT, FAILED, fail, tell, warn
 from pymiopen.console.progress import ProgressLine
@@ -62,8 +61,10 @@ def list_commands(files: Sequence[str], operations: str, shard: tuple[int, int],
                 caveats.append("MIOpenDriver has no --set, so a command with settings is listed as a line for a shell")
         for caveat in dict.fromkeys(caveats):  # each once
             warn(caveat)
-    for entry in commands:
-        click.echo(f"{entry.count}\t{entry.driver_command if for_driver else entry.command}")
+    sys.stdout.writelines(
+        f"{entry.count}\t{entry.driver_command if for_driver else entry.command}\n" for entry in commands
+    )
+    sys.stdout.flush()
     for line in error_lines(log):
         tell(line)
     return FAILED if log.invalid_lines else 0

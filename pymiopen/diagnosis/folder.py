@@ -4,8 +4,9 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class Saved:
     program_end: str = ""
     last_command: str | None = None
     errors: list[LoggedError] = dataclasses.field(default_factory=list)
-    setup: dict[str, str] = dataclasses.field(default_factory=dict)  # on which the faults were looked into
+    library: str = ""  # the fingerprint of the path from which the program loaded MIOpen
+    setup: str = ""  # that of the device, libraries and switches on which the records were made
     faults: list[Fault] = dataclasses.field(default_factory=list)  # those whose inquiry is finished
 
 
@@ -44,6 +46,15 @@ def _fault(fields: dict[str, Any]) -> Fault:
     fault.status = Status(fault.status)
     fault.remedies = [Remedy(*remedy) for remedy in fault.remedies]
     return fault
+
+
+def _identity(record: Record) -> Hashable:
+    return record.command, record.count, record.status, record.call_ms
+
+
+def fingerprint(text: str) -> str:
+    """It tells whether two texts are equal, without showing the names in them."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
 
 
 def read_saved(folder: Path) -> Saved | None:
@@ -72,7 +83,7 @@ class Folder:
         self._scrub = scrub
         self._is_new = saved is None
         self._was_there = path.exists()
-        self._written: set[tuple[str, str]] = set()
+        self._written: set[Hashable] = set()
         path.mkdir(parents=True, exist_ok=True)
         if saved is None:
             self.write_saved()
@@ -109,23 +120,19 @@ class Folder:
         environment = {name: self._scrub(value) for name, value in record.environment.items()}
         return dataclasses.replace(record, message=self._scrub(record.message), environment=environment)
 
-    def earlier_records(self, as_made_now: Callable[[Record], Record | None]) -> list[Record]:
-        """Those that would be made on the same device and libraries now, with their private names put back.
+    def use_setup(self, setup: str) -> None:
+        """Records from another setup would give a verdict on something else. They move to a file that `compare` takes."""
+        if self.saved.setup != setup:
+            if earlier := (self.path / RESULTS).read_text():
+                self.write(_EARLIER_RESULTS, earlier)
+            self.replace_records([])
+            self.saved.setup, self.saved.faults = setup, []
+            self.write_saved()
 
-        The others would give a verdict on something else. They move to a file of their own, which `compare` takes.
-        """
-        kept, stale = [], []
-        for record in read_results(self.path / RESULTS):
-            restored = as_made_now(record)
-            if restored and self._scrubbed(restored) == record:
-                kept.append(restored)
-            else:
-                stale.append(record)
-        if stale:
-            self.write(_EARLIER_RESULTS, "".join(f"{record.to_json()}\n" for record in stale))
-            self.replace_records(kept)
-        self._written = {(record.command, self._scrubbed(record).to_json()) for record in kept}
-        return kept
+    def earlier_records(self) -> list[Record]:
+        records = read_results(self.path / RESULTS)
+        self._written = {_identity(record) for record in records}
+        return records
 
     def replace_records(self, records: Iterable[Record]) -> None:
         self._results.close()
@@ -133,13 +140,12 @@ class Folder:
         self._results = ResultFile(self.path / RESULTS)
 
     def add_record(self, record: Record) -> None:
-        record = self._scrubbed(record)
-        if (key := (record.command, record.to_json())) not in self._written:
-            self._written.add(key)
-            self._results.append(record)
+        if _identity(record) not in self._written:
+            self._written.add(_identity(record))
+            self._results.append(self._scrubbed(record))
 
     def case_path(self, of_what: str) -> Path:
-        return self.path / _CASE_FILES.replace("????????", hashlib.sha256(of_what.encode()).hexdigest()[:8])
+        return self.path / _CASE_FILES.replace("????????", fingerprint(of_what))
 
     def remove_files_but(self, names: Iterable[str]) -> None:
         """The plot and the case files that only an earlier report had."""

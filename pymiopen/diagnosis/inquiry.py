@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from pymiopen.diagnosis.findings import Fault, Remedy
 from pymiopen.diagnosis.lab import Lab, quiet
@@ -109,7 +110,9 @@ class Inquiry:
         if not switches:
             return []
         advice = "set " + " and ".join(map(code, switches))
-        return [WayRound(advice, self._command.problem, settings.from_user(switches))]
+        without_choice: Any = catalog.parse(report.passes[0].choice.command).problem  # the command may name a solver
+        problem = dataclasses.replace(without_choice, passes=self._command.problem.passes)
+        return [WayRound(advice, problem, settings.from_user(switches))]
 
     def _fits_the_data(self, way: WayRound) -> bool:
         before = self._command.problem.tensors

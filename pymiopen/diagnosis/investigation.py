@@ -76,7 +76,7 @@ class Investigation:
     def run(self, deadline: float) -> None:
         self._deadline = deadline
         with closing(ResultFile(self._results)) as results:
-            results.append(*self._folder.earlier_records(self._lab.as_made_here))
+            results.append(*map(self._lab.with_private_names, self._folder.earlier_records()))
         self._replay(_FIRST_REPLAY)
         self._replay_cases()
         self._inquire()

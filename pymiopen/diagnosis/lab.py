@@ -6,14 +6,17 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from pymiopen.diagnosis.folder import fingerprint
 from pymiopen.diagnosis.markdown import code
 from pymiopen.diagnosis.privacy import Scrubber
 from pymiopen.diagnosis.program import ProgramRun
+from pymiopen.diagnosis.subject import Subject
 from pymiopen.driver.run import versions
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError
@@ -22,6 +25,8 @@ from pymiopen.ops.catalog import parse
 from pymiopen.results.record import Record
 from pymiopen.results.text import reproducer
 
+_ITS_OWN = "That is the library which the program loaded."
+_NOT_ITS_OWN = "**The program's own MIOpen was not tested**"
 _RIG_DEVICE = "host CPU"  # the name that the project's host rig gives its device
 # Variables that steer the GPU's libraries. No other is reported.
 _SWITCH = re.compile(r"(?:MIOPEN|PYTORCH_MIOPEN|ROCBLAS|HIPBLASLT)_\w+|HSA_OVERRIDE_GFX_VERSION|HSA_XNACK", re.ASCII)
@@ -64,10 +69,17 @@ class Lab:
         """That runs the record's command again."""
         return reproducer(record, self.device, None)
 
-    def as_made_here(self, record: Record) -> Record | None:
-        """An earlier record with this environment. None if it is from another back end, device or seed."""
-        if (record.backend, record.device, record.seed) != (self.backend, self.device_name, self.seed):
-            return None
+    @property
+    def setup(self) -> str:
+        """The fingerprint of all that a record depends on besides its command."""
+        environment = {name: value for name, value in self.environment.items() if name != "miopen_found_by"}
+        switches = sorted(item for item in os.environ.items() if _SWITCH.fullmatch(item[0]))
+        return fingerprint(
+            repr((self.backend, self.device, self.seed, self.device_name, self.hardware, environment, switches))
+        )
+
+    def with_private_names(self, record: Record) -> Record:
+        """A stored record of this setup, as a replay would make it."""
         settings = parse(record.command).settings if " --set " in record.command else ()
         return dataclasses.replace(record, environment=self.environment | dict(settings))
 
@@ -87,31 +99,37 @@ def _started(backend: str, device: int, seed: int, timeout: float, deadline: flo
         return Lab(worker.backend, device, seed, timeout, worker.device_name, worker.environment, worker.hardware)
 
 
+def _on_the_programs_library(stack: ExitStack, program: ProgramRun, start: Callable[[], Lab]) -> tuple[Lab, str]:
+    if program.library is None:
+        return start(), f"{_NOT_ITS_OWN}: it was not seen to load one."
+    theirs = {name: value for name, value in program.environment.items() if not _NOT_FROM_THE_PROGRAM.fullmatch(name)}
+    with ExitStack() as changed:
+        changed.enter_context(_variables(theirs | {"PYMIOPEN_LIBRARY": program.library}))
+        try:
+            lab = start()
+        except BackendUnavailableError as error:
+            reason = code(Scrubber()(str(error).partition("\n")[0]))
+        else:
+            stack.push(changed.pop_all())
+            return lab, _ITS_OWN
+    return start(), f"{_NOT_ITS_OWN}, since it does not start here: {reason}."
+
+
 def open_lab(
-    stack: ExitStack, program: ProgramRun | None, backend: str, device: int, seed: int, timeout: float, deadline: float
+    stack: ExitStack, subject: Subject, backend: str, device: int, seed: int, timeout: float, deadline: float
 ) -> tuple[Lab, str]:
     """The lab, and a sentence on whether it has the program's own MIOpen. The stack restores our variables."""
+    start = partial(_started, backend, device, seed, timeout, deadline)
     if backend != "miopen":
-        return _started(backend, device, seed, timeout, deadline), "It says nothing about MIOpen on your GPU."
-    if program is None:
-        doubt = "A log does not say which MIOpen wrote it, so that may have been another."
-    elif program.library is None:
-        doubt = "**The program's own MIOpen was not tested**: it was not seen to load one."
-    else:
-        theirs = {
-            name: value for name, value in program.environment.items() if not _NOT_FROM_THE_PROGRAM.fullmatch(name)
-        }
-        with ExitStack() as changed:
-            changed.enter_context(_variables(theirs | {"PYMIOPEN_LIBRARY": program.library}))
-            try:
-                lab = _started(backend, device, seed, timeout, deadline)
-            except BackendUnavailableError as error:
-                reason = code(Scrubber()(str(error).partition("\n")[0]))
-                doubt = f"**The program's own MIOpen was not tested**, since it does not start here: {reason}."
-            else:
-                stack.push(changed.pop_all())
-                return lab, "That is the library which the program loaded."
-    return _started(backend, device, seed, timeout, deadline), doubt
+        return start(), "This says nothing about MIOpen."
+    if subject.program:
+        return _on_the_programs_library(stack, subject.program, start)
+    lab = start()
+    if not subject.library:
+        return lab, "A log does not say which MIOpen wrote it, so that may have been another."
+    if subject.library == fingerprint(lab.environment["miopen_library"]):
+        return lab, _ITS_OWN
+    return lab, f"{_NOT_ITS_OWN}: it loaded another file, which `PYMIOPEN_LIBRARY` can name."
 
 
 def where_text(lab: Lab) -> str:

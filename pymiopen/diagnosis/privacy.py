@@ -17,8 +17,9 @@ _USER_IN_PATH = re.compile(r"(?:\b|(?<=/))(?:home\d?|[Uu]sers)[/\\]+(?P<name>[\w
 # "alice@node7"
 _ADDRESS = re.compile(r"\b(?P<user>[\w.-]{1,64})@(?P<host>[A-Za-z][\w.-]*)")
 _HOSTS = (
-    re.compile(r"(?<![\w./\\-])(?P<host>[\w.-]{2,}):(?=/[^/])"),  # MIOpen's "node7:/src/file.cpp:12"
-    re.compile(r"(?i)\b(?:host ?name|host|node)(?:=|: ?)(?P<host>[\w.-]+)"),  # "host=node7"
+    re.compile(r"Error: (?P<host>[\w.-]{2,}):(?=/[^/])"),  # MIOpen's "MIOpen Error: box:/src/file.cpp:12"
+    re.compile(r"(?<![\w./\\-])(?P<host>[A-Za-z]+[\d-][\w.-]*):(?=/[^/])"),  # "node7:/scratch"
+    re.compile(r"(?i)\b(?:host ?name: ?|host ?name=|host=|node=)(?P<host>[\w.-]+)"),  # "host=node7"
     re.compile(r"(?P<host>\b\d{1,3}(?:\.\d{1,3}){3})(?=:\d)"),  # "10.0.0.7:29500"
     re.compile(r"(?m)^(?P<host>[A-Za-z][\w.-]*) \d+ MIOpen\b"),  # "node7 4242 MIOpen(HIP):"
 )
@@ -36,7 +37,8 @@ class Scrubber:
         with contextlib.suppress(KeyError, OSError, RuntimeError):  # a container's user may have no name and no home
             self._add(getpass.getuser(), "<user>")
             self._add(Path.home().name, "<user>")
-        self._add_host(socket.gethostname())
+        self._own_host = socket.gethostname()
+        self._add_host(self._own_host)
 
     def _add(self, name: str, placeholder: str) -> None:
         if len(name) >= _SHORTEST_NAME and name.lower() not in _COMMON_NAMES:
@@ -67,6 +69,10 @@ class Scrubber:
     def __call__(self, text: str) -> str:
         self.learn([text])
         text = _ADDRESS.sub("<user>@<host>", _URL.sub("<url>", text))
+        # Where it is plain what a name is, even a short or a common one goes.
+        text = re.sub(rf"\b{re.escape(self._own_host)}(?=:/)", "<host>", text)
+        for pattern in _HOSTS:
+            text = pattern.sub(lambda match: match[0].replace(match["host"], "<host>"), text)
         text = _USER_IN_PATH.sub(lambda match: match[0].removesuffix(match["name"]) + "<user>", text)
         text = _FOLDERS.sub(lambda folders: folders[0] if folders[0].startswith(_PUBLIC_FOLDERS) else _DOTS, text)
         return self._without_names(text)

@@ -64,7 +64,7 @@ def _keep_subject(subject: Subject, folder: Folder) -> None:
     """A later diagnosis can go on from these files, without running the program again."""
     saved = folder.saved
     saved.subject, saved.program_end, saved.last_command = subject.name, subject.program_end, subject.last_command
-    saved.errors = list(subject.log.errors)
+    saved.library, saved.errors = subject.library, list(subject.log.errors)
     folder.write_commands(subject.log)
     folder.write_saved()
 
@@ -152,11 +152,9 @@ def diagnose(
                 finding.detail = scrub(finding.detail)
                 diagnosis.cases.append(finding)
             name = "miopen" if requested == "auto" else requested
-            lab, doubt = open_lab(stack, subject.program, name, device, seed, timeout, began + budget)
+            lab, doubt = open_lab(stack, subject, name, device, seed, timeout, began + budget)
             diagnosis.where = f"{where_text(lab)} {doubt}"
-            setup = machine(lab, scrub) | {"backend": lab.backend, "seed": str(seed), "number": str(device)}
-            if folder.saved.setup != setup:
-                folder.saved.setup, folder.saved.faults = setup, []
+            folder.use_setup(lab.setup)
             listener = Listener(on_step, on_progress, on_forecast)
             Investigation(diagnosis, subject, lab, folder, scrub, listener).run(deadline)
         except BackendUnavailableError as error:

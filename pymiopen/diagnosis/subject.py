@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pymiopen.diagnosis.folder import read_saved
+from pymiopen.diagnosis.folder import fingerprint, read_saved
 from pymiopen.diagnosis.privacy import Scrubber
 from pymiopen.diagnosis.program import OUTPUT_NAME, ProgramRun, run_program
 from pymiopen.driver.process import death_text
@@ -26,6 +26,7 @@ class Subject:
     program: ProgramRun | None = None
     program_end: str = ""
     last_command: str | None = None  # before that end
+    library: str = ""  # the fingerprint of the path from which the program loaded MIOpen
     cases: list[tuple[Path, Case]] = field(default_factory=list)  # each with its folder
     capture_notes: list[str] = field(default_factory=list)
 
@@ -55,7 +56,8 @@ def from_program(
     elif run.exit_code:
         end = death_text(run.exit_code).replace("process", "program")
     crash = [LoggedError(OUTPUT_NAME, run.lines, end, last)] if run.crashed else []
-    return Subject(_program_name(arguments, scrub), _with_errors(run.log, crash, scrub), run, end, last)
+    library = fingerprint(run.library) if run.library else ""
+    return Subject(_program_name(arguments, scrub), _with_errors(run.log, crash, scrub), run, end, last, library)
 
 
 def from_logs(
@@ -71,7 +73,7 @@ def from_logs(
         if folder and (saved := read_saved(folder)):
             earlier_errors += saved.errors
             if len(sources) == 1:
-                subject = Subject(saved.subject, Log(), None, saved.program_end, saved.last_command)
+                subject = Subject(saved.subject, Log(), None, saved.program_end, saved.last_command, saved.library)
             files.append(folder / COMMANDS)
         elif folder and (capture := read_capture(folder)):
             cases, notes = capture

@@ -9,6 +9,7 @@
     parsing     gives all the commands in the line: ours from `lines`, and others from `skipping`
     context     tells who wrote a command, and `shell` what stands around it
     reading     parses one command, and undoes the logger's mistakes
+    templates   spares that work where a command differs from an earlier one only in its sizes
     switches    gives it the settings that a replay takes
     counters    hands it to its operation's `counting`, which decides whether it is a call, with `echoes` and `holding`
     hindsight   ties `evidence` of errors to the commands before them, which `history` finds

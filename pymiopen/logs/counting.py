@@ -16,6 +16,7 @@ from pymiopen.logs.lines import Mention
 from pymiopen.logs.notes import Note
 from pymiopen.logs.patterns import Patterns
 from pymiopen.logs.reading import Meaning
+from pymiopen.logs.templates import Variant
 from pymiopen.ops import catalog
 from pymiopen.ops.base import BaseProblem
 from pymiopen.ops.settings import Settings
@@ -114,6 +115,27 @@ class CallCounter:
         if meaning.warnings or (form is Form.SEARCH and is_first):
             self._warn(tally, mention, meaning, file, block.line_number(position))
         return None if form is Form.SEARCH else tally
+
+    def has_enough_texts(self, form: Form) -> bool:
+        """Whether this file has shown so many commands of that form that further ones tell nothing new about it."""
+        file = self._files[-1]
+        return (file.bare_logged if form is Form.BARE else file.prefixed).is_full
+
+    def add_variant(self, variant: Variant, block: Block, position: int) -> Tally:
+        """Like `add`, once there are enough texts. It is the library's line of a call, or its bare copy."""
+        order = block.offset + position
+        first = Tally(order, variant.problem, variant.seed, ())
+        tally = self._tallies.setdefault(variant.problem, first)
+        if order < tally.order:
+            tally.order, tally.problem, tally.seed = order, variant.problem, variant.seed
+        if variant.template.form is Form.LIBRARY:
+            tally.library_calls += 1
+            tally.first_copy = None
+        else:
+            tally.other_calls += 1
+            if tally is first:
+                tally.first_copy = self._files[-1], block.line_number(position)
+        return tally
 
     def take_back(self, mention: Mention, block: Block, position: int) -> None:
         """Undo `add`, for a mention that has turned out to be torn."""

@@ -8,7 +8,7 @@ from pymiopen.logs.context import Form
 from pymiopen.logs.lines import Mention
 
 _KEPT_LINE_NUMBERS = 1000  # for each held command
-_KEPT_TEXTS = 2000
+_KEPT_TEXTS = 1000
 _FLAGS_UNLIKELY_TO_BE_TYPED = 5  # few people type this many in exactly the library's order
 
 
@@ -33,15 +33,19 @@ class Held:
 
 
 class Texts(set[str]):
-    """The first few thousand whole commands. A log may have far more, and long ones."""
+    """The first thousand whole commands. A log may have far more, and long ones."""
+
+    @property
+    def is_full(self) -> bool:
+        return len(self) >= _KEPT_TEXTS
 
     def keep(self, text: str) -> None:
-        if len(self) < _KEPT_TEXTS:
+        if not self.is_full:
             self.add(text)
 
     def any_starts_with(self, start: str) -> bool:
         """If some were not kept, one of those may."""
-        return len(self) == _KEPT_TEXTS or any(whole.startswith(start) for whole in self)
+        return self.is_full or any(whole.startswith(start) for whole in self)
 
 
 @dataclass

@@ -250,13 +250,16 @@ def _plain_mention(before_seed: bytes, has_seed: bool) -> Mention | None:
     return Mention(Form.BARE, reading)
 
 
-def plain_copy(patterns: Patterns, prefix: bytes, rest: bytes) -> Mention | None:
+def is_plain_prefix(prefix: bytes) -> bool:
+    """Whether it changes nothing about a bare copy that follows it."""
+    return not prefix or not _MEANINGFUL_PREFIX.search(prefix)
+
+
+def plain_copy(patterns: Patterns, rest: bytes) -> Mention | None:
     """A quick way to what `mentions` gives for the library's bare copy of a command. None for any other line.
 
-    The line is `prefix + rest`, and `rest` starts with the name of the operation with those patterns.
+    `rest` follows a plain prefix, and starts with the name of the operation with those patterns.
     """
-    if prefix and _MEANINGFUL_PREFIX.search(prefix):
-        return None
     command = rest.rstrip().removesuffix(_COLOUR_RESET)
     seed = patterns.seed
     if seed is None:

@@ -10,7 +10,7 @@ from pymiopen.logs.skipping import Skipped, foreign_commands, skipped
 from pymiopen.logs.wrapping import whole_line
 
 _LONGEST_CACHED_LINE = 1024  # bytes
-_CACHED_LINES = 4096
+_CACHED_LINES = 2048
 
 
 class Line(NamedTuple):

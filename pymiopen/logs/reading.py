@@ -13,7 +13,7 @@ from pymiopen.ops import catalog, settings
 from pymiopen.ops.base import BaseProblem, Command
 from pymiopen.ops.syntax import Correction, LoggedLine
 
-CACHED_LINES = 8192
+CACHED_LINES = 2048
 
 _HELP_FLAGS = ("-h", "--help")
 # A pasted `pymiopen` command may have these. They do not change the problem.

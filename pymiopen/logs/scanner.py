@@ -8,16 +8,18 @@ import numpy as np
 
 from pymiopen.logs import context, hindsight, numbering, switches
 from pymiopen.logs.block import Block, Finder
+from pymiopen.logs.context import Form
 from pymiopen.logs.counters import Counters
 from pymiopen.logs.counting import Tally
 from pymiopen.logs.evidence import Evidence
 from pymiopen.logs.holding import Held
-from pymiopen.logs.lines import Mention, plain_copy, torn_first_line
+from pymiopen.logs.lines import Mention, is_plain_prefix, plain_copy, torn_first_line
 from pymiopen.logs.notes import Note
 from pymiopen.logs.parsing import Line, line_at, parsed
 from pymiopen.logs.patterns import OPERATIONS, PATTERNS_OF_NAME, Patterns
 from pymiopen.logs.sift import sift
 from pymiopen.logs.skipping import skipped
+from pymiopen.logs.templates import Templates
 from pymiopen.logs.wrapping import has_loose_end, may_go_on
 from pymiopen.support.types import Array
 
@@ -37,6 +39,7 @@ class Scanner:
         self._name = name
         self._counters = counters
         self._switches = switches.Switches(self._warn)
+        self._templates = {patterns: Templates(patterns) for patterns in OPERATIONS}
         self._numbering = numbering.Numbering()
         self._hindsight = hindsight.Hindsight(name, counters, errors)
         # The lines that are read in bulk, by their hash: how often each came again, and what takes those calls.
@@ -81,19 +84,34 @@ class Scanner:
         counter = self._counters.of.get(mention.reading.patterns)
         return counter.add(mention, block, position, ends_file) if counter else None
 
+    def _count_variant(self, patterns: Patterns, form: Form, line: bytes, block: Block, position: int) -> Tally | None:
+        """None if the line must be parsed."""
+        counter = self._counters.of.get(patterns)
+        if counter and counter.has_enough_texts(form) and (variant := self._templates[patterns].variant(line)):
+            return counter.add_variant(variant, block, position)
+        return None
+
+    def _count_and_learn(self, mention: Mention, line: bytes, block: Block, position: int) -> Tally | Held | None:
+        patterns = mention.reading.patterns
+        counter = self._counters.of.get(patterns)
+        if counter and mention.form is not Form.SEARCH and counter.has_enough_texts(mention.form):
+            self._templates[patterns].learn(line, mention)
+        return self._count(mention, block, position)
+
     def _scan_candidates(
         self, block: Block, candidates: list[int], counts: dict[int, int], logged: Array
     ) -> tuple[list[int], list[int]]:
         """Returns the starts and ends of the lines that were read in full, with any `logged` ones among them."""
         starts, ends = [], []
         commands, copies = [], []
+        originals = self._originals(block, logged) if candidates else set()
         end = 0  # of the last line that was read
         for position in candidates:
             if position < end:
                 continue
             start = block.line_start(position, end)
             end = block.text.find(b"\n", position, position + _LONGEST_PLAIN_LINE)
-            if end != -1 and start not in counts and self._scan_plain_copy(block, start, position, end):
+            if end != -1 and start not in counts and self._scan_plain_copy(block, start, position, end, originals):
                 copies.append(position)
                 continue
             line, end = self._scan_line(block, start, counts.get(start, 1))
@@ -105,16 +123,26 @@ class Scanner:
         self._hindsight.copies.add(block, np.array(copies, np.intp))
         return starts, ends
 
-    def _scan_plain_copy(self, block: Block, start: int, name_end: int, end: int) -> bool:
+    def _originals(self, block: Block, logged: Array) -> set[bytes]:
+        """The commands whose bare copies tell nothing: the block has their logged lines, and the file many copies."""
+        counters = [self._counters.of[patterns] for patterns in _WITH_BARE_COPIES if patterns in self._counters.of]
+        if not any(counter.has_enough_texts(Form.BARE) for counter in counters):
+            return set()
+        return {line.partition(b"Driver ")[2] for _, lines in block.rests_of_lines(logged) for line in lines}
+
+    def _scan_plain_copy(self, block: Block, start: int, name_end: int, end: int, originals: set[bytes]) -> bool:
         """Read a line that is just the library's bare copy of a command. False if it is not."""
         text = block.text
         for patterns in _WITH_BARE_COPIES:
             name = text.rfind(patterns.stem, max(start, name_end - _LONGEST_NAME), name_end)
-            if name == -1 or may_go_on(text, end):
+            if name == -1 or may_go_on(text, end) or not is_plain_prefix(text[start:name]):
                 continue
-            if mention := plain_copy(patterns, text[start:name], text[name:end]):
-                if counter := self._counters.of.get(patterns):
-                    counter.add(mention, block, start)
+            line = text[name:end]
+            if line in originals or self._count_variant(patterns, Form.BARE, line, block, start):
+                return True
+            if mention := plain_copy(patterns, line):
+                if patterns in self._counters.of:
+                    self._count_and_learn(mention, line, block, start)
                 else:
                     self._counters.skips.add(skipped(mention))
                 return True
@@ -156,22 +184,32 @@ class Scanner:
             groups.append(zip(group.tolist(), lines, keys, strict=True))
         if new_count := len(self._repeats) - known:
             in_order = sorted(chain.from_iterable(groups))
-            self._read_new_lines(block, in_order, new_keys=set(islice(reversed(self._repeats), new_count)))
+            self._read_new_lines(block, patterns, in_order, new_keys=set(islice(reversed(self._repeats), new_count)))
         if len(self._repeats) > _MOST_KNOWN_LINES:
             self._count_repeats()
 
-    def _read_new_lines(self, block: Block, lines: Iterable[tuple[int, bytes, int]], new_keys: set[int]) -> None:
+    def _read_new_line(self, patterns: Patterns, line: bytes, key: int, block: Block, position: int) -> bool:
+        """False if it is anything but one valid command."""
+        taker: Tally | Held | None = self._count_variant(patterns, Form.LIBRARY, line, block, position)
+        if taker is None:
+            found = parsed(line).mentions
+            if len(found) != 1 or not found[0].reading.meaning.problem or line.rstrip().endswith((b"\\", b"^")):
+                return False
+            taker = self._count_and_learn(found[0], line, block, position)
+        if taker:
+            self._takers[key] = taker
+        self._repeats[key] -= 1
+        return True
+
+    def _read_new_lines(
+        self, block: Block, patterns: Patterns, lines: Iterable[tuple[int, bytes, int]], new_keys: set[int]
+    ) -> None:
         """A line that is anything but one valid command is not counted in bulk, but read wherever it stands."""
         unusual = set()
         for position, line, key in lines:
             if key in new_keys:
                 new_keys.remove(key)
-                found = parsed(line).mentions
-                if len(found) == 1 and found[0].reading.meaning.problem and not line.rstrip().endswith((b"\\", b"^")):
-                    if taker := self._count(found[0], block, position):
-                        self._takers[key] = taker
-                    self._repeats[key] -= 1
-                else:
+                if not self._read_new_line(patterns, line, key, block, position):
                     unusual.add(key)
                     del self._repeats[key]
             if key in unusual:

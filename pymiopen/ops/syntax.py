@@ -156,6 +156,7 @@ class LogDialect:
     has_bare_copy: bool = False  # whether the library also writes each command to stdout, with no prefix
     seed_flags: SeedFlags | None = None
     list_letters: tuple[str, ...] = ()  # of the flags that take a list, such as 4,3,1
+    size_flags: tuple[str, ...] = ()  # those that `resized` takes, as they are logged
     word_values: tuple[str, ...] = ()  # the values of flags that are not numbers
 
     def required_letters(self, name: str, line: LoggedLine) -> str | None:
@@ -171,6 +172,13 @@ class LogDialect:
 
     def shows_mended(self, line: LoggedLine) -> bool | None:
         """True if only the newer logger writes this line, False if only the older one does."""
+        return None
+
+    def resized(self, problem: Any, sizes: Mapping[str, str]) -> Any:
+        """The problem of a line that is like this problem's, but has these values for `size_flags`.
+
+        If that line would get an error, a warning or another correction, this returns None or raises ValueError.
+        """
         return None
 
     def as_searched(self, problem: Any) -> Any:

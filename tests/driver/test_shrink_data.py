@@ -36,9 +36,7 @@ def test_some_of_an_rnns_sequences_keep_their_results(from_end):
 
 @pytest.mark.parametrize("from_end", [False, True])
 def test_an_rnns_units_keep_their_gates_and_directions(from_end):
-    _, inputs, _, part = cut(
-        "rnn -m gru -W 3 -H 4 -l 3 -r 1 -b 1", "rnn -m gru -W 2 -H 2 -l 2 -r 1", from_end
-    )
+    _, inputs, _, part = cut("rnn -m gru -W 3 -H 4 -l 3 -r 1 -b 1", "rnn -m gru -W 2 -H 2 -l 2 -r 1", from_end)
     units = slice(2, 4) if from_end else slice(0, 2)
     whole, small = pymiopen.RNN("gru", 3, 4, 3, bidirectional=True), pymiopen.RNN("gru", 2, 2, 2, False, True)
     whole.weights, small.weights = inputs["w"], part["w"]

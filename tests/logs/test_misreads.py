@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from helpers import cli
 from log_helpers import DROPOUT, LOGGED, PREFIX, SAMPLES, SEQUENCE, SHORT, assert_lists, listed, listing, read
-from pymiopen.logs import source
+from pymiopen.logs import holding, source, templates
 
 OTHER = "rnn -n 7,5,2 -W 24 -H 64 -l 3 -b 0 -m lstm -p 0 -r 1 -q 0 -k 3 -c 0 -F 1 -t 1 -w 1"
 CONV = "conv -n 2 -c 4 -H 8 -W 8 -k 6 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 1 -t 1"
@@ -178,6 +178,42 @@ def test_where_the_blocks_end_does_not_matter(size):
         patch.setattr(source, "_READ_BYTES", size)
         in_small_blocks = read(text)
     assert in_small_blocks == read(text)
+
+
+SIZES = st.sampled_from(
+    ["1", "2", "3", "12", "0", "03", "3,3,1", "1,3,3", "3,0,0", "3,,1", "2,1", "12,12,2", "99999999999"]
+)
+SIZED = [
+    "rnn -n {} -W 16 -H 8 -l 2 -b 1 -m gru -p 0 -r 0 -q 1 -k {} -F 2 -t 1 -w 1 -U 1 -P 0.250000 -L {} -M 1",
+    "rnn_seq -n {} -W 16 -H 8 -l 2 -b 1 -m gru -p 0 -r 0 -k {} -K {} -a 0 -I 1 -c 0 -F 1 -t 1 -w 1",
+    "rnn_seq -n {} -W 16 -H 8 -l 2 -b 1 -m gru -p 0 -r 0 -k {} -K {} -a 0 -I 3 -F 4 -t 1 -w 1",
+    CONV.replace("-n 2", "-n {}").replace("-H 8 -W 8", "-H {} -W {}").replace("-p 1", "-p 0"),
+]
+
+
+@given(st.lists(st.tuples(st.sampled_from(SIZED), st.booleans(), SIZES, SIZES, SIZES), min_size=20))
+def test_the_quick_reading_of_other_sizes_changes_nothing(lines):
+    text = ""
+    for form, has_prefix, *sizes in [
+        (form, each, 3, 3, "3,3,1" if "-K" in form else 3) for form in SIZED for each in (0, 1)
+    ] * 2 + lines:
+        prefix = CONV_PREFIX if form.startswith("conv") else PREFIX
+        text += f"{prefix if has_prefix else ''}{form.format(*sizes)}\n"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(holding, "_KEPT_TEXTS", 0)
+        patch.setattr(source, "_READ_BYTES", 900)
+        quick = read(text, operations="all")
+        patch.setattr(templates, "_MOST_TEMPLATES", 0)
+        slow = read(text, operations="all")
+    assert (quick.commands, quick.notes) == (slow.commands, slow.notes)
+
+
+def test_a_log_with_a_new_command_at_every_step():
+    commands = [
+        LOGGED.replace("12,10,3", f"{first},{second},1") + DROPOUT for first in range(30, 80) for second in range(1, 31)
+    ]
+    text = "".join(f"{PREFIX}{command}\n{command}\n" for command in commands * 5)
+    assert_lists(text, *((5, command) for command in commands))
 
 
 def test_settings_keep_commands_apart_and_their_listing_reads_back():

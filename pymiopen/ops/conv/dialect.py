@@ -6,6 +6,7 @@ conv -n 2 -c 3 -H 8 -W 8 -k 4 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -m conv -g
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pymiopen.ops.syntax import LAYOUTS, Correction, LogDialect, LoggedLine, has_misplaced_channel, logged_number
@@ -46,6 +47,7 @@ class ConvDialect(LogDialect):
         "-n -c -H -W -k -y -x -p -q -u -v -l -j -t",
     )
     ending = " -t 1"
+    size_flags = ("-n", "--in_d", "-H", "-W")
     word_values = ("conv", "trans", *LAYOUTS, "default", "same", "valid")
 
     def check_whole(self, name: str, line: LoggedLine) -> None:
@@ -75,6 +77,15 @@ class ConvDialect(LogDialect):
     def shows_mended(self, line: LoggedLine) -> bool | None:
         has_own_k = line.values.get("m") == "trans" and line.values["k"] != line.values["c"]
         return True if has_own_k or "M" in line.values else None
+
+    def resized(self, problem: ConvProblem, sizes: Mapping[str, str]) -> ConvProblem | None:
+        batch, *image = map(int, sizes.values())
+        # With a side of 1, a layout may mean nothing.
+        if not 0 < batch < 2**31 or not all(1 < side < 2**31 for side in (*image, *problem.image)):
+            return None
+        return (
+            dataclasses.replace(problem, batch=batch, image=tuple(image)) if len(image) == len(problem.image) else None
+        )
 
     def as_searched(self, problem: ConvProblem) -> ConvProblem:
         return dataclasses.replace(problem, solver=None)

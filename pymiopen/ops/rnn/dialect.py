@@ -6,7 +6,7 @@ rnn_seq -n 2 -W 8 -H 16 -l 2 -b 1 -m gru -p 0 -r 0 -k 30 -K 20,30 -a 0 -I 3 -F 4
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pymiopen.ops.rnn.flags import VARIANTS
@@ -26,6 +26,7 @@ class RnnDialect(LogDialect):
     has_bare_copy = True
     seed_flags = SeedFlags(before_rate=" -U 1 -P ", low="-L", high="-M")
     list_letters = ("n", "K")
+    size_flags = ("-n", "-k", "-K")
     word_values = ("relu", "tanh", "lstm", "gru")
 
     def required_letters(self, name: str, line: LoggedLine) -> str:
@@ -44,6 +45,9 @@ class RnnDialect(LogDialect):
             is_whole = len(values["n"].split(",")) in (1, logged_number(values["k"]))
         if not is_whole:
             raise ValueError("the line is torn: it has parts of two commands")
+
+    def resized(self, problem: Problem, sizes: Mapping[str, str]) -> Problem | None:
+        return problem.with_logged_sizes(sizes["-n"], sizes["-k"], sizes.get("-K"))
 
     def only_library_writes(self, text: str, flags: Sequence[str]) -> bool:
         # A canonical command leaves out `-q 0`, and has `-c` even for a backward pass.

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
-import enum
-import itertools
-import operator
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pymiopen.ops.base import PASS_NAMES, BaseProblem, Pass, TensorSpec
+from pymiopen.ops.rnn.batch import LARGEST_SIZE as LARGEST_SIZE
+from pymiopen.ops.rnn.batch import Batch as Batch
+from pymiopen.ops.rnn.batch import Layout as Layout
+from pymiopen.ops.rnn.batch import logged_batch
 from pymiopen.ops.rnn.flags import INPUTS
 from pymiopen.support import forks
-from pymiopen.support.checks import checked_dtype, checked_int, checked_ints, checked_rate, checked_seed
-from pymiopen.support.types import Array, Shape, numpy_dtype
+from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, checked_seed
+from pymiopen.support.types import Shape, numpy_dtype
 
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
-LARGEST_SIZE = 2**24  # of a width, a batch or a number of steps
 MOST_LAYERS = 4096
 OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")  # the inputs that only the backward passes read
 # What each pass writes. Only an LSTM has the cell states.
 OUTPUTS = {Pass.FORWARD: ("y", "hy", "cy"), Pass.BACKWARD_DATA: ("dx", "dhx", "dcx"), Pass.BACKWARD_WEIGHTS: ("dw",)}
-
-
-class Layout(enum.IntEnum):
-    """How `x` and `y` lie in memory. The values are those of the `-I` flag."""
-
-    PACKED = 1  # [rows, width]: step after step, without padding
-    PADDED = 2  # [steps, batch, width]
-    BATCH_FIRST = 3  # [batch, steps, width]
 
 
 @dataclass(frozen=True)
@@ -103,131 +93,6 @@ class Network:
         return self.matrix_weights + biases
 
 
-@lru_cache(2**14)
-def _run(length: int, count: int) -> tuple[int, int]:
-    """A log's batches have millions of runs, but few that differ. Equal ones share a tuple."""
-    return length, count
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The sequences of one call. Build it with `uniform`, `from_lengths` or `from_batch_sizes`.
-
-    `runs` holds (length, how many neighbouring sequences have it), so that a large regular batch is a small value.
-    """
-
-    runs: tuple[tuple[int, int], ...]
-    steps: int
-    layout: Layout = Layout.PACKED
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "steps", checked_int("the number of steps", self.steps, 1, LARGEST_SIZE))
-        object.__setattr__(self, "layout", Layout(self.layout))
-        checked_ints("a sequence's length", [length for length, _ in self.runs], 0, self.steps)
-        checked_int("the batch size", self.size, 1, LARGEST_SIZE)
-        if self.layout is Layout.PACKED and not self.is_sorted:
-            raise ValueError("the packed layout needs lengths that never rise; sort them, or use a padded layout")
-
-    @classmethod
-    def uniform(cls, size: int, steps: int, layout: Layout = Layout.PACKED) -> Batch:
-        return cls(((steps, checked_int("the batch size", size)),), steps, layout)
-
-    @classmethod
-    def from_lengths(cls, lengths: Iterable[int], steps: int, layout: Layout = Layout.PACKED) -> Batch:
-        """From the length of each sequence."""
-        values = checked_ints("a sequence's length", lengths, 0)
-        return cls(tuple([_run(length, len(list(run))) for length, run in itertools.groupby(values)]), steps, layout)
-
-    @classmethod
-    def from_batch_sizes(cls, sizes: Sequence[int], steps: int, layout: Layout = Layout.PACKED) -> Batch:
-        """From the batch size of each step. The last one holds for the steps that `sizes` does not reach."""
-        sizes = checked_ints("the batch size", sizes)
-        if not 0 < len(sizes) <= steps:
-            raise ValueError(f"{len(sizes)} batch sizes do not describe {steps} steps")
-        runs = []
-        for step in itertools.compress(itertools.count(1), map(operator.ne, sizes, sizes[1:])):
-            before, after = sizes[step - 1], sizes[step]
-            if after > before:
-                raise ValueError(f"batch sizes must never rise, but {before} is followed by {after}")
-            runs.append(_run(step, before - after))
-        return cls((_run(steps, sizes[-1]), *reversed(runs)), steps, layout)
-
-    @forks.cached_property
-    def size(self) -> int:
-        return sum(count for _, count in self.runs)
-
-    @forks.cached_property
-    def rows(self) -> int:
-        """The steps of all sequences together, padding not counted."""
-        return sum(length * count for length, count in self.runs)
-
-    @property
-    def longest(self) -> int:
-        return max(length for length, _ in self.runs)
-
-    @forks.cached_property
-    def is_sorted(self) -> bool:
-        """Whether the lengths never rise."""
-        return all(before >= after for (before, _), (after, _) in itertools.pairwise(self.runs))
-
-    @property
-    def is_full(self) -> bool:
-        """Whether every sequence has every step."""
-        return self.rows == self.size * self.steps
-
-    @property
-    def lengths(self) -> Array:
-        lengths, counts = zip(*self.runs, strict=True)
-        return np.repeat(np.array(lengths, np.int32), counts)
-
-    @property
-    def batch_sizes(self) -> Array:
-        """How many sequences reach each of the `steps` steps."""
-        ending = np.zeros(self.steps + 1, np.int64)  # how many sequences have each length
-        for length, count in self.runs:
-            ending[length] += count
-        return self.size - np.cumsum(ending)[:-1]
-
-    @property
-    def order(self) -> Array:
-        """The sequences' indices, longest first; equal ones keep their order. Packed rows follow it."""
-        return np.argsort(-self.lengths, kind="stable")
-
-    @property
-    def row_index(self) -> Array:
-        """For each packed row, its row in this layout's array, seen as `[-1, width]`."""
-        if self.layout is Layout.PACKED:
-            return np.arange(self.rows)
-        step, rank = np.nonzero(np.arange(self.size) < self.batch_sizes[:, None])
-        return self.padded_row(step, self.order[rank])
-
-    def padded_row(self, step: Array, sequence: Array) -> Array:
-        """Where those steps of those sequences are in a padded array, seen as `[-1, width]`."""
-        step_stride, sequence_stride = (self.size, 1) if self.layout is Layout.PADDED else (1, self.steps)
-        index: Array = step * step_stride + sequence * sequence_stride
-        return index
-
-    @property
-    def is_padding(self) -> Array:
-        """For each row of this layout's array, whether it belongs to no sequence."""
-        if self.layout is Layout.PACKED:
-            return np.zeros(self.rows, bool)
-        by_step: Array = np.arange(self.steps)[:, None] >= self.lengths
-        return by_step if self.layout is Layout.PADDED else by_step.T
-
-    def pack(self, array: Array) -> Array:
-        """A copy of an array in this layout, as packed rows."""
-        packed: Array = array.reshape(-1, array.shape[-1])[self.row_index]
-        return packed
-
-    def shape(self, width: int) -> Shape:
-        if self.layout is Layout.PACKED:
-            return (self.rows, width)
-        if self.layout is Layout.PADDED:
-            return (self.steps, self.size, width)
-        return (self.size, self.steps, width)
-
-
 def _suits_per_step_calls(batch: Batch) -> bool:
     if batch.layout is Layout.BATCH_FIRST or not batch.is_sorted:
         return False
@@ -261,7 +126,22 @@ class Problem(BaseProblem):
             raise ValueError("only the sequence API takes batch-first data, unsorted lengths or empty steps")
 
     def with_dropout_seed(self, seed: int) -> Problem:
-        return self if seed == self.dropout_seed else replace(self, dropout_seed=seed)
+        seed = checked_seed(seed, "the dropout seed") if self.network.dropout else 0
+        return self if seed == self.dropout_seed else self._with(self.batch, seed)
+
+    def with_logged_sizes(self, size: str, steps: str, lengths: str | None) -> Problem | None:
+        """With the values of a logged line's -n, -k and -K. None if MIOpen cannot have logged them."""
+        batch = logged_batch(size, steps, lengths, self.batch.layout)
+        return batch and self._with(batch, self.dropout_seed)
+
+    def _with(self, batch: Batch, dropout_seed: int) -> Problem:
+        """Like `replace`, without the checks that these two are known to pass. A log may need it 100,000 times."""
+        problem = object.__new__(Problem)
+        for name in "network", "sequence_api", "inference", "passes", "algorithm":
+            object.__setattr__(problem, name, getattr(self, name))
+        object.__setattr__(problem, "batch", batch)
+        object.__setattr__(problem, "dropout_seed", dropout_seed)
+        return problem
 
     @property
     def dtype(self) -> str:
