@@ -121,7 +121,7 @@ class Folder:
         return dataclasses.replace(record, message=self._scrub(record.message), environment=environment)
 
     def use_setup(self, setup: str) -> None:
-        """Records from another setup would give a verdict on something else. They move to a file that `compare` takes."""
+        """Records from another setup give a verdict on something else. They move to a file that `compare` takes."""
         if self.saved.setup != setup:
             if earlier := (self.path / RESULTS).read_text():
                 self.write(_EARLIER_RESULTS, earlier)

@@ -151,6 +151,8 @@ def _system() -> str:
 def machine(lab: Lab | None, scrub: Scrubber) -> dict[str, str]:
     """The device, its driver, the libraries and the switches."""
     facts = {"device": lab.device_name, **lab.hardware} if lab else {}
+    if lab and lab.device_name == _RIG_DEVICE:
+        facts["architecture"] += ", as the host rig pretends"
     libraries = lab.environment if lab else versions()
     facts |= {name: scrub(value) for name, value in libraries.items() if not name.startswith("MIOPEN_")}
     facts.pop("miopen_found_by", None)
