@@ -9,6 +9,7 @@ the start-up, which is the time for a log of 100 lines.
 """
 
 import random
+import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -137,9 +138,12 @@ def ragged_row(start_of_command: Callable[[Sequence[int], int], str], longest: i
 
 
 def list_log(path: Path, calls: int, distinct: int, options: Sequence[str]) -> ProcessRun:
-    run = run_process([sys.executable, "-m", "pymiopen", "replay", "--list", *options, str(path)])
-    # Each line of the listing is a count, a tab and a command.
-    counts = [int(line.partition("\t")[0]) for line in run.stdout.splitlines()]
+    """The listing goes to a file. A process's peak memory starts at its parent's, so this one must stay small."""
+    listing = path.with_suffix(".txt")
+    words = [sys.executable, "-m", "pymiopen", "replay", "--list", *options, str(path)]
+    run = run_process(["sh", "-c", f"exec {shlex.join(words)} > {shlex.quote(str(listing))}"])
+    with listing.open() as lines:  # each is a count, a tab and a command
+        counts = [int(line.partition("\t")[0]) for line in lines]
     if len(counts) != min(distinct, calls) or sum(counts) != calls:
         raise click.ClickException("the listing is wrong")
     return run

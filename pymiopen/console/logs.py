@@ -1,8 +1,7 @@
 """Reading logs for `pymiopen replay`, and listing their commands."""
 
-import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from pymiopen.console.exits import BAD_INPUT, FAILED, fail, tell, warn
@@ -35,10 +34,10 @@ def _fail_without_commands(log: Log, operations: str, left_out: Sequence[str]) -
     fail("found no command; to log them, run: MIOPEN_ENABLE_LOGGING_CMD=1 your-program > train.log 2>&1", BAD_INPUT)
 
 
-def read(files: Sequence[str], operations: str, deadline: float = math.inf) -> Log:
+def read(files: Sequence[str], operations: str, must_stop: Callable[[int], bool] = lambda commands: False) -> Log:
     """It tells of what it leaves out, and ends the program if there is no command."""
     with ProgressLine() as progress:
-        log = read_logs(files, show_note, operations=operations, on_progress=progress.on_progress, deadline=deadline)
+        log = read_logs(files, show_note, operations=operations, on_progress=progress.on_progress, must_stop=must_stop)
     if log.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in log.skipped.most_common())
         tell(f"skipped commands of other operations: {kinds}")

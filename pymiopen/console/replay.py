@@ -12,7 +12,7 @@ from pymiopen.console.outputs import STDOUT, Outputs
 from pymiopen.console.progress import ProgressLine
 from pymiopen.driver.progress import Forecast
 from pymiopen.driver.replay import replay
-from pymiopen.driver.replaying.budget import READING_SHARE, checked_budget
+from pymiopen.driver.replaying.budget import checked_budget, reading_limit
 from pymiopen.logs.scan import Log
 from pymiopen.results.report import CSV_START, Report
 
@@ -60,7 +60,7 @@ def run_replay(
     """Returns the exit status. The budget counts from `began`, and `options` are those of `pymiopen.replay`."""
     seconds = math.inf if budget is None else checked_budget(budget)
     _check_files(options["output"], outputs)
-    log = logs.read(files, operations, began + READING_SHARE * seconds)
+    log = logs.read(files, operations, reading_limit(began, seconds))
     left = None if budget is None else _budget_left(began + seconds, log, outputs)
     report = _replay_with_progress(log, left, options)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pymiopen.diagnosis.findings import CaseFinding, Cause
 from pymiopen.driver.bench import Observation
-from pymiopen.driver.overflow import largest_output
+from pymiopen.driver.overflow import largest_value
 from pymiopen.driver.progress import Progress
 from pymiopen.driver.verify import verify
 from pymiopen.ops import catalog
@@ -31,17 +31,19 @@ def _cause(problem: BaseProblem, recording: Recording, case: Case, on_progress: 
         f"{name} has {found}" for name, array in recording.outputs.items() if (found := non_finite_values(array))
     ]
     if recorded or case.non_finite:
-        largest = largest_output(problem, recording.inputs, recording.choices, on_progress)
-        dtype = problem.tensors[largest.tensor].dtype
-        size = f"the right {largest.tensor} reaches {largest.value:.3g}, and {dtype} ends at {largest.limit:.5g}"
-        is_exact = not catalog.operation_of(problem).missing_choice(problem, recording.choices)
+        largest = largest_value(problem, recording.inputs, recording.choices, case.narrowed, on_progress)
+        size = str(largest)
+        if missing := catalog.operation_of(problem).missing_choice(problem, recording.choices):
+            size += f", with guesses for the {missing}"
         if largest.overflows:
-            return Cause.OVERFLOW, size if is_exact else f"if dropout keeps every value, {size}"
+            return Cause.OVERFLOW, size
         if largest.is_near_limit:
             return Cause.NEAR_OVERFLOW, "an input's square does not fit float32" if largest.squares_overflow else size
         if recorded:
             return Cause.LIBRARY, f"{'; '.join(recorded)}, although {size}"
         return Cause.UNKNOWN, f"{', '.join(case.non_finite)} was not finite, but the file cannot hold it; {size}"
+    if not recording.outputs:
+        return Cause.UNKNOWN, "the file has no output"
     verdict = verify(problem, recording.inputs, Observation(recording.outputs, recording.choices), on_progress)
     if verdict.status is Status.OK:
         return Cause.RIGHT, "rounding explains every error"
@@ -59,10 +61,13 @@ def judge_case(folder: Path, case: Case, deadline: float, on_progress: Progress)
         on_progress(task, share)
 
     finding = CaseFinding(case.name, "", case.device, Cause.UNKNOWN, "")
+    if not case.is_saved:
+        finding.detail = f"{', '.join(case.non_finite)} was not finite, but max_bytes left no room to save the call"
+        return finding
     try:
         command = _command_of(folder, case)
         finding.command = catalog.canonical(command.problem)
-        recording = load_recording(folder / f"{case.name}.npz", command.problem, needs_choices=False)
+        recording = load_recording(folder / f"{case.name}.npz", command.problem, is_partial=True)
         finding.can_run = True
         finding.cause, finding.detail = _cause(command.problem, recording, case, in_time)
     except (OSError, ValueError, MemoryError) as error:

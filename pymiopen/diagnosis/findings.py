@@ -9,6 +9,8 @@ from pymiopen.logs.scan import Log
 from pymiopen.results.record import Status
 from pymiopen.results.report import Report
 
+TRYING_WAYS_ROUND = "trying ways round"
+
 
 class Remedy(NamedTuple):
     """A change with which the failing command was run, and was right."""
@@ -28,6 +30,7 @@ class Fault:
     status: Status
     message: str
     known: list[str] = field(default_factory=list)  # the known faults that the command meets
+    is_captured: bool = False  # whether it was found with a captured call's data
     tries: int = 0  # further runs, each in a new process
     repeats: int = 0  # how many of those failed in the same way
     remedies: list[Remedy] = field(default_factory=list)
@@ -41,15 +44,15 @@ class Fault:
     unfinished: list[str] = field(default_factory=list)  # the steps for which the budget had no time
 
 
-class Cause(enum.Enum):
-    """What a captured call shows."""
+class Cause(enum.IntEnum):
+    """What a captured call shows. The most telling come first."""
 
     LIBRARY = enum.auto()  # its recorded outputs are wrong
     OVERFLOW = enum.auto()  # the right result does not fit the type
     NEAR_OVERFLOW = enum.auto()  # it fits, but so narrowly that a right library may overflow on the way
     INPUT = enum.auto()  # an input is not finite in the type of the computation
-    RIGHT = enum.auto()
     UNKNOWN = enum.auto()
+    RIGHT = enum.auto()
 
 
 @dataclass
@@ -111,6 +114,7 @@ class Diagnosis:
     shares: list[Share] = field(default_factory=list)
     plot: str = ""  # its file's name
     unchecked: list[str] = field(default_factory=list)  # in Markdown
+    earlier_report: str = ""  # the path within the folder of one that found a fault, and that this one replaces
     verdict: list[str] = field(default_factory=list)
     text: str = ""
 

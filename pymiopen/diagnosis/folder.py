@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
-from pymiopen.diagnosis.findings import Fault, Remedy
+from pymiopen.diagnosis.findings import CaseFinding, Cause, Fault, Remedy
 from pymiopen.diagnosis.privacy import Scrubber
 from pymiopen.logs.evidence import LoggedError
 from pymiopen.logs.files.folders import DIAGNOSIS_MARK
@@ -20,10 +22,10 @@ from pymiopen.results.file import ResultFile, read_results
 from pymiopen.results.record import Record, Status
 from pymiopen.support.files import replacing
 
+REPORT = "report.md"
 RESULTS = "results.jsonl"
 PLOT = "time.png"
 
-_EARLIER_RESULTS = "results-before.jsonl"
 _CASE_FILES = "fault-????????.npz"
 _FORMAT = "pymiopen diagnosis 1"
 
@@ -37,8 +39,13 @@ class Saved:
     last_command: str | None = None
     errors: list[LoggedError] = dataclasses.field(default_factory=list)
     library: str = ""  # the fingerprint of the path from which the program loaded MIOpen
+    switches: dict[str, str] = dataclasses.field(default_factory=dict)  # those that the program had, if they are plain
+    cases: list[CaseFinding] = dataclasses.field(default_factory=list)
+    found_fault: bool = False
     setup: str = ""  # that of the device, libraries and switches on which the records were made
-    faults: list[Fault] = dataclasses.field(default_factory=list)  # those whose inquiry is finished
+    faults: list[Fault] = dataclasses.field(
+        default_factory=list
+    )  # of captured calls, and those whose inquiry is finished
 
 
 def _fault(fields: dict[str, Any]) -> Fault:
@@ -64,7 +71,8 @@ def read_saved(folder: Path) -> Saved | None:
         if fields.pop("format") != _FORMAT:
             return None
         errors = [LoggedError(**error) for error in fields["errors"]]
-        return Saved(**fields | {"errors": errors, "faults": list(map(_fault, fields["faults"]))})
+        cases = [CaseFinding(**case | {"cause": Cause(case["cause"])}) for case in fields["cases"]]
+        return Saved(**fields | {"errors": errors, "cases": cases, "faults": list(map(_fault, fields["faults"]))})
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
@@ -80,6 +88,8 @@ class Folder:
             )
         self.path = path
         self.saved = saved or Saved()
+        self.earlier_fault = ""  # the copy of an earlier report that found one
+        self._has_kept_earlier = False
         self._scrub = scrub
         self._is_new = saved is None
         self._was_there = path.exists()
@@ -87,6 +97,7 @@ class Folder:
         path.mkdir(parents=True, exist_ok=True)
         if saved is None:
             self.write_saved()
+        self._first_mark = (path / DIAGNOSIS_MARK).read_bytes()
         self._results = ResultFile(path / RESULTS)
         self._scratch = tempfile.TemporaryDirectory()
         self.scratch = Path(self._scratch.name)  # elsewhere, and only while this is open
@@ -111,22 +122,40 @@ class Folder:
     def write_saved(self) -> None:
         self.write(DIAGNOSIS_MARK, json.dumps({"format": _FORMAT, **dataclasses.asdict(self.saved)}, indent=1))
 
-    def write_commands(self, log: Log) -> None:
-        with replacing(self.path / COMMANDS) as file:
-            for entry in log.commands:
-                file.write(f"{entry.count}\t{entry.command}\n".encode())
+    def _keep_earlier(self) -> None:
+        """Copy the earlier diagnosis into a subfolder, before one of something else replaces it."""
+        if self._has_kept_earlier or not (self.path / REPORT).exists():
+            return
+        self._has_kept_earlier = True
+        copy = next(path for number in itertools.count(1) if not (path := self.path / f"earlier-{number}").exists())
+        copy.mkdir()
+        for path in [self.path / name for name in (REPORT, COMMANDS, RESULTS, PLOT)] + [*self.path.glob(_CASE_FILES)]:
+            if path.exists():
+                shutil.copy(path, copy)
+        (copy / DIAGNOSIS_MARK).write_bytes(self._first_mark)
+        if self.saved.found_fault:
+            self.earlier_fault = f"{copy.name}/{REPORT}"
+
+    def write_commands(self, log: Log, is_resumed: bool) -> None:
+        """Unless it is resumed from this very folder, other errors or captured calls make it another diagnosis too."""
+        path = self.path / COMMANDS
+        text = "".join(f"{entry.count}\t{entry.command}\n" for entry in log.commands)
+        has_other_evidence = not is_resumed and (self.saved.cases or self.saved.errors != list(log.errors))
+        if has_other_evidence or not path.exists() or path.read_bytes() != text.encode():
+            self._keep_earlier()
+            self.write(COMMANDS, text)
 
     def _scrubbed(self, record: Record) -> Record:
         environment = {name: self._scrub(value) for name, value in record.environment.items()}
         return dataclasses.replace(record, message=self._scrub(record.message), environment=environment)
 
     def use_setup(self, setup: str) -> None:
-        """Records from another setup give a verdict on something else. They move to a file that `compare` takes."""
+        """Records from another setup give a verdict on something else. It is empty if nothing can run."""
         if self.saved.setup != setup:
-            if earlier := (self.path / RESULTS).read_text():
-                self.write(_EARLIER_RESULTS, earlier)
+            self._keep_earlier()
             self.replace_records([])
-            self.saved.setup, self.saved.faults = setup, []
+            self.saved.setup = setup
+            self.saved.faults = [fault for fault in self.saved.faults if fault.is_captured]
             self.write_saved()
 
     def earlier_records(self) -> list[Record]:

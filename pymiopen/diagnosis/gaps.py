@@ -54,7 +54,7 @@ def unchecked(subject: Subject, report: Report | None, scrub: Scrubber) -> list[
     items = ["Any result or time on your GPU: nothing was run."] if report is None else _of_replay(report, scrub)
     items += _of_log(subject.log, scrub)
     items += [f"From the capture: {code(note)}." for note in subject.capture_notes[: 2 * _MOST_EXAMPLES]]
-    if not subject.cases:
+    if not subject.cases and not subject.saved.cases:
         items.append("Your data. A log has only shapes; `pymiopen.torch.capture` saves a call that makes a NaN.")
     items.append(
         "Whatever the program does outside MIOpen, and faults that need other work on the GPU at the same time."

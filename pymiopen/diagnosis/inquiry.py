@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pymiopen.diagnosis.findings import Fault, Remedy
+from pymiopen.diagnosis.findings import TRYING_WAYS_ROUND, Fault, Remedy
 from pymiopen.diagnosis.lab import Lab, quiet
 from pymiopen.diagnosis.markdown import code
 from pymiopen.diagnosis.privacy import Scrubber
@@ -62,7 +62,7 @@ class Inquiry:
         began = time.monotonic()
         steps = [
             ("running it again", self._repeat, _REPEATING_ENDS),
-            ("trying ways round", self._find_remedies, _REMEDIES_END),
+            (TRYING_WAYS_ROUND, self._find_remedies, _REMEDIES_END),
             ("shrinking it", self._shrink, _SHRINKING_ENDS),
             ("running it through PyTorch", self._ask_torch, 1),
         ]

@@ -24,7 +24,7 @@ from pymiopen.ops import catalog
 from pymiopen.results.failures import FailureGroup, failure_groups
 from pymiopen.results.families import layer_of, titled
 from pymiopen.results.file import ResultFile
-from pymiopen.results.record import NotRun, Record
+from pymiopen.results.record import NotRun, Record, Status
 from pymiopen.results.report import Report
 from pymiopen.results.text import counted
 
@@ -65,7 +65,7 @@ class Investigation:
         self._folder = folder
         self._scrub = scrub
         self._listener = listener
-        self._of_cases: list[Fault] = []
+        self._of_cases = list(diagnosis.faults)
         self._of_replay: dict[object, Fault] = {}  # by family and kind of failure
         self._deadline = 0.0
         self._results = folder.scratch / "results.jsonl"  # with the private names, which resuming compares
@@ -127,7 +127,9 @@ class Investigation:
         self._diagnosis.replay = Report(records, self._lab.device, log=self._subject.log, not_run=not_run)
         suspects = {self._subject.last_command, *(error.command for error in self._subject.log.errors)}
         earlier = self._of_replay
-        finished = {(fault.command, fault.message): fault for fault in self._folder.saved.faults}
+        finished = {
+            (fault.command, fault.message): fault for fault in self._folder.saved.faults if not fault.is_captured
+        }
         self._of_replay = {}
         for group in _by_turns(failure_groups(filter(is_fault, records)), suspects):
             title = titled(group.family, group.sizes)
@@ -177,18 +179,21 @@ class Investigation:
         self._listener.on_step(f"running the captured call {finding.name} on {self._lab.backend}")
         end = time.monotonic() + seconds
         record = self._lab.run(catalog.parse(finding.command), end, data)
+        if record.status is Status.TIMEOUT:  # it may only have been compiling
+            record = self._lab.run(catalog.parse(finding.command), end, data, patience=2)
         finding.replayed = str(record.status)
         # Near an overflow, a NaN that the verifier calls wrong may be the type's fault.
         if is_fault(record) and finding.cause not in (Cause.OVERFLOW, Cause.NEAR_OVERFLOW):
             family = f"{self._scrub(finding.name)}: {layer_of(record.command).family}"
             fault = new_fault(record, family, 1, self._lab, self._scrub)
             fault.line += f" --load {data.name}"
+            fault.is_captured = True
             self._of_cases.append(fault)
             self._diagnosis.faults = [*self._of_cases, *self._of_replay.values()]
             self._inquiry(fault, record, end - time.monotonic(), data)
 
     def _replay_cases(self) -> None:
-        pairs = zip(self._diagnosis.cases, self._subject.cases, strict=True)
+        pairs = zip(self._diagnosis.cases, self._subject.cases, strict=False)  # a resumed one has no data
         usable = [(finding, folder) for finding, (folder, _) in pairs if finding.can_run]
         for index, (finding, folder) in enumerate(usable):
             try:

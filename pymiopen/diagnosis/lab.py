@@ -22,6 +22,7 @@ from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.ops.base import Command
 from pymiopen.ops.catalog import parse
+from pymiopen.ops.settings import refusal_in_log
 from pymiopen.results.record import Record
 from pymiopen.results.text import reproducer
 
@@ -92,6 +93,11 @@ def quiet() -> Iterator[None]:
         yield
 
 
+def plain_switches(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that a later diagnosis may take from a report's folder, which may be somebody else's."""
+    return {name: value for name, value in variables.items() if not refusal_in_log(name, value)}
+
+
 def _started(backend: str, device: int, seed: int, timeout: float, deadline: float) -> Lab:
     with closing(Worker(backend, device, seed, timeout)) as worker:
         if not worker.start(deadline=deadline):
@@ -124,6 +130,8 @@ def open_lab(
         return start(), "This says nothing about MIOpen."
     if subject.program:
         return _on_the_programs_library(stack, subject.program, start)
+    restored = {name: value for name, value in plain_switches(subject.saved.switches).items() if name not in os.environ}
+    stack.enter_context(_variables(restored))
     lab = start()
     if not subject.library:
         return lab, "A log does not say which MIOpen wrote it, so that may have been another."

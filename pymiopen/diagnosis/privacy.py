@@ -23,9 +23,14 @@ _HOSTS = (
     re.compile(r"(?P<host>\b\d{1,3}(?:\.\d{1,3}){3})(?=:\d)"),  # "10.0.0.7:29500"
     re.compile(r"(?m)^(?P<host>[A-Za-z][\w.-]*) \d+ MIOpen\b"),  # "node7 4242 MIOpen(HIP):"
 )
-# All but the last part of a path from the root, the home folder or a drive
-_FOLDERS = re.compile(r"""(?<![\w.\u2026/\\-])(?:~\w*|[A-Za-z]:)?[/\\]+(?:[^\s/\\:'"`(),;]+[/\\]+)+""")
-_PUBLIC_FOLDERS = ("/opt/rocm", "/usr/lib", "/usr/include", "/usr/src/debug")
+# A folder's name and its slash. The name may be a few words, as in "My Documents/".
+_FOLDER = r"""(?:[^\s/\\:'"`(),;]+|[\w<>-]+(?: [\w.-]+){1,2})[/\\]+"""
+# All but the last part of a path from the root, the home folder, a drive or a dot; or of one with several folders
+_FOLDERS = re.compile(
+    rf"(?<![\w.\u2026/\\>-])(?:(?:~\w*|[A-Za-z]:|\.\.?)?[/\\]+(?:{_FOLDER})+"
+    r"|[A-Za-z][\w.-]*/(?:[A-Za-z.<][\w.>-]*/)+)"
+)
+_PUBLIC_FOLDERS = re.compile(r"/opt/rocm[\d.-]*/|/usr/(?:lib|lib64|include)/|\./bin/$")
 _DOTS = "\N{HORIZONTAL ELLIPSIS}/"
 
 
@@ -74,7 +79,7 @@ class Scrubber:
         for pattern in _HOSTS:
             text = pattern.sub(lambda match: match[0].replace(match["host"], "<host>"), text)
         text = _USER_IN_PATH.sub(lambda match: match[0].removesuffix(match["name"]) + "<user>", text)
-        text = _FOLDERS.sub(lambda folders: folders[0] if folders[0].startswith(_PUBLIC_FOLDERS) else _DOTS, text)
+        text = _FOLDERS.sub(lambda folders: folders[0] if _PUBLIC_FOLDERS.match(folders[0]) else _DOTS, text)
         return self._without_names(text)
 
     def file_name(self, path: str) -> str:

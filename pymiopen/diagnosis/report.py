@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pymiopen.diagnosis.findings import Diagnosis, Fault
 from pymiopen.diagnosis.markdown import block, bullets, code, table
-from pymiopen.diagnosis.verdict import CAUSE_TITLES, FAULT_TITLES
+from pymiopen.diagnosis.verdict import CAUSE_TITLES, fault_title
 from pymiopen.ops import catalog, settings
 from pymiopen.results.first_calls import first_call_lines
 from pymiopen.results.log_errors import replayed_error_lines
@@ -46,7 +46,7 @@ def _fault_facts(fault: Fault) -> Iterator[str]:
 
 
 def _fault(index: int, fault: Fault) -> Iterator[str]:
-    yield f"### {index}. {FAULT_TITLES[fault.status]} in {code(fault.family)}"
+    yield f"### {index}. {fault_title(fault)} in {code(fault.family)}"
     yield f"{counted(fault.commands, 'command fails', 'commands fail')} this way, such as:"
     yield block([_fitting(fault.line)], "sh")
     yield block(f"{fault.status}: {fault.message}".split("\n"))
@@ -69,9 +69,7 @@ def _faults(diagnosis: Diagnosis) -> Iterator[str]:
         yield from _fault(index, fault)
     if others := diagnosis.faults[_MOST_FAULTS_IN_FULL:]:
         yield f"### {counted(len(others), 'more fault')}, all in results.jsonl"
-        rows = [
-            [FAULT_TITLES[each.status], str(each.commands), code(shortened(each.line))] for each in others[:_MOST_ROWS]
-        ]
+        rows = [[fault_title(each), str(each.commands), code(shortened(each.line))] for each in others[:_MOST_ROWS]]
         yield table(["Fault", "Commands", "Such as"], rows, "<><")
 
 

@@ -1,7 +1,9 @@
 """`diagnose` itself."""
 
+import contextlib
 import importlib.util
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
@@ -14,7 +16,7 @@ from pymiopen.diagnosis.cases import judge_case
 from pymiopen.diagnosis.findings import Diagnosis
 from pymiopen.diagnosis.folder import PLOT, Folder
 from pymiopen.diagnosis.investigation import Investigation, Listener
-from pymiopen.diagnosis.lab import Lab, machine, open_lab, where_text
+from pymiopen.diagnosis.lab import Lab, machine, open_lab, plain_switches, where_text
 from pymiopen.diagnosis.markdown import code
 from pymiopen.diagnosis.privacy import Scrubber
 from pymiopen.diagnosis.report import report_text
@@ -25,6 +27,7 @@ from pymiopen.driver.replaying.budget import checked_budget
 from pymiopen.driver.worker import Worker
 from pymiopen.errors import BackendUnavailableError
 from pymiopen.logs.scan import Note, Source
+from pymiopen.results.plot import check_can_plot
 from pymiopen.support.types import FilePath
 
 _READING_SHARE = 0.3  # of the budget, at most
@@ -34,7 +37,7 @@ _LEAST_TIMEOUT = 5  # seconds
 _LONGEST_TIMEOUT = 600
 # What the budget keeps back for the report.
 _PLOT_SECONDS = 2
-_SECONDS_A_COMMAND = 1e-4
+_SECONDS_A_COMMAND = 2e-4
 
 
 def _sources(logs: Source | Iterable[Source] | None, program: Sequence[str] | None) -> list[Source]:
@@ -49,7 +52,7 @@ def _sources(logs: Source | Iterable[Source] | None, program: Sequence[str] | No
 
 
 def _check_has_content(subject: Subject, folder: Folder) -> None:
-    if subject.log.commands or subject.log.errors or subject.cases:
+    if subject.log.commands or subject.log.errors or subject.cases or subject.saved.cases:
         return
     folder.take_back()
     if subject.log.invalid_lines or subject.log.skipped:
@@ -62,10 +65,19 @@ def _check_has_content(subject: Subject, folder: Folder) -> None:
 
 def _keep_subject(subject: Subject, folder: Folder) -> None:
     """A later diagnosis can go on from these files, without running the program again."""
+    is_resumed = subject.resumed is not None and subject.resumed.samefile(folder.path)
+    folder.write_commands(subject.log, is_resumed)
     saved = folder.saved
     saved.subject, saved.program_end, saved.last_command = subject.name, subject.program_end, subject.last_command
     saved.library, saved.errors = subject.library, list(subject.log.errors)
-    folder.write_commands(subject.log)
+    saved.switches = plain_switches(subject.program.environment) if subject.program else subject.saved.switches
+    # A capture's data is not in the folder, so what was found in it is carried over as it stands.
+    saved.cases = list(subject.saved.cases)
+    captured = [fault for fault in subject.saved.faults if fault.is_captured]
+    saved.faults = captured + [fault for fault in saved.faults if not fault.is_captured]
+    if subject.resumed and not is_resumed:
+        for name in filter(None, (Path(fault.case_file).name for fault in captured)):
+            shutil.copy(subject.resumed / name, folder.path)
     folder.write_saved()
 
 
@@ -86,10 +98,17 @@ def _write_report(diagnosis: Diagnosis, subject: Subject, lab: Lab | None, folde
     diagnosis.risks = overview.risks(subject.log, lab.environment if lab and lab.backend == "miopen" else None)
     diagnosis.shares = overview.shares_of_time(replay) if replay else overview.shares_of_work(subject.log)
     diagnosis.unchecked[:0] = gaps.unchecked(subject, replay, scrub)
+    if lab is None:
+        folder.use_setup("")
+    diagnosis.earlier_report = folder.earlier_fault
     _draw(diagnosis)
     diagnosis.verdict = verdict_lines(diagnosis)
     diagnosis.text = report_text(diagnosis)
     folder.write(diagnosis.path.name, diagnosis.text)
+    saved = folder.saved
+    saved.found_fault, saved.cases = diagnosis.found_fault, diagnosis.cases
+    saved.faults = [fault for fault in diagnosis.faults if fault.is_captured or (fault.tries and not fault.unfinished)]
+    folder.write_saved()
     if replay and not replay.not_run:
         folder.replace_records(replay.records)  # without those that were run again, or are no longer in the log
     folder.remove_files_but([diagnosis.plot, *(fault.case_file for fault in diagnosis.faults)])
@@ -140,9 +159,13 @@ def diagnose(
             raise
         _check_has_content(subject, folder)
         _keep_subject(subject, folder)
+        with contextlib.suppress(ValueError):  # it loads matplotlib, whose time the budget must see
+            check_can_plot(folder.scratch / PLOT)
         deadline = began + budget - _PLOT_SECONDS - _SECONDS_A_COMMAND * len(subject.log.commands)
         diagnosis = Diagnosis(folder.path, subject.name, subject.log, subject.program_end, subject.last_command)
         diagnosis.where = "**Your GPU was not tested**: the diagnosis was stopped before the replay."
+        diagnosis.cases = list(folder.saved.cases)
+        diagnosis.faults = [fault for fault in folder.saved.faults if fault.is_captured]
         lab = None
         try:
             judging_ends = time.monotonic() + _JUDGING_SHARE * (deadline - time.monotonic())

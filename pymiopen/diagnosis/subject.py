@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pymiopen.diagnosis.folder import fingerprint, read_saved
+from pymiopen.diagnosis.folder import Saved, fingerprint, read_saved
 from pymiopen.diagnosis.privacy import Scrubber
 from pymiopen.diagnosis.program import OUTPUT_NAME, ProgramRun, run_program
 from pymiopen.driver.process import death_text
@@ -27,6 +28,8 @@ class Subject:
     program_end: str = ""
     last_command: str | None = None  # before that end
     library: str = ""  # the fingerprint of the path from which the program loaded MIOpen
+    resumed: Path | None = None  # the folder of the earlier diagnosis that it comes from
+    saved: Saved = field(default_factory=Saved)  # in that folder
     cases: list[tuple[Path, Case]] = field(default_factory=list)  # each with its folder
     capture_notes: list[str] = field(default_factory=list)
 
@@ -73,7 +76,9 @@ def from_logs(
         if folder and (saved := read_saved(folder)):
             earlier_errors += saved.errors
             if len(sources) == 1:
-                subject = Subject(saved.subject, Log(), None, saved.program_end, saved.last_command, saved.library)
+                subject = Subject(
+                    saved.subject, Log(), None, saved.program_end, saved.last_command, saved.library, folder, saved
+                )
             files.append(folder / COMMANDS)
         elif folder and (capture := read_capture(folder)):
             cases, notes = capture
@@ -82,6 +87,12 @@ def from_logs(
             files.append(folder / COMMANDS)
         else:
             files.append(source)
-    log = read_logs(files, on_note, operations="all", on_progress=on_progress, deadline=deadline)
+    log = read_logs(
+        files,
+        on_note,
+        operations="all",
+        on_progress=on_progress,
+        must_stop=lambda commands: time.monotonic() > deadline,
+    )
     subject.log = _with_errors(log, earlier_errors, scrub)
     return subject

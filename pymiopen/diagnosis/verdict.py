@@ -2,7 +2,7 @@
 
 import re
 
-from pymiopen.diagnosis.findings import CaseFinding, Cause, Diagnosis, Fault, Speedup
+from pymiopen.diagnosis.findings import TRYING_WAYS_ROUND, CaseFinding, Cause, Diagnosis, Fault, Speedup
 from pymiopen.diagnosis.markdown import code
 from pymiopen.logs.evidence import LoggedError
 from pymiopen.results.families import layer_of
@@ -11,7 +11,7 @@ from pymiopen.results.pairing import without_seed
 from pymiopen.results.record import Status
 from pymiopen.results.text import counted, shortened
 
-FAULT_TITLES = {
+_FAULT_TITLES = {
     Status.MISMATCH: "Wrong results",
     Status.CRASH: "A crash",
     Status.TIMEOUT: "A hang",
@@ -42,12 +42,20 @@ def _quote(text: str) -> str:
     return code(line if len(line) <= _LONGEST_QUOTE else line[:_LONGEST_QUOTE] + "...")
 
 
+def fault_title(fault: Fault) -> str:
+    """Only a second, longer run tells a hang from a slow first call."""
+    is_unsure = fault.status is Status.TIMEOUT and not fault.repeats
+    return "Perhaps a hang" if is_unsure else _FAULT_TITLES[fault.status]
+
+
 def _fault_line(fault: Fault) -> str:
-    line = f"**{FAULT_TITLES[fault.status]}** in {code(fault.family)}: {_quote(fault.message)}."
+    line = f"**{fault_title(fault)}** in {code(fault.family)}: {_quote(fault.message)}."
     if fault.tries and not fault.repeats:
         return f"{line} It did not repeat."
     if fault.remedies:
         return f"{line} To avoid it, {fault.remedies[0].advice} (tested)."
+    if TRYING_WAYS_ROUND in fault.unfinished or not fault.tries:
+        return f"{line} There was no time to look for a way round; run it again, or raise `--budget`."
     return f"{line} No way round was found."
 
 
@@ -68,7 +76,7 @@ def _error_line(diagnosis: Diagnosis, error: LoggedError) -> str:
     line = f"**The log shows {counted(times_seen(diagnosis.log.errors), 'error')}**, first {_quote(error.text)}"
     line += f", after {code(layer_of(error.command).family)}." if error.command else "."
     status = replayed_status(diagnosis, error.command)
-    if status in FAULT_TITLES:
+    if status in _FAULT_TITLES:
         return f"{line} That command fails in the replay too."
     if status is Status.OK:
         line += " That command is right in the replay, on generated data."
@@ -95,12 +103,15 @@ def _coverage_line(diagnosis: Diagnosis) -> str:
     if diagnosis.replay is None:
         return f"None of the {total} was run, so nothing is known of their results or times."
     right = sum(record.status is Status.OK for record in diagnosis.replay.records)
-    if right and right == len(diagnosis.log.commands) and not diagnosis.found_fault:
-        line = f"**No fault found**: {right} of {total} replayed right."
-    elif right and not diagnosis.found_fault:
-        line = f"**No fault found so far**, but only {right} of {total} could be checked."
-    else:
+    has_trouble = diagnosis.program_end or any(case.cause is not Cause.RIGHT for case in diagnosis.cases)
+    if not right or diagnosis.found_fault:
         line = f"{right} of {total} replayed right."
+    elif has_trouble or diagnosis.earlier_report:
+        line = f"The replay, on generated data, shows no fault: {right} of {total} were right."
+    elif right == len(diagnosis.log.commands):
+        line = f"**No fault found**: {right} of {total} replayed right."
+    else:
+        line = f"**No fault found so far**, but only {right} of {total} could be checked."
     if diagnosis.log.invalid_lines or diagnosis.log.skipped or not diagnosis.log.complete:
         line += " Some of the log was left out."
     return line
@@ -119,6 +130,10 @@ def verdict_lines(diagnosis: Diagnosis) -> list[str]:
     slow = [speedup for speedup in diagnosis.speedups if speedup.faster or speedup.is_naive]
     lines += map(_speed_line, sorted(slow, key=lambda speedup: not speedup.faster)[:2])
     lines.append(_coverage_line(diagnosis))
+    if diagnosis.earlier_report and not diagnosis.found_fault:
+        lines.append(
+            f"An earlier diagnosis of other commands or another setup found a fault: {code(diagnosis.earlier_report)}."
+        )
     if diagnosis.risks and not diagnosis.faults:
         lines.append(
             f"Some commands may meet {counted(len(diagnosis.risks), 'known fault')} of MIOpen's, listed below."

@@ -93,7 +93,7 @@ def replay(
     request = Request(seed, bool(verify), iterations, timeout)
     crew = Crew(backend, device, seed, timeout, on_progress)
     if not isinstance(log, Log):
-        log = read_logs(log, operations=operations, on_progress=on_progress, deadline=clock.reading_deadline)
+        log = read_logs(log, operations=operations, on_progress=on_progress, must_stop=clock.must_stop_reading)
     entries = take_shard(log.commands, *shard)
 
     with ExitStack() as stack:

@@ -15,7 +15,7 @@ import numpy as np
 from pymiopen.driver.allowance import miscounted_term, with_equal_terms
 from pymiopen.driver.bench import Observation
 from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
-from pymiopen.driver.overflow import largest_output
+from pymiopen.driver.overflow import largest_value
 from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
 from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
@@ -161,7 +161,7 @@ def _non_finite_input(problem: BaseProblem, name: str, array: Array) -> str:
 def _without_reference(problem: BaseProblem, inputs: Arrays, outputs: Arrays, missing_choice: str) -> Verdict:
     """A NaN is wrong whatever the back end chose, unless the values are too large for their type."""
     faults = {name: f"{name} has {found}" for name, array in outputs.items() if (found := non_finite_values(array))}
-    if faults and not largest_output(problem, inputs, {}).is_near_limit:
+    if faults and not largest_value(problem, inputs, {}).is_near_limit:
         return Verdict(Status.MISMATCH, {}, faults, "; ".join(faults.values()))
     return Verdict(Status.UNVERIFIED, message=f"this back end's {missing_choice} cannot be read")
 
@@ -265,6 +265,16 @@ class _Judge:
             if error > _LOST_ERROR and not may_cancel and not self.doubts:
                 self.doubts.append(f"{name} is off by {error:.1e}; {_NO_PROOF}")
 
+    def excuse_inner_overflow(self, inputs: Arrays, seen: Observation) -> None:
+        """A lower layer may overflow although every right output fits. Then a NaN is no fault of the library."""
+        spoilt = [name for name in self.faults if non_finite_values(seen.outputs[name])]
+        if not spoilt or any(map(non_finite_values, inputs.values())):
+            return
+        largest = largest_value(self._problem, inputs, seen.choices)
+        if largest.overflows:
+            self.faults = {name: fault for name, fault in self.faults.items() if name not in spoilt}
+            self.doubts.append(f"the data overflows: {largest}")
+
     def verdict(self) -> Verdict:
         faults = {name: self.faults[name] for name in self._problem.tensors if name in self.faults}
         if faults:
@@ -294,5 +304,7 @@ def verify(problem: BaseProblem, inputs: Arrays, seen: Observation, on_progress:
         if suspects := judge.take_first_look(comparison.first_look(judge.names)):
             judge.take_second_look(comparison.second_look(suspects))
         judge.doubt_what_is_lost_in_rounding()
+        if operation.rounds_inner_values:
+            judge.excuse_inner_overflow(inputs, seen)
     judge.faults |= operation.choice_faults(problem, seen.choices)
     return judge.verdict()

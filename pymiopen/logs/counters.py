@@ -27,6 +27,10 @@ class Counters:
         self._waiting_notes = Notebook()
         self._new_notes: list[tuple[Patterns | None, Note]] = []
 
+    @property
+    def distinct_commands(self) -> int:
+        return sum(counter.distinct_commands for counter in self.of.values())
+
     def start_file(self, name: str) -> None:
         self.file_number += 1
         self.skips.start_file()
@@ -50,7 +54,7 @@ class Counters:
 
     def settle(self) -> None:
         """Drop the other operations if the preferred one has turned up."""
-        if self._preferred and self.of[self._preferred].has_commands:
+        if self._preferred and self.of[self._preferred].distinct_commands:
             self.of = {self._preferred: self.of[self._preferred]}
             self._preferred = None
             self._waiting_notes = Notebook()

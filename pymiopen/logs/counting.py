@@ -43,6 +43,7 @@ class Tally:
     settings: Settings
     library_calls: int = 0  # from lines with the library's prefix
     other_calls: int = 0
+    was_typed: bool = False
     first_search: Note | None = None  # the warning to give if there are no calls
     first_copy: tuple[File, int] | None = None  # with its line, while all its mentions may be the library's bare copies
 
@@ -70,9 +71,9 @@ class CallCounter:
         self._echoes = Echoes()
 
     @property
-    def has_commands(self) -> bool:
-        """Whether any is sure to be listed."""
-        return bool(self._tallies)
+    def distinct_commands(self) -> int:
+        """Those that are sure to be listed."""
+        return len(self._tallies)
 
     def start_file(self, name: str) -> None:
         self._files.append(File(name))
@@ -182,6 +183,7 @@ class CallCounter:
             if not file.is_log:
                 for key, calls in file.doubtful_calls.items():
                     self._tallies[key].other_calls += calls
+        self._drop_calls_of_typed_commands()
         for tally in [*self._called(), *self._only_searched()]:
             yield Counted(tally.order, self._seeded(tally.problem, tally.seed), tally.calls or 1, tally.settings)
 
@@ -231,6 +233,19 @@ class CallCounter:
                 file.doubtful_calls.pop(key, None)
                 tally.other_calls = 0
 
+    def _drop_calls_of_typed_commands(self) -> None:
+        """If a command was typed only with settings, then its logged lines are from those runs."""
+        variants: dict[Hashable, list[Tally]] = {}
+        for key, tally in self._tallies.items():
+            if isinstance(key, tuple) and tally.was_typed:
+                variants.setdefault(key[0], []).append(tally)
+        for key, typed in variants.items():
+            plain = self._tallies.get(key)
+            if plain and not plain.was_typed and plain.library_calls:
+                if len(typed) == 1:
+                    typed[0].library_calls = plain.library_calls
+                del self._tallies[key]
+
     def _release(self, held: Held, file: File) -> None:
         mention = held.mention._replace(calls=held.calls)
         meaning = mention.reading.meaning_in_release(self._mended(file))
@@ -260,6 +275,7 @@ class CallCounter:
             tally.library_calls += mention.calls
         elif mention.form is not Form.SEARCH:
             tally.other_calls += mention.calls
+            tally.was_typed = tally.was_typed or mention.form is not Form.BARE
         return tally
 
     def _called(self) -> list[Tally]:

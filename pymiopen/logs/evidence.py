@@ -19,12 +19,13 @@ _KINDS = {
     b"Error [": rf"{_PREFIX}Error \[",  # as for a kernel that fails to build
     b"Fatal [": rf"{_PREFIX}Fatal \[",
     b"penStat": r"\w*Error: miopenStatus\w",  # PyTorch's "RuntimeError: miopenStatusInternalError"
+    b"IP erro": r"\w*Error: HIP error: ",  # and its "RuntimeError: HIP error: an illegal memory access"
     b" nans=1": r"(?:MIOpen\b.{0,80})?\b(?:INPUT|OUTPUT) ptr=\S+ zeros=\d nans=1",  # MIOPEN_CHECK_NUMERICS
     b" infs=1": r"(?:MIOpen\b.{0,80})?\b(?:INPUT|OUTPUT) ptr=\S+ zeros=\d nans=\d infs=1",
-    b"s fault": r"Memory access fault",
+    b"s fault": r"Memory access fault\b",
     b"HW Exce": r"HW Exception by GPU",
-    b"S_ERROR": r"HSA_STATUS_ERROR",
-    b"n fault": r"[Ss]egmentation fault",
+    b"S_ERROR": r"HSA_STATUS_ERROR[_:]",
+    b"n fault": r"(?<![a-z] )[Ss]egmentation fault",
     b"e dumpe": r"(?:[A-Z][a-z]+ )?(?:[a-z]+ )?\(core dumped\)",
 }
 MARKS = tuple(_KINDS)

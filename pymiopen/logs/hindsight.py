@@ -1,5 +1,7 @@
 """Lines that say something about an earlier command: errors, and last flags that were torn off."""
 
+import bisect
+from collections.abc import Hashable
 from functools import partial
 
 import numpy as np
@@ -15,6 +17,7 @@ from pymiopen.logs.notes import Note
 from pymiopen.logs.parsing import Line, line_at
 from pymiopen.logs.patterns import OPERATIONS, Patterns
 from pymiopen.ops import catalog
+from pymiopen.ops.settings import Settings
 from pymiopen.support.types import Array
 
 _SEEDS = [(patterns, patterns.seed) for patterns in OPERATIONS if patterns.seed]
@@ -25,15 +28,26 @@ _MAY_LACK_END = "the line may be torn: the last flags of such a command stand al
 
 
 class Hindsight:
-    """That of one file. The scanner fills in its three public fields as it reads a block."""
+    """That of one file. The scanner fills in its two histories as it reads a block."""
 
     def __init__(self, name: str, counters: Counters, errors: Evidence) -> None:
         self.commands = History()
         self.copies = History()  # stdout is buffered, so these say little of what came before an error
-        self.with_settings: dict[int, tuple[Mention, ...]] = {}  # such lines' mentions, by the order of their start
+        self._typed: dict[Hashable, list[tuple[int, Settings]]] = {}  # from which order on a command had which settings
         self._name = name
         self._counters = counters
         self._errors = errors
+
+    def note_typed(self, mention: Mention, order: int) -> None:
+        """Its echo, its logged lines and a notice of its crash do not repeat its settings."""
+        key = mention.reading.meaning.key if mention.settings or self._typed else None
+        if key and (mention.settings or key in self._typed):
+            self._typed.setdefault(key, []).append((order, mention.settings))
+
+    def _with_settings(self, mention: Mention, before: Place) -> Mention:
+        typed = self._typed.get(mention.reading.meaning.key, [])
+        index = bisect.bisect(typed, before.order, key=lambda pair: pair[0])
+        return mention._replace(settings=typed[index - 1][1]) if index else mention
 
     def look(self, block: Block, found: list[Array], ends: set[int]) -> None:
         """`found` has the positions of each of `MARKS`, and `ends` those at which a line with commands ended."""
@@ -43,9 +57,7 @@ class Hindsight:
 
     def _line_at(self, place: Place) -> Line:
         block, position = place
-        start = block.line_start(position, 0)
-        line, _, _ = line_at(block, start)
-        return line._replace(mentions=self.with_settings.get(block.offset + start, line.mentions))
+        return line_at(block, block.line_start(position, 0))[0]
 
     def _find_lone_seeds(self, block: Block, patterns: Patterns, positions: Array, ends: set[int]) -> None:
         """A logged command looks whole without its seed's flags. So where those stand alone, it must be taken back."""
@@ -102,7 +114,7 @@ class Hindsight:
         if not line.mentions:
             written = line.skipped[-1].text[:_LONGEST_QUOTED_COMMAND] if line.skipped else ""
             return Culprit(written, lambda: written, is_ambiguous) if written else None
-        mention = line.mentions[-1]
+        mention = self._with_settings(line.mentions[-1], error)
         key = mention.reading.meaning.key or mention.reading.text, mention.settings
         return Culprit(key, partial(self._canonical, mention, self._counters.file_number), is_ambiguous)
 

@@ -24,9 +24,10 @@ _LONGEST_PREFIX = 300  # bytes
 
 # What launchers and log collectors put before a process's lines.
 _MARKS = {
-    "rank": re.compile(r"(?i)(?:\brank[ =:_]?|\[default)(\d+)"),  # torchrun: "[rank3]:"
-    "mpi": re.compile(r"\[(\d+,\d+)(?:,\d+)?\]<std|^\[(\d+)\] "),  # "[1,3]<stderr>:", "[3] "
-    "label": re.compile(r"(?:^|(?<=[Z\]] ))((?:[A-Za-z][\w.-]*)?\d{1,6}): "),  # srun and pdsh: "3: ", "node07: "
+    "rank": re.compile(r"(?i)\brank[ =:_]?(\d+)|\[[a-z_]+(\d+)\]:"),  # torchrun: "[rank3]:", "[default3]:"
+    "mpi": re.compile(r"\[(\d+(?:,\d+)*)\](?:<std|:)|^\[(\d+)\] "),  # "[1,3]<stderr>:", "python[42]:", "[3] "
+    # srun and pdsh: "3: ", "node07.local: ", "10.0.0.7: "
+    "label": re.compile(r"(?:^|(?<=[Z\]] ))(\d{1,6}|[A-Za-z][A-Za-z_.-]*\d[\w.-]*|\d+(?:\.\d+){3}): "),
     "container": re.compile(r"^([A-Za-z][\w.-]*) \| |^\[(pod/[^\]]+)\]"),  # "web-1 | ", "[pod/train-0/main]"
     "pid": re.compile(r"\bpid[ =:]?(\d+)"),  # Ray: "(Worker pid=4242)"
     "thread": re.compile(r"(?<!\S)(\d{1,7}) MIOpen\b"),  # MIOPEN_ENABLE_LOGGING_MPMT: "4242 MIOpen(HIP):"

@@ -40,7 +40,7 @@ _UNREADABLE_ARGUMENTS = re.compile(
     r"""\w+[ ](?:
         "?\$                        # a shell variable: op "$@"
       | \S+[ ]\S+[ ]-[A-Za-z][ ]    # a first flag without its dash: op x 4 -y 8
-      | \\$                         # a continuation that nothing follows
+      | (?:\\|--?)$                 # a continuation or a dash that nothing follows
     )""",
     re.VERBOSE,
 )
@@ -206,7 +206,7 @@ def mentions(raw_line: str) -> Iterator[Mention]:
             mention = _bare_mention(candidate, raw_line)
         else:
             mention = _mention_after_program(origin, candidate)
-        if mention and not origin.function and ("=" in line or "unset " in line):
+        if mention and not origin.function and ("=" in line or "unset " in line or "env -u " in line):
             prefix = line[max(candidate.start - shell.LONGEST_PREFIX, 0) : candidate.start]
             mention = mention._replace(variables=shell.variables(prefix))
         if mention:

@@ -1,59 +1,75 @@
 """Numbers at the start of lines: the counts of `uniq -c`, which must be told from process ids and line numbers."""
 
+import itertools
 import re
+from collections.abc import Callable
+
+import numpy as np
 
 from pymiopen.logs.block import Block
 from pymiopen.support.types import Array
 
-MAY_BE_COUNTS = (
-    "the numbers before these lines are taken for process ids; "
-    "if they are counts, keep the blanks that `uniq -c` puts before them"
-)
+_ADVICE = "if they are counts, write each with a tab and then the command alone"
+_TAKEN_FOR_IDS = f"the numbers before these lines are taken for process ids, since `uniq -c` pads its own; {_ADVICE}"
+_TAKEN_FOR_LINE_NUMBERS = f"the numbers before these lines rise with them, and are taken for line numbers; {_ADVICE}"
 
-_WIDTHS = (7, 4)  # to which GNU's `uniq -c` and BSD's pad a count. A process id is not padded
-_NUMBER = re.compile(rb"(?P<padding> *)(?P<number>[1-9]\d{0,11}) ")
-_FEWEST_LINE_NUMBERS = 3  # fewer counts may rise with their lines by chance
+_GNU_WIDTH = 7  # to which `uniq -c` pads a count. A process id is not padded
+_BSD_WIDTH = 4
+_INDENT = 4  # of code in Markdown
+# A number and one blank, after any quotation mark or CI's time stamp
+_NUMBER = re.compile(rb"(?:> ?|\S+\dZ )?(?P<padding> *)(?P<number>[1-9]\d{0,11}) (?! )")
+_SAMPLE = 64  # lines of a block that show whether it has counts
 _MOST_SUSPECTS = 1000
-_LEAST_PROCESS_ID = 100
 
 
 def _is_padded(match: re.Match[bytes]) -> bool:
-    return bool(match["padding"]) and len(match["padding"] + match["number"]) in _WIDTHS
+    padding, width = len(match["padding"]), len(match["padding"] + match["number"])
+    return (padding > 0 and width in (_GNU_WIDTH, _BSD_WIDTH)) or (padding > _INDENT and width == _INDENT + _GNU_WIDTH)
 
 
-def _may_be_padded(block: Block, starts: Array, width: int) -> bool:
-    """A quick test of many lines: whether any starts with a blank, and has a number that ends at that width."""
-    ends = starts[block.array.take(starts) == ord(" ")] + width
-    last_digits = block.array.take(ends[block.array.take(ends) == ord(" ")] - 1)
-    return bool(((last_digits >= ord("0")) & (last_digits <= ord("9"))).any())
+def _matches(block: Block, starts: Array) -> list[re.Match[bytes]]:
+    return [match for start in starts.tolist() if (match := _NUMBER.match(block.text, start))]
 
 
 class Numbering:
-    """That of one file. The first block that has a padded number before a command decides what such numbers are."""
+    """That of one file. The first block that has a padded number before a command decides what such numbers are.
 
-    def __init__(self) -> None:
+    `warn` takes a line's number and a message.
+    """
+
+    def __init__(self, warn: Callable[[int, str], None]) -> None:
+        self._warn = warn
         self._are_counts: bool | None = None
+        self._has_seen_commands = False
 
     def counts(self, block: Block, positions: Array) -> dict[int, int]:
         """For each line that has one of the positions and a count, that count, by the line's start."""
-        starts = block.line_starts(positions)
-        is_worth_a_look = self._are_counts or any(_may_be_padded(block, starts, width) for width in _WIDTHS)
-        if self._are_counts is False or not is_worth_a_look:
+        if self._are_counts is False or not positions.size:
             return {}
-        matches = [match for start in sorted(set(starts.tolist())) if (match := _NUMBER.match(block.text, start))]
+        is_first, self._has_seen_commands = not self._has_seen_commands, True
+        sample = block.line_starts(positions[:: len(positions) // _SAMPLE + 1])
+        if not self._are_counts and not any(map(_is_padded, _matches(block, sample))):
+            if is_first and len(positions) <= _MOST_SUSPECTS:
+                self._warn_of_unpadded(block, np.unique(block.line_starts(positions)))
+            return {}
         # A very large count fills its column, and a paste often loses the first line's blanks.
+        matches = _matches(block, np.unique(block.line_starts(positions)))
         counts = {match.start(): int(match["number"]) for match in matches if _is_padded(match) or not match["padding"]}
-        if self._are_counts is None and any(map(_is_padded, matches)):
-            distances = {count - block.line_number(start) for start, count in counts.items()}
-            self._are_counts = len(counts) < _FEWEST_LINE_NUMBERS or len(distances) > 1
+        if self._are_counts is None:
+            self._are_counts = self._decide(block, counts)
         return counts if self._are_counts else {}
 
+    def _decide(self, block: Block, numbers: dict[int, int]) -> bool:
+        if any(first == second for first, second in itertools.pairwise(map(block.rest_of_line, numbers))):
+            return False  # they are padded process ids, since `uniq` would have joined these lines
+        distances = {number - block.line_number(start) for start, number in numbers.items()}
+        if len(numbers) > 1 and len(distances) == 1:
+            self._warn(block.line_number(min(numbers)), _TAKEN_FOR_LINE_NUMBERS)
+            return False
+        return True
 
-def may_be_counts(block: Block, positions: Array) -> bool:
-    """Whether these lines look like what `uniq -c` prints, but for its blanks."""
-    if not 0 < len(positions) <= _MOST_SUSPECTS:
-        return False
-    matches = [_NUMBER.match(block.text, start) for start in block.line_starts(positions).tolist()]
-    numbers = [int(match["number"]) for match in matches if match]
-    lines = [line for _, group in block.rests_of_lines(positions) for line in group]
-    return len(numbers) == len(set(lines)) == len(positions) and min(numbers) < _LEAST_PROCESS_ID
+    def _warn_of_unpadded(self, block: Block, starts: Array) -> None:
+        """If the lines look like what `uniq -c` prints, but for its blanks."""
+        commands = {block.rest_of_line(match.end()) for match in _matches(block, starts)}
+        if len(commands) == len(starts) > 1 and all(b"Driver" in command for command in commands):
+            self._warn(block.line_number(starts[0]), _TAKEN_FOR_IDS)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -47,14 +46,16 @@ class Log:
     notes: list[Note] = field(default_factory=list)  # the first thousand
     invalid_lines: int = 0
     errors: Sequence[LoggedError] = ()  # those that the log itself shows
-    complete: bool = True  # False if a deadline stopped the reading
+    complete: bool = True  # False if the reading was stopped
 
 
 class _Reader:
-    def __init__(self, counters: Counters, on_progress: Callable[[str, float], None], deadline: float) -> None:
+    def __init__(
+        self, counters: Counters, on_progress: Callable[[str, float], None], must_stop: Callable[[int], bool]
+    ) -> None:
         self._counters = counters
         self._on_progress = on_progress
-        self._deadline = deadline
+        self._must_stop = must_stop
         self._evidence = Evidence(counters.notebook.add)
         self._offset = 0  # about the number of bytes read, in all the files
         self._is_complete = True
@@ -75,7 +76,7 @@ class _Reader:
         line_number = 1
         try:
             for lines in filter(None, blocks(file)):
-                if self._offset and time.monotonic() > self._deadline:
+                if self._offset and self._must_stop(self._counters.distinct_commands):
                     self._is_complete = False
                     break
                 block = Block(lines, line_number, self._offset)
@@ -94,15 +95,16 @@ def read_logs(
     *,
     operations: str | Iterable[str] = "rnn",
     on_progress: Callable[[str, float], None] = lambda task, share: None,
-    deadline: float = math.inf,
+    must_stop: Callable[[int], bool] = lambda commands: False,
 ) -> Log:
     """The commands of some logs: files, folders or archives, "-" for standard input, or open binary files.
 
     `operations` is "all", a name, "conv,bnorm" or a list of names. The commands of any other are only counted, in
     `skipped`. "auto" means "rnn" if the logs have a valid RNN command, and "all" if not.
 
-    `on_note` hears of every invalid line, and of each warning once. `on_progress` is as for `run`. Reading stops when
-    `time.monotonic()` passes `deadline`, and the log is then not `complete`. Nothing here needs a device.
+    `on_note` hears of every invalid line, and of each warning once. `on_progress` is as for `run`. `must_stop` is asked
+    after each megabyte, with the number of distinct commands. If it stops the reading, the log is not `complete`.
+    Nothing here needs a device.
     """
     if isinstance(operations, str) and operations == "auto":
         counters = Counters(on_note, catalog.chosen("all"), preferred=catalog.PREFERRED)
@@ -110,4 +112,4 @@ def read_logs(
         counters = Counters(on_note, catalog.chosen(operations))
     is_one_source = isinstance(sources, str | os.PathLike) or hasattr(sources, "read")
     all_sources: Any = [sources] if is_one_source else sources
-    return _Reader(counters, on_progress, deadline).read(all_sources)
+    return _Reader(counters, on_progress, must_stop).read(all_sources)

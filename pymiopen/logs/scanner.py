@@ -40,7 +40,8 @@ class Scanner:
         self._counters = counters
         self._switches = switches.Switches(self._warn)
         self._templates = {patterns: Templates(patterns) for patterns in OPERATIONS}
-        self._numbering = numbering.Numbering()
+        self._has_logged_calls = False
+        self._numbering = numbering.Numbering(self._warn)
         self._hindsight = hindsight.Hindsight(name, counters, errors)
         # The lines that are read in bulk, by their hash: how often each came again, and what takes those calls.
         self._repeats = Counter[int]()
@@ -52,13 +53,12 @@ class Scanner:
         logged, candidates = sift(block)
         variables, *found = _FINDER.find(block)
         variables = variables[np.isin(block.array.take(variables - 1), _BEFORE_VARIABLE)]
+        self._has_logged_calls = self._has_logged_calls or bool(logged.positions.size)
         counts = self._numbering.counts(block, np.concatenate([logged.positions, np.array(candidates, np.intp)]))
         if counts:
             is_counted = np.isin(block.line_starts(logged.positions), list(counts))
             candidates += logged.positions[is_counted].tolist()
             logged = logged.where(~is_counted)
-        elif is_first and numbering.may_be_counts(block, logged.positions):
-            self._warn(block.line_number(logged.positions[0]), numbering.MAY_BE_COUNTS)
 
         candidates = sorted([*candidates, *variables.tolist()])
         starts, ends = self._scan_candidates(block, candidates, counts, logged.positions)
@@ -74,7 +74,7 @@ class Scanner:
 
     def finish(self) -> None:
         self._count_repeats()
-        self._switches.finish()
+        self._switches.finish(self._has_logged_calls)
         self._counters.pass_on_notes()
 
     def _warn(self, line: int, message: str) -> None:
@@ -164,10 +164,11 @@ class Scanner:
                 follows_torn = follows_torn or (len(line.mentions) > 1 and mention.reading.may_be_unfinished)
             self._count(mention, block, start + index, ends_file=end == block.end)
             mentions.append(mention)
-        if any(mention.settings for mention in mentions):
-            self._hindsight.with_settings[block.offset + start] = tuple(mentions)
+            if mention.settings or mention.form is Form.TYPED:
+                self._hindsight.note_typed(mention, block.offset + start)
         if switches.MARK in text:
-            self._switches.read_line(context.cleaned(text.decode(errors="replace")), block.line_number(start))
+            applied = [switch for mention in mentions for switch in mention.settings]
+            self._switches.read_line(context.cleaned(text.decode(errors="replace")), block.line_number(start), applied)
         for command in line.skipped if counts_skipped else ():
             self._counters.skips.add(command._replace(calls=calls) if calls > 1 else command)
         return line, end

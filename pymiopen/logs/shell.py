@@ -17,7 +17,8 @@ _ASSIGNMENT = re.compile(rf"(?<![\w./=-])(?P<name>{_NAME})=(?P<value>{_VALUE})")
 _ASSIGNMENT_OR_END = re.compile(rf"{_ASSIGNMENT.pattern}|;|&&|\|")
 _EXPORT = re.compile(
     rf"""
-    (?:^[> ]*|(?<=[$>+;&\u276f])[ ]?|(?<=\S\#)[ ])    # the line's start, a prompt, or the end of another command
+    # The line's start, a prompt, a time stamp, or the end of another command
+    (?:^[> ]*|(?<=[$%>+;&(\u276f])[ ]?|(?<=\S\#)[ ]|(?<=\dZ)[ ])
     (?:
         (?:export|set)(?P<assignments>(?:[ ]{_NAME}={_VALUE})+)     # export A=1 B=2
       | \$env:(?P<name>{_NAME})[ ]?=[ ]?(?P<value>{_VALUE})         # PowerShell's $env:A = "1"
@@ -27,12 +28,16 @@ _EXPORT = re.compile(
     """,
     re.VERBOSE,
 )
+_UNSET_BY_ENV = re.compile(rf"\benv -u ({_NAME})")
+# "+ A=1"
+_TRACED = re.compile(rf"(?:^| )\++ {_ASSIGNMENT.pattern}$")
 # What may follow a command's variables. After any other word they are part of a sentence.
 _STARTS_PROGRAM = re.compile(
     r"""[ ]?(?:$
       | \S*(?:MIOpenDriver|pymiopen|python)
       | -                                      # a launcher's flag, as in: docker run -e A=1 -it
-      | (?:\S*/)?(?:env|gdb|mpirun|nohup|numactl|rocgdb|rocprof\w*|srun|strace|sudo|taskset|time|timeout|valgrind)[ ]
+      | (?:\S*/)?(?:env|nice|nohup|numactl|stdbuf|sudo|taskset|time|timeout|mpirun|srun)[ ]
+      | (?:\S*/)?(?:gdb|ltrace|perf|rocgdb|rocprof\S*|strace|valgrind)[ ]
     )""",
     re.VERBOSE,
 )
@@ -73,17 +78,24 @@ def variables(prefix: str) -> Assignments:
             own.clear()
     if not _STARTS_PROGRAM.match(prefix, end) and "docker run " not in prefix:
         own.clear()
-    return (*exports(prefix), *own)
+    return (*exports(prefix), *((name, None) for name in _UNSET_BY_ENV.findall(prefix)), *own)
+
+
+def traced_variable(line: str) -> tuple[str, str] | None:
+    """`bash -x` prints each of a command's variables in a line of its own, just before the command."""
+    match = _TRACED.search(line)
+    return (match["name"], _unquoted(match["value"])) if match else None
 
 
 # Notices: lines that tell of a command which was started earlier.
 
 _NOTICE = re.compile(
     r"""
-      (?:^|[ ])\[\d+\][ ]?[+-]?[ ](?:\d+[ ])?[A-Za-z][a-z]+[ ]        # a job: "[1] 4242 abort", "[1]+ Done"
+      (?:^|[ ])\[\d+\][ ]?[+-]?[ ](?:\d+[ ])?[A-Za-z]{3,}[ ]          # a job: "[1] 4242 abort", "[1]+ Done"
     | :[ ]line[ ]\d+:[ ]\d+[ ][A-Z]                                   # "run.sh: line 3: 4242 Aborted"
     | \(core[ ]dumped\)[ ]
-    | ^(?:zsh|fish):[ ]
+    | ^(?:zsh:|fish:|Aborted|Killed|Terminated|Segmentation[ ]fault|Bus[ ]error)[ ]
+    | \bCompletedProcess\(
     | \bCommand[ ]['"]                                                # Python's "Command '...' died with"
     | \bStarting[ ]program:[ ]                                        # gdb
     """,

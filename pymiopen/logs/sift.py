@@ -230,11 +230,12 @@ def _has_line_to_itself(block: Block, positions: Array) -> Array:
 
 def _after_blanks(block: Block, positions: Array, is_blank_byte: Array) -> Array:
     ends = positions.copy()
+    moving = np.arange(len(ends))
     for _ in range(_MOST_BLANKS):
-        is_blank = is_blank_byte.take(block.array.take(ends))
-        if not is_blank.any():
+        moving = moving[is_blank_byte.take(block.array.take(ends[moving]))]
+        if not moving.size:
             break
-        ends += is_blank
+        ends[moving] += 1
     return ends
 
 

@@ -20,6 +20,14 @@ _FLAG = rb"(?:--?[A-Za-z]\w*|-[!@$#^_%])"
 _FLAG_WITH_VALUE = rb"(?P<flag>%s)[ \t=]+\S" % _FLAG
 # A line break, and the indentation or the marks of a quotation after it: "\n> "
 _LINE_BREAK = rb"\r?\n[ \t>]*"
+# The same with a blank line, as in a page that is copied from a browser
+_BREAK_AND_BLANK_LINE = re.compile(_LINE_BREAK + _LINE_BREAK + _FLAG_WITH_VALUE)
+# "\n24", which may be the end of a number
+_BREAK_BEFORE_DIGITS = re.compile(rb"\r?\n\d+[ \t]*(?:[\r\n]|$)")
+# "\nfp16", which may be the end of a word
+_BREAK_BEFORE_WORD = re.compile(rb"\r?\n(?P<word>\w+)")
+_WORDS = {word.encode() for word in (*PATTERNS_OF_NAME, *WORD_VALUES)}
+_ENDINGS = tuple(patterns.dialect.ending.encode() for patterns in OPERATIONS if patterns.dialect.ending)
 
 # The end of a line, or of the text
 _LINE_END = re.compile(rb"[\r\n]|\Z")
@@ -32,7 +40,7 @@ _BREAK_BEFORE_VALUE = re.compile(rb"%s(?P<value>%s)[ \t]+%s" % (_LINE_BREAK, _VA
 # "\n  16", and nothing else in that line
 _BREAK_BEFORE_LAST_VALUE = re.compile(rb"%s(?P<value>%s)[ \t]*(?:[\r\n]|$)" % (_LINE_BREAK, _VALUE))
 # "\n5,3 -y 2" or "\n,5,3", the rest of a list
-_BREAK_IN_LIST = re.compile(rb"%s(?P<items>,?\d[\d,]*)(?:[ \t]+%s|[ \t]*(?:[\r\n]|$))" % (_LINE_BREAK, _FLAG))
+_BREAK_IN_LIST = re.compile(rb"%s(?P<items>,?\d[\d,x]*)(?:[ \t]+%s|[ \t]*(?:[\r\n]|$))" % (_LINE_BREAK, _FLAG))
 # The start of a line that could belong to the line before it: "  -x", "> 16 -y", "16", or a blank line
 _MAY_CONTINUE = re.compile(rb"[ \t>]*(?:(?P<value>%s)[ \t]*)?(?:%s|[\r\n])" % (_VALUE, _FLAG))
 _MODE_FLAGS = (b" -m", b" --mode")
@@ -71,10 +79,24 @@ def _joint(line: bytes, text: bytes, end: int) -> bytes | None:
     in_list = _BREAK_IN_LIST.match(text, end)
     if (
         in_list
-        and re.fullmatch(rb"[\d,]+", last_word)
+        and re.fullmatch(rb"\d[\d,x]*", last_word)
         and last_word.endswith(b",") != in_list["items"].startswith(b",")
     ):
         return b""
+    word = _BREAK_BEFORE_WORD.match(text, end)
+    if word and last_word + word["word"] in _WORDS:
+        return b""
+    is_typed = b"Driver" in line and _TAG not in line and not line.endswith(_ENDINGS)
+    if is_typed and last_word[-1:].isdigit() and _BREAK_BEFORE_DIGITS.match(text, end):
+        return _CUT_MARK
+    after_blank = _BREAK_AND_BLANK_LINE.match(text, end)
+    if (
+        is_typed
+        and after_blank
+        and _is_flag_of(line, after_blank["flag"])
+        and b" %s " % after_blank["flag"] not in line
+    ):
+        return b" "
     ends_in_flag = _is_flag_of(line, last_word)
     before_value = _BREAK_BEFORE_VALUE.match(text, end)
     if before_value and _is_name(before_value["value"]):
@@ -106,7 +128,8 @@ def whole_line(text: bytes, start: int, text_end: int) -> tuple[bytes, int]:
     while True:
         stripped = line.rstrip()
         joint: bytes | None
-        if stripped.endswith((b"\\", b" ^")):
+        is_powershell = stripped.endswith(b" `") and may_go_on(text, end)
+        if stripped.endswith((b"\\", b" ^")) or is_powershell:
             first_part = stripped[:-1]
             joint = b"" if first_part.endswith(b",") else b" "  # as in a shell, the halves of a list are joined
         else:

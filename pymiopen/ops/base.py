@@ -163,6 +163,7 @@ class Operation(ABC, Generic[P]):
     inputs: ClassVar[tuple[str, ...]]  # the names that any of its problems can have
     outputs: ClassVar[tuple[str, ...]]
     choices: ClassVar[tuple[str, ...]] = ()
+    rounds_inner_values: ClassVar[bool] = False  # whether more than its outputs must fit the data's type
     self_test: ClassVar[tuple[str, ...]] = ()  # small commands for `pymiopen info --check`
 
     # Commands
@@ -311,9 +312,9 @@ class Operation(ABC, Generic[P]):
         """The name, in words, of a choice that `evaluate` needs and the back end did not report."""
         return None
 
-    def stand_in_choices(self, problem: P) -> dict[str, Array]:
-        """In place of a missing choice: one with which the outputs get about as large as with any."""
-        return {}
+    def stand_in_choices(self, problem: P) -> Iterable[dict[str, Array]]:
+        """A few guesses at a missing choice, which show how large the values may have become."""
+        return [{}]
 
     def choice_faults(self, problem: P, choices: Arrays) -> dict[str, str]:
         """Choices that no right back end could have made: a message for each output that they spoil."""

@@ -62,18 +62,23 @@ def _recorded(name: str, value: Any, shape: Shape) -> Array:
     return array
 
 
-def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any], needs_choices: bool = True) -> Recording:
-    """No input is made up, since any guess would make right outputs look wrong."""
+def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any], is_partial: bool = False) -> Recording:
+    """No input is made up, since any guess would make right outputs look wrong.
+
+    A partial recording may lack its choices, and all its outputs.
+    """
     inputs = checked_inputs(problem, arrays)
     shapes = _shapes(problem)
     wanted = problem.needed_outputs
     outputs = {name: _recorded(name, arrays[name], shapes[name]) for name in wanted if name in arrays}
-    if not outputs:
+    if not outputs and not is_partial:
         raise ValueError(f"there is nothing to judge: none of {' '.join(wanted)} is there")
     for name, array in outputs.items():
         if array.itemsize < problem.tensors[name].dtype.itemsize:
             raise ValueError(f"{name} is {array.dtype}, which is too coarse for a {problem.dtype} command")
-    needed = {name for output in outputs for name in problem.inputs(problem.pass_of(output))}
+    needed = {
+        name for output in (wanted if is_partial else outputs) for name in problem.inputs(problem.pass_of(output))
+    }
     if missing := [name for name in problem.tensors if name in needed and name not in inputs]:
         raise ValueError(
             f"a verdict needs every input, and it lacks {' '.join(missing)}; store zeros where a call had none"
@@ -83,7 +88,7 @@ def checked_recording(problem: BaseProblem, arrays: Mapping[str, Any], needs_cho
     for name, shape in operation.choice_shapes(problem).items():
         if name in arrays:
             choices[name] = operation.recorded_choice(problem, name, _recorded(name, arrays[name], shape))
-    if needs_choices and (missing_choice := operation.missing_choice(problem, choices)):
+    if not is_partial and (missing_choice := operation.missing_choice(problem, choices)):
         raise ValueError(f"a verdict needs the {missing_choice}, and the recording lacks it")
     read = [name for name, tensor in problem.tensors.items() if not tensor.written_by]
     unasked = tuple(name for name in operation.outputs if name in arrays and name not in (*wanted, *read))
@@ -102,11 +107,11 @@ def _check_command(saved_by: str, problem: BaseProblem) -> None:
         raise ValueError(f"another command saved it, so judge it with that: {canonical(other.problem, other.settings)}")
 
 
-def load_recording(path: FilePath, problem: BaseProblem, needs_choices: bool = True) -> Recording:
+def load_recording(path: FilePath, problem: BaseProblem, is_partial: bool = False) -> Recording:
     with opened_npz(path, _shapes(problem)) as arrays:
         if arrays.comment.startswith(_SAVED_BY):
             _check_command(arrays.comment.removeprefix(_SAVED_BY), problem)
-        return checked_recording(problem, arrays, needs_choices)
+        return checked_recording(problem, arrays, is_partial)
 
 
 def save_recording(path: FilePath, problem: BaseProblem, recording: Recording, settings: Settings = ()) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pymiopen.ops.base import BaseProblem
 from pymiopen.ops.casefile import Recording, save_recording
@@ -27,6 +28,15 @@ class Case:
     device: str = ""  # on which it ran
     non_finite: tuple[str, ...] = ()  # the outputs that had a NaN or an infinity
     tf32: bool = False  # whether PyTorch was free to round its float32 inputs to TF32
+    narrowed: tuple[str, ...] = ()  # float32 outputs that the module rounded to 16 bits. The file lacks them
+    is_saved: bool = True  # False if there was no room for its files
+
+
+def _case(fields: dict[str, Any]) -> Case:
+    non_finite, narrowed = (tuple(map(str, fields[name])) for name in ("non_finite", "narrowed"))
+    return Case(
+        str(fields["name"]), str(fields["device"]), non_finite, bool(fields["tf32"]), narrowed, bool(fields["is_saved"])
+    )
 
 
 def _read_index(folder: Path) -> tuple[list[Case], list[str]]:
@@ -35,10 +45,7 @@ def _read_index(folder: Path) -> tuple[list[Case], list[str]]:
         return [], []
     try:
         index = json.loads(path.read_bytes())
-        cases = [
-            Case(str(case["name"]), str(case["device"]), tuple(map(str, case["non_finite"])), bool(case["tf32"]))
-            for case in index["cases"]
-        ]
+        cases = list(map(_case, index["cases"]))
         return cases, list(map(str, index["notes"]))
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"{path} is damaged, or was not written by pymiopen.torch.capture") from None
@@ -53,8 +60,8 @@ def read_capture(folder: FilePath) -> tuple[list[Case], list[str]] | None:
     names = sorted(path.stem for path in folder.glob("*.npz") if path.with_suffix(".txt").is_file())
     if not names and not (folder / _INDEX).exists():
         return None
-    cases = [case for case in indexed if case.name in names]
-    known = {case.name for case in cases}
+    cases = [case for case in indexed if case.name in names or not case.is_saved]
+    known = {case.name for case in cases if case.is_saved}
     return cases + [Case(name) for name in names if name not in known], notes
 
 
@@ -66,7 +73,7 @@ class CaptureWriter:
         self._max_bytes = max_bytes
         if (self._folder / COMMANDS).exists() and not (self._folder / _INDEX).exists():
             raise ValueError(f"{folder} has a {COMMANDS} that capture did not write; choose another folder")
-        self._cases, _ = _read_index(self._folder)
+        self._cases = [case for case in _read_index(self._folder)[0] if case.is_saved]
         self.notes: list[str] = []
         self._folder.mkdir(parents=True, exist_ok=True)
         self._write_index()
@@ -105,6 +112,10 @@ class CaptureWriter:
         self._cases.append(case)
         self._write_index()
         return path
+
+    def add_unsaved(self, case: Case) -> None:
+        self._cases.append(dataclasses.replace(case, is_saved=False))
+        self._write_index()
 
     def write_commands(self, counts: Iterable[tuple[BaseProblem, int]]) -> bool:
         """False if they did not all fit."""

@@ -28,6 +28,11 @@ def layer_of(command: str) -> Layer:
     return Layer(shortened(command), {})
 
 
+def layer_of_not_run(entry: NotRun) -> Layer:
+    """There may be 100,000 of them, so it spares a second look at the command."""
+    return layer_of(entry.command) if entry.sizes is None else Layer(entry.family, entry.sizes)
+
+
 def by_family(items: Iterable[T], command_of: Callable[[T], str]) -> dict[str, list[T]]:
     """In first-seen order."""
     groups = defaultdict(list)
@@ -114,8 +119,7 @@ def ranked_families(records: Iterable[Record], not_run: Iterable[NotRun] = ()) -
     """Those with the most time first."""
     families: dict[str, Family] = {}
 
-    def family_of(command: str) -> Family:
-        layer = layer_of(command)
+    def family_of(layer: Layer) -> Family:
         if layer.family not in families:
             families[layer.family] = Family(layer.family)
         family = families[layer.family]
@@ -123,9 +127,9 @@ def ranked_families(records: Iterable[Record], not_run: Iterable[NotRun] = ()) -
         return family
 
     for record in records:
-        family_of(record.command).records.append(record)
+        family_of(layer_of(record.command)).records.append(record)
     for entry in not_run:
-        family_of(entry.command).not_run.append(entry)
+        family_of(layer_of_not_run(entry)).not_run.append(entry)
     return sorted(families.values(), key=lambda family: -family.total_ms)
 
 

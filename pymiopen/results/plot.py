@@ -56,6 +56,7 @@ def check_can_plot(path: FilePath) -> None:
     if importlib.util.find_spec("matplotlib") is None:
         raise ValueError("plotting needs matplotlib: install it, or pymiopen's `plot` extra")
     check_replaceable(path, _MARK.encode(), "plot")
+    importlib.import_module("matplotlib.figure")  # now, so that a budget sees the second or two that it takes
 
 
 def _label(command: str) -> str:

@@ -144,6 +144,9 @@ class NotRun:
     family: str
     call_ms: float | None = None  # estimated; None if nothing like it was timed
     stopped_after_s: float | None = None  # if it was started, and the budget cut it off before it had timings
+    sizes: dict[str, tuple[int, ...]] | None = field(
+        default=None, compare=False
+    )  # within its family, if they are known
 
     @property
     def total_ms(self) -> float:

@@ -7,7 +7,7 @@ from typing import TextIO
 from pymiopen.logs.scan import Log
 from pymiopen.ops.base import PASS_NAMES
 from pymiopen.results.failures import grouped_failure_lines
-from pymiopen.results.families import MANY_COMMANDS, Family, layer_of, ranked_families, status_counts
+from pymiopen.results.families import MANY_COMMANDS, Family, layer_of, layer_of_not_run, ranked_families, status_counts
 from pymiopen.results.family_table import family_table, heavy_command_lines, operation_lines
 from pymiopen.results.first_calls import first_call_lines, first_ms
 from pymiopen.results.log_errors import replayed_error_lines, times_seen
@@ -216,7 +216,7 @@ class Report:
             "command": entry.command,
             "count": entry.count,
             "status": "not run",
-            "family": layer_of(entry.command).family,
+            "family": layer_of_not_run(entry).family,
         }
         if entry.call_ms is not None:
             cells["status"] = "estimated"

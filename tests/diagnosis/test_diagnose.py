@@ -162,9 +162,13 @@ def test_it_replays_on_the_library_that_the_program_loaded():
     second = ROOT / ".rig-second"
     if not (second / "release").exists():
         pytest.skip("there is no second release")
-    done = cli("diagnose --", second / "run", sys.executable, "train.py", GOOD)
+    done = cli("diagnose --", "env", "MIOPEN_FIND_MODE=FAST", second / "run", sys.executable, "train.py", GOOD)
     assert done.returncode == 0, done.stderr
     assert f"MIOpen {(second / 'release').read_text().strip()}," in section("Verdict")
+    assert cli("diagnose pymiopen-report").returncode == 0
+    assert "MIOPEN_FIND_MODE: FAST" in report()
+    is_second = pymiopen.load_library().path.startswith(f"{second.resolve()}/")
+    assert ("own MIOpen was not tested" in section("Verdict")) != is_second
 
 
 def test_with_no_gpu_it_reports_errors_known_faults_and_work():
@@ -192,7 +196,7 @@ def test_another_back_end_is_not_passed_off_as_the_gpu():
     assert [record.backend for record in pymiopen.diagnose("train.log", backend="reference").replay.records] == [
         "reference"
     ] * 2
-    assert len(pymiopen.read_results("pymiopen-report/results-before.jsonl")) == 2
+    assert len(pymiopen.read_results("pymiopen-report/earlier-1/results.jsonl")) == 2
 
 
 def test_text_from_the_log_stays_text_and_loses_its_names():
@@ -206,7 +210,7 @@ def test_text_from_the_log_stays_text_and_loses_its_names():
     html = MarkdownIt("commonmark").enable("table").render(report())
     assert set(re.findall(r"<(\w+)", html)) <= set("h1 h2 ul li p pre code strong table thead tbody tr th td".split())  # noqa: SIM905
     assert "someone" not in re.sub(r"(?s)<code.*?</code>", "", html)
-    everything = "".join(path.read_text() for path in Path("pymiopen-report").iterdir())
+    everything = "".join(path.read_text() for path in Path("pymiopen-report").glob("*.*"))
     names = ["gpu-box-17", "carol", "dave", "login4", "erin", "hunter2", "MY_TOKEN", f"{Path.home()}/", f"{host}:"]
     assert [name for name in names if name in everything] == []
     assert "a.cpp:3" in report()
@@ -219,6 +223,9 @@ def test_text_from_the_log_stays_text_and_loses_its_names():
         ("/opt/rocm-6.4/lib/libMIOpen.so.1", "/opt/rocm-6.4/lib/libMIOpen.so.1"),
         ("y is off by 1e-2 in rows 3/4, on GPU node-2", "y is off by 1e-2 in rows 3/4, on GPU node-2"),
         (r"C:\Users\bob\x.db is locked by bob", "\u2026/x.db is locked by <user>"),
+        ("/home/John Smith/project/x.db is locked", "\u2026/x.db is locked"),
+        ("../dave/project/x.db, runs/erin/y.db", "\u2026/x.db, \u2026/y.db"),
+        ("/usr/libexec/erin/x", "\u2026/x"),
         ("/home/al", "\u2026/<user>"),
         ("to 10.1.2.3:29500", "to <host>:29500"),
     ],
@@ -311,6 +318,53 @@ def test_a_librarys_fault_is_told_from_a_true_overflow(scale, spoil, cause, drop
     assert diagnosis.found_fault == spoil
     assert ("a true overflow" if cause is Cause.OVERFLOW else "a library's fault") in diagnosis.verdict[0]
     assert [entry.count for entry in diagnosis.log.commands] == [1]
+
+
+def half_relu(first, second, dropout=0.0):
+    rnn = torch.nn.RNN(2, 2, 2, nonlinearity="relu", bias=False, dropout=dropout).half()
+    values = {"weight_ih_l0": first, "weight_ih_l1": second, "weight_hh_l0": 0.0, "weight_hh_l1": 0.0}
+    rnn.load_state_dict({name: torch.tensor(value).expand(2, 2) for name, value in values.items()})
+    return rnn
+
+
+@pytest.mark.parametrize(
+    ("make", "x", "scale"),
+    [
+        (lambda: half_relu(200.0, 0.001), torch.full((5, 2, 2), 300.0), 1),  # only the lower layer is large
+        (lambda: half_relu(250.0, [100.0, -100.0], 0.5), torch.ones(5, 2, 2), 1),  # the terms cancel without dropout
+        (lambda: torch.nn.BatchNorm1d(2).half(), torch.arange(64.0).reshape(4, 2, 8), 2**14),  # dbias is kept in fp16
+    ],
+)
+def test_an_overflow_that_no_right_output_shows_is_still_true(make, x, scale):
+    torch.manual_seed(0)
+    module = make()
+    with pymiopen.torch.capture(module, "capture"):
+        y = module(x.half())
+        (y[0] if isinstance(y, tuple) else y).float().mul(scale).sum().backward()
+    diagnosis = pymiopen.diagnose("capture", backend="torch" if scale > 1 else "cpu")
+    assert ([case.cause for case in diagnosis.cases], diagnosis.found_fault) == ([Cause.OVERFLOW], False)
+    assert "No fault found" not in diagnosis.text
+
+
+def test_a_nan_that_was_not_saved_is_in_the_verdict():
+    rnn = half_relu(200.0, 1.0)
+    with pymiopen.torch.capture(rnn, "capture", max_bytes=3000):
+        rnn(torch.full((5, 2, 2), 300.0).half())
+    diagnosis = pymiopen.diagnose("capture", backend="cpu")
+    assert "no room to save the call" in diagnosis.verdict[0]
+    assert "No fault found" not in diagnosis.text
+
+
+def test_no_later_run_loses_what_was_found():
+    captured(0.1, spoil=True)
+    assert pymiopen.diagnose("capture", backend="cpu").found_fault
+    resumed = pymiopen.diagnose("pymiopen-report", backend="cpu")
+    assert ([case.cause for case in resumed.cases], resumed.found_fault) == ([Cause.LIBRARY], True)
+    Path("other.log").write_text(GOOD)
+    other = pymiopen.diagnose("other.log", backend="cpu")
+    assert not other.found_fault
+    assert "earlier-1/report.md" in other.text
+    assert Path("pymiopen-report/earlier-1/report.md").read_text() == resumed.text
 
 
 def test_a_damaged_case_is_named_and_the_rest_goes_on():

@@ -206,12 +206,12 @@ def test_one_device_goes_on_while_the_other_hangs_and_ctrl_c_ends_both():
     assert [(record.status, record.device_index) for record in read_results("out.jsonl")] == [("ok", 1), ("ok", 1)]
 
 
-def test_an_error_in_a_folders_log_is_shown_and_fails_the_replay():
+def test_an_error_in_a_folders_log_is_shown_and_leaves_the_exit_status_alone():
     Path("ranks").mkdir()
     Path("ranks/0.log").write_text("MIOpenDriver rnn -n 2\nMemory access fault by GPU node-1 on address 0x7f00\n")
-    for flags, status in ("--list", 0), ("--json -i 1 --backend cpu", 1):
+    for flags in "--list", "--json -i 1 --backend cpu":
         done = CliRunner().invoke(main, ["replay", "ranks", *flags.split()])
-        assert (done.exit_code, len(done.stdout.splitlines())) == (status, 1)
+        assert (done.exit_code, len(done.stdout.splitlines())) == (0, 1)
         assert "0.log:2: Memory access fault" in done.stderr
 
 

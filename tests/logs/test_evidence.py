@@ -1,6 +1,5 @@
 """The errors that a log itself shows, and the commands that they are tied to."""
 
-import time
 
 import pytest
 
@@ -27,6 +26,7 @@ def ties(text, **options):
         "HW Exception by GPU node-1 (Agent handle: 0x55) reason :GPU Hang",
         "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: The agent attempted to access memory",
         "RuntimeError: miopenStatusInternalError",
+        "RuntimeError: HIP error: an illegal memory access was encountered",
         "Segmentation fault (core dumped)",
         NUMERICS.format(1, 0),
         NUMERICS.format(0, 1),
@@ -44,6 +44,7 @@ def test_each_kind_of_error_is_found_wherever_it_starts(error, shift):
     "line",
     [
         NUMERICS.format(0, 0),
+        "Installing handler for segmentation fault; Memory access faults: 0, HSA_STATUS_ERROR count: 0",
         "word error rate 0.3, Mean Error [cm] 4",
         "MIOpen(HIP): Warning [SQLiteBase] Missing system database file",
         "status = miopenStatusSuccess, nans=10",
@@ -57,7 +58,11 @@ def test_other_lines_are_no_errors(line):
     "label",
     [
         "[rank{}]: ",
-        "[default{}]:",
+        "[trainer{}]:",
+        "[{}]<stderr>:",
+        "10.0.0.{}: ",
+        "n{}.cluster.local: ",
+        "python[1{}]: ",
         "[1,{}]<stderr>:",
         " {}: ",
         "node0{}: ",
@@ -99,6 +104,7 @@ def test_the_command_before_may_be_of_any_kind():
     assert ties(f"{PREFIX}{LOGGED}\n{SEQUENCE}\n{error}") == [(3, listed(LOGGED))]  # stdout comes late
     assert ties(f"{SEQUENCE}\n{error}") == [(2, listed(SEQUENCE))]
     typed = f"export MIOPEN_FIND_MODE=1\n$ ./MIOpenDriver {SHORT}\nMIOpenDriver {SHORT}\n{error}"
+    assert ties(typed.replace("export ", "$ ").replace("\n$", "")) == [(3, listed(f"{SHORT} --set MIOPEN_FIND_MODE=1"))]
     assert ties(typed) == [(4, listed(f"{SHORT} --set MIOPEN_FIND_MODE=1"))]
 
 
@@ -119,12 +125,12 @@ def test_they_are_reported_whatever_the_replay_finds(options):
     assert "after rnn -n 4 -W 8 -H 16 -l 1 -b 1 -m lstm -p 0 -r 0 -k 5 -c 0 -F 4" in text
 
 
-def test_reading_reports_progress_and_stops_at_a_deadline(monkeypatch):
+def test_reading_reports_progress_and_can_be_stopped(monkeypatch):
     monkeypatch.setattr(source, "_READ_BYTES", 1000)
     text = f"{PREFIX}{LOGGED}\n" * 100
     tasks = []
     whole = read(text, on_progress=lambda task, share: tasks.append(task))
     assert (whole.complete, whole.commands[0].count, len(tasks) > 10) == (True, 100, True)
-    part = read(text, text, deadline=time.monotonic())
+    part = read(text, text, must_stop=lambda commands: commands == 1)
     assert not part.complete
     assert 0 < part.commands[0].count < 10

@@ -41,10 +41,44 @@ def test_counts_of_uniq_add_up_over_seeds_and_count_for_skipped_commands():
     assert log.skipped == {"conv": 70}
 
 
-@pytest.mark.parametrize("form", ["41207 {line}", "{number:7} {line}", "{number:6}\t{line}", "{number}:{line}"])
+@pytest.mark.parametrize(
+    "form", ["41207 {line}", "   1234 {line}", "{number:7} {line}", "{number:6}\t{line}", "{number}:{line}"]
+)
 def test_process_ids_and_line_numbers_are_not_counts(form):
     lines = [form.format(number=number, line=PREFIX + LOGGED) for number in range(20, 24)]
-    assert assert_lists("\n".join(lines) + "\n", (4, LOGGED)).notes == []
+    notes = assert_lists("\n".join(lines) + "\n", (4, LOGGED)).notes
+    assert ["taken for line numbers" in note.message for note in notes] == [True] * form.startswith("{number:7}")
+
+
+@pytest.mark.parametrize("before", ["> ", "    ", "2026-05-01T10:00:00.1234567Z "])
+def test_counts_of_uniq_that_are_quoted(before):
+    assert_lists(f"{before}    900 {PREFIX}{LOGGED}\n{before}    300 {PREFIX}{OTHER}\n", (900, LOGGED), (300, OTHER))
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("pool --input 2x3x8x8,\n192x64x8x1 -y 2 -x 2 -m avg", "pool --input 2x3x8x8 -y 2 -x 2 -m avg"),
+        ("conv\nfp16 -n 2 -m tr\nans", "convfp16 -n 2 -m trans"),
+        ("rnn -n 4 -H 16\n\n-l 2 -m lstm", "rnn -n 4 -H 16 -l 2 -m lstm"),
+        ("conv -n 2 `\n-H 8", "conv -n 2 -H 8"),
+        ("rnn -n 4 -H 51\n2", None),
+        ("conv -\nn 2", None),
+    ],
+)
+def test_other_breaks_in_a_typed_command(text, command):
+    log = read(f"./bin/MIOpenDriver {text}\n", operations="all")
+    assert ([entry.command for entry in log.commands], log.invalid_lines) == (
+        ([listed(command)], 0) if command else ([], 1)
+    )
+
+
+def test_a_typed_commands_logged_lines_keep_its_settings():
+    text = (
+        f"$ MIOPEN_FIND_MODE=1 ./MIOpenDriver {LOGGED}\nMIOpenDriver {LOGGED}\n" + f"{PREFIX}{LOGGED}\n{LOGGED}\n" * 2
+    )
+    log = assert_lists(f"{text}MIOpen Error: bad\n", (2, f"{LOGGED} --set MIOPEN_FIND_MODE=1"))
+    assert log.errors[0].command == log.commands[0].command
 
 
 def test_counts_that_lost_their_blanks_get_a_warning():
@@ -92,6 +126,7 @@ def test_a_long_list_and_a_convolution_wrapped_over_many_lines():
         ("MIOpenDriver {0}\nrun.sh: line 3:  4242 Killed    MIOPEN_FIND_MODE=1 ./MIOpenDriver {0}\n", 1),
         ("+ ./MIOpenDriver {0}\nMIOpenDriver {0}\nzsh: segmentation fault  ./MIOpenDriver {0}\n", 1),
         ("MIOpenDriver {0}\nCalledProcessError: Command './MIOpenDriver {0}' died with <Signals.SIGABRT: 6>.\n", 1),
+        ("$ ./MIOpenDriver {0}\nAborted       ./MIOpenDriver {0}\n[1]  7 IOT instruction  ./MIOpenDriver {0}\n", 1),
         ("[1]  7 abort  ./MIOpenDriver {0}\n", 1),
         ("$ ./MIOpenDriver {0} && ./MIOpenDriver {0}\nMIOpenDriver {0}\nMIOpenDriver {0}\n", 2),
         ("MIOpenDriver {0}; MIOpenDriver {0}\nMIOpenDriver {0}\nMIOpenDriver {0}\nMIOpenDriver {0}\n", 3),
@@ -231,6 +266,9 @@ def test_settings_keep_commands_apart_and_their_listing_reads_back():
         ("$ env MIOPEN_DEBUG_B=0 MIOPEN_FIND_MODE='FAST' ./MIOpenDriver {0}", "MIOPEN_DEBUG_B=0 MIOPEN_FIND_MODE=FAST"),
         ("MIOPEN_FIND_MODE=1 \\\n  srun -N 1 MIOpenDriver {0}\nMIOpenDriver {0}", "MIOPEN_FIND_MODE=1"),
         ("docker run -e MIOPEN_FIND_MODE=1 image MIOpenDriver {0}", "MIOPEN_FIND_MODE=1"),
+        ("+ MIOPEN_FIND_MODE=1\n+ MIOPEN_DEBUG_A=0\n+ ./MIOpenDriver {0}", "MIOPEN_DEBUG_A=0 MIOPEN_FIND_MODE=1"),
+        ("+ MIOPEN_FIND_MODE=1\n+ ls\n+ ./MIOpenDriver {0}", ""),
+        ("export MIOPEN_FIND_MODE=1\nenv -u MIOPEN_FIND_MODE ./MIOpenDriver {0}", ""),
         ("MIOPEN_FIND_MODE=1 ls; ./MIOpenDriver {0}", ""),
         ("Without MIOPEN_FIND_MODE=1 I ran ./MIOpenDriver {0}", ""),
         ("export MIOPEN_FIND_MODE=1 MIOPEN_DEBUG_A=1\nunset MIOPEN_DEBUG_A\n./MIOpenDriver {0}", "MIOPEN_FIND_MODE=1"),

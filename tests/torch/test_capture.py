@@ -185,6 +185,31 @@ def test_the_first_backward_call_that_overflows_is_saved(tmp_path):
     assert " -F 2 " in command
 
 
+def test_each_backward_pass_through_a_retained_graph_is_watched(tmp_path):
+    conv, x = nn.Conv1d(1, 1, 1, bias=False).to(DEVICE), random(2, 1, 40)
+    with pytest.warns(RuntimeWarning, match="in dw"), capture(conv, tmp_path):  # noqa: PT031
+        y = conv(x)
+        torch.autograd.grad(y.sum(), x, retain_graph=True)
+        y.backward(3e38 * x.detach().sign())
+    assert [count for name, count in commands(tmp_path).items() if " -F 2 " in name or " -F 4 " in name] == [2, 1]
+
+
+@pytest.mark.filterwarnings("ignore:not judged")
+def test_a_gru_under_autocast_is_judged_in_autocasts_type(tmp_path):
+    gru = nn.GRU(8, 8, 2).to(DEVICE)
+    with capture(gru, tmp_path, modules=[""]), torch.autocast(DEVICE, torch.bfloat16):
+        train(gru, random(5, 3, 8))
+    assert [pymiopen.judge(*case).status for case in saved(tmp_path).values()] == ["ok", "ok"]
+
+
+def test_lazy_and_synchronised_batch_norms_and_an_empty_batch(tmp_path):
+    model = nn.Sequential(nn.LazyBatchNorm1d(), nn.SyncBatchNorm(2)).to(DEVICE)
+    with pytest.warns(RuntimeWarning, match="left out.*: 1"), capture(model, tmp_path):  # noqa: PT031
+        for size in 3, 0, 3:
+            model(random(size, 2, 4))
+    assert list(commands(tmp_path).values()) == [2]
+
+
 def test_its_files_stay_within_their_bound(tmp_path):
     model = overflowing()
     with pytest.warns(RuntimeWarning) as caught, capture(model, tmp_path, max_bytes=20_000):  # noqa: PT031

@@ -4,13 +4,16 @@ import math
 import numbers
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pymiopen.driver.process import KILL_SECONDS
 from pymiopen.driver.replaying.groups import Group
 from pymiopen.driver.replaying.jobs import Job
 
-READING_SHARE = 0.6  # of the budget. The rest is needed to report on what was read
+_READING_SHARE = 0.6  # of the budget
+# To plan and report on very many commands takes about as long as to read them.
+_MANY_COMMANDS = 10_000
+_READING_SHARE_OF_MANY = 0.4
 _CLOSING_SECONDS = 0.15  # to end the children
 _COMMAND_SHARE = 1 / 3  # of the time that is left, while others wait
 _LEAST_SECONDS = 1  # for one command
@@ -24,13 +27,23 @@ def checked_budget(seconds: float) -> float:
     return float(seconds)
 
 
+def reading_limit(began: float, seconds: float) -> Callable[[int], bool]:
+    """`must_stop` for `read_logs`, within a budget that began then."""
+
+    def must_stop(commands: int) -> bool:
+        share = _READING_SHARE if commands < _MANY_COMMANDS else _READING_SHARE_OF_MANY
+        return time.monotonic() > began + share * seconds
+
+    return must_stop
+
+
 class Budget:
     """Its clock starts when it is made. Times of day are those of `time.monotonic`. Infinity is no budget."""
 
     def __init__(self, seconds: float = math.inf) -> None:
         now = time.monotonic()
         self.deadline = now + seconds - _CLOSING_SECONDS  # for running commands
-        self.reading_deadline = now + READING_SHARE * seconds
+        self.must_stop_reading = reading_limit(now, seconds)
         self._longest_finished = 0.0
         self._group_of: dict[Job, Group] = {}
         self._stopped: defaultdict[Group, list[int]] = defaultdict(list)  # the work of the jobs that were cut off

@@ -67,5 +67,6 @@ def not_run(groups: Iterable[Group]) -> list[NotRun]:
             continue
         for job, call_ms in zip(group.jobs, _times_of(group), strict=True):
             if job.record is None:
-                missing.append(NotRun(job.command, job.entry.count, group.family, call_ms, job.stopped_after))
+                sizes = job.layer.sizes if job.layer else None
+                missing.append(NotRun(job.command, job.entry.count, group.family, call_ms, job.stopped_after, sizes))
     return missing

@@ -52,7 +52,7 @@ def grouped(jobs: Iterable[Job]) -> list[Group]:
     for job in jobs:
         problem = job.entry.problem
         problem_class: Any = type(problem)
-        layer = operation_of(problem).layer(job.command)
+        layer = job.layer = operation_of(problem).layer(job.command)
         key = (layer.family, problem.passes, *[getattr(problem, name) for name in _switches(problem_class)])
         members.setdefault(key, []).append((job, list(map(math.prod, layer.sizes.values()))))
     return [_group(key[0], its_members) for key, its_members in members.items()]

@@ -7,6 +7,7 @@ from functools import cache
 
 from pymiopen.logs.scan import LoggedCommand
 from pymiopen.ops.base import PASS_NAMES, Pass
+from pymiopen.ops.layers import Layer
 from pymiopen.ops.settings import Settings
 from pymiopen.results.record import Record
 
@@ -21,6 +22,7 @@ class Job:
     entry: LoggedCommand
     command: str  # the entry's, which takes a while to write out
     work: int  # flops of one call
+    layer: Layer | None = None  # once it is in a group
     record: Record | None = None  # until it is done, one with timings but no verdict, or None
     is_done: bool = False
     is_reused: bool = False  # whether its record is an earlier run's

@@ -14,6 +14,7 @@ import numpy as np
 
 from pymiopen.ops.base import Pass
 from pymiopen.ops.calculator import Calculator
+from pymiopen.ops.draws import generator
 from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.ops.rnn.problem import Problem
 from pymiopen.ops.rnn.reference import Evaluation
@@ -21,6 +22,7 @@ from pymiopen.ops.rnn.weights import blocks
 from pymiopen.support.types import Array, Arrays, Shape
 
 _MOST_DEVIATIONS = 7  # of a mask's count of kept values from its mean
+_RANDOM_MASKS = 2
 _FLOPS_A_STEP = 2_000_000  # NumPy could do about as many in the time that Python takes for a step's calls
 
 
@@ -75,9 +77,12 @@ def missing_choice(problem: Problem, choices: Arrays) -> str | None:
     return "dropout mask (`masks`)" if problem.drops and "masks" not in choices else None
 
 
-def stand_in_choices(problem: Problem) -> dict[str, Array]:
-    """Masks that keep every value."""
-    return {"masks": np.ones(choice_shapes(problem)["masks"], bool)} if problem.drops else {}
+def stand_in_choices(problem: Problem) -> Iterator[dict[str, Array]]:
+    """Masks that keep every value, and random ones, under which terms that cancel may no longer do so."""
+    shape = choice_shapes(problem)["masks"]
+    yield {"masks": np.ones(shape, bool)}
+    for seed in range(_RANDOM_MASKS):
+        yield {"masks": generator(seed).random(shape, np.float32) >= problem.network.dropout}
 
 
 def judging_caveats(problem: Problem, choices: Arrays) -> list[str]:

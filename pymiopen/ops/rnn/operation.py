@@ -19,6 +19,7 @@ class RnnOperation(Operation[Problem]):
     inputs = INPUTS
     outputs = tuple(name for names in OUTPUTS.values() for name in names)
     choices = ("masks", "reverse_masks", "gates")
+    rounds_inner_values = True
     self_test = tuple(f"{text} -W 6 -H 8 -b 1 -i 1" for text in _SELF_TEST)
 
     from_flags = staticmethod(command.from_flags)

@@ -39,7 +39,9 @@ class Gradients:
         self._on_done: Callable[[Tensors, Tensors], None] | None = on_done
         self._incoming: Tensors = {}
         self._outgoing: Tensors = {}
-        self._waiting_nodes = 0
+        self._exit_nodes = 0
+        self._finished_nodes = 0
+        self._is_retained = False
         edges = {name: _edge(tensor) for name, tensor in inputs.items() if tensor.requires_grad}
         uses = Counter(edges.values())
         self._mixed = [f"d{name}" for name, edge in edges.items() if uses[edge] > 1]  # one tensor was given for two
@@ -65,7 +67,7 @@ class Gradients:
                     seen.add(edge[0])
                     waiting.append(edge[0])
             if names:
-                self._waiting_nodes += 1
+                self._exit_nodes += 1
                 node.register_hook(partial(self._leave, names))
 
     def _enter(self, name: str, index: int, gradients: Sequence[Tensor | None]) -> None:
@@ -75,6 +77,7 @@ class Gradients:
         if not self._incoming:
             # A backward pass that asks for only some gradients never runs all the nodes. This hears of its end.
             torch.autograd.Variable._execution_engine.queue_callback(self._finish)  # noqa: SLF001
+            self._is_retained = torch._C._autograd._get_current_graph_task_keep_graph()  # noqa: SLF001
         self._incoming[name] = gradient.detach()
 
     def _leave(self, names: dict[int, str], gradients: Sequence[Tensor | None], _: object) -> None:
@@ -85,14 +88,17 @@ class Gradients:
             if gradient is not None and name not in self._mixed:
                 gradient = gradient.detach()
                 self._outgoing[name] = self._outgoing[name] + gradient if name in self._outgoing else gradient
-        self._waiting_nodes -= 1
-        if not self._waiting_nodes:
+        self._finished_nodes += 1
+        if self._finished_nodes == self._exit_nodes:
             self._finish()
 
     def _finish(self) -> None:
-        """It lets go of all tensors, since the graph may be kept."""
-        on_done, self._on_done = self._on_done, None
+        """Unless the graph can run again, it lets go of all tensors, since the program may still hold that graph."""
+        on_done = self._on_done
         incoming, self._incoming = self._incoming, {}
         outgoing, self._outgoing = self._outgoing, {}
+        self._finished_nodes = 0
+        if not self._is_retained:
+            self._on_done = None
         if on_done is not None and incoming:
             on_done(incoming, outgoing)

@@ -37,7 +37,7 @@ class _Hook:
         self._function = function and torch.compiler.disable(function)  # type: ignore[no-untyped-call]
 
     def __call__(self, *arguments: Any) -> None:
-        if self._function:
+        if self._function and not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             self._function(*arguments)
 
     def __reduce__(self) -> tuple[type["_Hook"], tuple[()]]:
@@ -89,6 +89,8 @@ class _Watcher:
         used, self._used = self._used, {}
         arguments = [*args, *(kwargs[name] for name in _KEYWORDS if name in kwargs)]
         with self._guarded():
+            if isinstance(arguments[0], Tensor) and not arguments[0].numel():  # no library is called
+                return
             call, inputs, outputs = self._describe(
                 module, arguments, output, lambda name: used[name] if name in used else getattr(module, name)
             )
@@ -132,6 +134,8 @@ def _computes_as_its_base(module: nn.Module, kinds: tuple[type[nn.Module], ...])
 def _supported(model: nn.Module) -> Iterator[tuple[str, nn.Module, _Describer | None]]:
     """The describer is None for a subclass that computes something of its own."""
     for name, module in model.named_modules():
+        if isinstance(module, nn.SyncBatchNorm):
+            yield name, module, None
         for kinds, describe in _DESCRIBERS.items():
             if isinstance(module, kinds):
                 yield name, module, describe if _computes_as_its_base(module, kinds) else None

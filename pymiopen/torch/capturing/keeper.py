@@ -1,5 +1,7 @@
 """Counting a model's commands, and saving the calls that are worth it."""
 
+import dataclasses
+import math
 import time
 import warnings
 from collections import Counter
@@ -11,8 +13,8 @@ from torch import Tensor
 from pymiopen.ops.base import BaseProblem, Pass
 from pymiopen.ops.casefile import Recording
 from pymiopen.results.captured import COMMANDS, CaptureWriter, Case
+from pymiopen.results.text import bytes_text
 from pymiopen.support import forks
-from pymiopen.support.system import size_text
 from pymiopen.torch.capturing.calls import Call, Tensors
 
 _MOST_COMMANDS = 200_000
@@ -24,7 +26,7 @@ _WRITING_SHARE = 0.01  # of the time, at most
 def _non_finite(tensors: Tensors) -> list[str]:
     """A sum is finite only if all its terms are. That takes one pass over each tensor, and one wait for the device."""
     sums = [tensor.detach().sum(dtype=torch.float32) for tensor in tensors.values()]
-    if not sums or torch.stack(sums).isfinite().all():
+    if not sums or math.isfinite(sums[0].item() if len(sums) == 1 else sum(torch.stack(sums).tolist())):
         return []
     return [name for name, tensor in tensors.items() if not tensor.isfinite().all()]
 
@@ -107,7 +109,9 @@ class Keeper:
         nbytes = sum(spec.size * (2 if spec.dtype.name == "float16" else 4) for spec in specs)
         self.write_commands()
         if not self._writer.has_room_for(nbytes):
-            self.note(f"{what}; it is not saved, since max_bytes leaves no room for its {size_text(nbytes)}")
+            self.note(f"{what}; it is not saved, since max_bytes leaves no room for its {bytes_text(nbytes)}")
+            if case.non_finite:
+                self._writer.add_unsaved(case)
             return
         # A float32 result that the module rounded to 16 bits would look wrong.
         coarse = [
@@ -121,7 +125,7 @@ class Keeper:
             {name: arrays[name] for name in problem.needed_outputs if name in arrays},
             {},
         )
-        path = self._writer.save(case, problem, recording)
+        path = self._writer.save(dataclasses.replace(case, narrowed=tuple(coarse)), problem, recording)
         if case.non_finite:
             warnings.warn(f"capture: {what}; its call is in {path}", RuntimeWarning, stacklevel=1)
         elif case.tf32:

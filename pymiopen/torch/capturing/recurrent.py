@@ -29,6 +29,13 @@ _SEQUENCES = ("x", "y", "dx", "dy")
 _STATES = ("hx", "cx", "hy", "cy", "dhx", "dcx", "dhy", "dcy")
 
 
+def _dtype_of_products(y: Tensor) -> str:
+    """Under autocast on the CPU, a GRU multiplies in 16 bits and still gives float32."""
+    if y.dtype is torch.float32 and torch.is_autocast_enabled(y.device.type):
+        return dtype_name(y.new_empty(0, dtype=torch.get_autocast_dtype(y.device.type)))
+    return dtype_name(y)
+
+
 class _Recurrence(Call):
     def __init__(self, module: Any, x: Tensor | PackedSequence, y: Tensor) -> None:
         if module.proj_size:
@@ -41,7 +48,7 @@ class _Recurrence(Call):
             bool(module.bias),
             bool(module.bidirectional),
             dropout=module.dropout if module.training and module.num_layers > 1 else 0.0,
-            dtype=dtype_name(y),
+            dtype=_dtype_of_products(y),
         )
         self._order = None  # of a packed batch's sequences, which its states do not follow
         self._is_batch_first = False
@@ -55,7 +62,7 @@ class _Recurrence(Call):
             steps, size = (x.shape[1], x.shape[0]) if module.batch_first else x.shape[:2]
             batch = Batch.uniform(size, steps)
         self._forward = Problem(self.network, batch, inference=not module.training, passes=Pass.FORWARD)
-        self.may_use_tf32 = y.is_cuda and y.dtype is torch.float32
+        self.may_use_tf32 = y.is_cuda and self.network.dtype == "float32"
 
     def problem(self, passes: Pass) -> Problem:
         return (
