@@ -19,7 +19,7 @@ from pymiopen.results.report import CSV_START, Report
 # What a budget keeps back:
 _PYTHON_SECONDS = 0.3  # for Python's own start and end
 _PLOT_SECONDS = 1.5
-_CSV_SECONDS_A_COMMAND = 2e-5
+_CSV_SECONDS_A_COMMAND = 5e-5
 _NO_TIME = 1e-9  # a budget must be more than 0
 
 

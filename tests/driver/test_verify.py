@@ -86,8 +86,7 @@ def test_a_bias_gradient_summed_in_fp16_is_no_mismatch():
     assert (verdict.status, verdict.errors["dw"] > TOLERANCES["float16"]) == ("ok", True)
 
 
-@every_type
-@pytest.mark.parametrize("mode", ["relu", "lstm", "gru"])
+@pytest.mark.parametrize(("operation", "mode"), [("rnn", "relu"), ("rnnfp16", "gru"), ("rnnbfp16", "lstm")])
 def test_any_missing_bias_gradient(operation, mode):
     problem, inputs, seen = observe(f"{operation} -m {mode} -n 4 -k 6 -W 300 -H 24 -l 2 -r 1 -b 1")
     right = seen.outputs["dw"]

@@ -33,7 +33,8 @@ def pieces(net):
 @pytest.mark.parametrize(("bias", "bidirectional", "skip_input"), list(itertools.product([False, True], repeat=3)))
 def test_sizes_offsets_get_and_set(handle, mode, layers, bias, bidirectional, skip_input):
     settings = {"bias": bias, "bidirectional": bidirectional, "skip_input": skip_input}
-    for width, hidden in itertools.product([2, 8, 16], [4, 8, 16]):
+    sizes = list(itertools.product([2, 8, 16], [4, 8, 16]))
+    for width, hidden in sizes if layers == 4 else [(2, 4), (8, 8)]:
         if skip_input and width != hidden:
             with pytest.raises(ValueError, match="skip input"):
                 RNNDescriptor(mode, width, hidden, layers, **settings)

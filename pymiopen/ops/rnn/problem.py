@@ -132,7 +132,7 @@ class Problem(BaseProblem):
     def with_logged_sizes(self, size: str, steps: str, lengths: str | None) -> Problem | None:
         """With the values of a logged line's -n, -k and -K. None if MIOpen cannot have logged them."""
         batch = logged_batch(size, steps, lengths, self.batch.layout)
-        return batch and self._with(batch, self.dropout_seed)
+        return self._with(batch, self.dropout_seed) if batch else None
 
     def _with(self, batch: Batch, dropout_seed: int) -> Problem:
         """Like `replace`, without the checks that these two are known to pass. A log may need it 100,000 times."""
