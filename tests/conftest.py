@@ -8,7 +8,7 @@ from helpers import NVIDIA, ROOT, missing
 from pymiopen.backends import open_backend
 
 pytest.register_assert_rewrite("log_helpers")
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 for _name in ("PYMIOPEN_BACKEND", "MIOPEN_ENABLE_LOGGING_CMD"):

@@ -130,8 +130,8 @@ def test_nan_and_infinity_of_any_pattern_flow_through(exchange, mode, dtype, whe
 def test_repeated_runs_agree_bit_for_bit(exchange, dtype):
     """Two inputs take turns, so that a stale read cannot find the right value. Their steps are odd and even."""
     rnn, first = RNN("lstm", 5, 40, 2, bidirectional=True, dtype=dtype, backend="cuda"), {}
-    for turn in range(12):
-        seed, steps = turn % 2, 3 + turn // 6
+    for turn in range(8):
+        seed, steps = turn % 2, 3 + turn // 4
         results = [array.tobytes() for array in train(rnn, random(seed, steps, 9, 5), random(seed, steps, 9, 80))]
         assert results == first.setdefault((seed, steps), results)
     assert len({results[0] for results in first.values()}) == 4

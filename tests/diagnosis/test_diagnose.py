@@ -27,8 +27,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:capture:")
 
 NO_GPU = {"PYMIOPEN_LIBRARY": "/nowhere"}
 GOOD = "rnn -m gru -n 4 -k 5 -W 6 -H 8 -b 1 -F 1"
-WIDE = "rnn -m lstm -n 2 -k 2 -W 13 -H 8 -F 1"  # the rig's faults are set for an inner size of 13
-LOST_DROPOUT = "rnn -m lstm -n 2 -k 32 -W 8 -H 8 -l 2 -b 0 -U 1 -P 0.3 -F 1"
+WIDE = "rnn -m lstm -n 2 -k 1 -W 13 -H 1 -F 1"  # the rig's faults are set for an inner size of 13
+LOST_DROPOUT = "rnn -m lstm -n 1 -k 33 -W 1 -H 1 -l 2 -b 0 -U 1 -P 0.3 -F 1"
 CONV = "conv -n 1 -c 13 -H 2 -W 2 -k 2 -y 1 -x 1 -F 1"
 PROGRAM = """
 import sys, pymiopen, warnings
@@ -133,7 +133,7 @@ def test_a_wrong_product_is_traced_to_its_solver():
 def test_a_program_that_crashes():
     done = diagnose_program(GOOD, WIDE, env={"HOST_ROCM_FAULT": "abort 13"})
     assert done.returncode == 1
-    assert "**A crash** in `rnn lstm 13->8" in section("Verdict")
+    assert "**A crash** in `rnn lstm 13->1" in section("Verdict")
     assert "the program died of signal 6" in section("Errors in the log")
     assert "(in the replay: crash)" in section("Errors in the log")
     assert " -n 1 -W 13 -H 1 " in lines_to_run()[1]
@@ -143,7 +143,7 @@ def test_a_program_that_crashes():
 def test_a_program_that_hangs_is_stopped_with_ctrl_c():
     for command in GOOD, WIDE:  # so that no kernel is compiled within the short timeout
         pymiopen.run(f"{command} -i 1", "miopen")
-    words = [sys.executable, "-m", "pymiopen", "diagnose", "--timeout", "2", "--budget", "20", "--"]
+    words = [sys.executable, "-m", "pymiopen", "diagnose", "--timeout", "3", "--"]
     env = environment({"HOST_ROCM_FAULT": "hang 13"})
     program = [sys.executable, "train.py", GOOD, WIDE]
     with subprocess.Popen(
@@ -153,7 +153,7 @@ def test_a_program_that_hangs_is_stopped_with_ctrl_c():
             if "host-rocm: injected" in line or "Ctrl-C again" in line:
                 os.killpg(run.pid, signal.SIGINT)
     assert run.returncode == 1
-    assert "**A hang** in `rnn lstm 13->8" in section("Verdict")
+    assert "**A hang** in `rnn lstm 13->1" in section("Verdict")
     assert "stopped with Ctrl-C. Its last call was `rnn -n 2 -W 13" in section("Verdict")
 
 
@@ -341,7 +341,7 @@ def test_an_overflow_that_no_right_output_shows_is_still_true(make, x, scale):
     with pymiopen.torch.capture(module, "capture"):
         y = module(x.half())
         (y[0] if isinstance(y, tuple) else y).float().mul(scale).sum().backward()
-    diagnosis = pymiopen.diagnose("capture", backend="torch" if scale > 1 else "cpu")
+    diagnosis = pymiopen.diagnose("capture", backend="reference")
     assert ([case.cause for case in diagnosis.cases], diagnosis.found_fault) == ([Cause.OVERFLOW], False)
     assert "No fault found" not in diagnosis.text
 
@@ -378,7 +378,7 @@ def test_a_damaged_case_is_named_and_the_rest_goes_on():
 
 @pytest.mark.rig
 def test_a_captured_call_that_miopen_gets_wrong_is_shrunk_with_its_data(monkeypatch):
-    lstm = torch.nn.LSTM(13, 8, bias=False)
+    lstm = torch.nn.LSTM(13, 1, bias=False)
     with pymiopen.torch.capture(lstm, "capture", modules=[""]):
         lstm(torch.randn(2, 2, 13))
     Path("capture/commands.txt").write_text("")

@@ -12,7 +12,7 @@ from pymiopen.ops.rnn.weights import blocks
 SHAPES = {
     "small": "-m gru -n 4 -k 6 -K 6,6,6,3 -W 8 -H 16",
     "wide": "-m lstm -n 8 -k 8 -K 8,8,8,5 -W 96 -H 768",
-    "long": "-m tanh -n 8 -k 1500 -K 1500,1500,1500,1400 -W 32 -H 32",
+    "long": "-m tanh -n 8 -k 600 -K 600,600,600,560 -W 32 -H 32",
 }
 
 

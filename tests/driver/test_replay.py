@@ -120,7 +120,7 @@ def test_a_folder_with_a_module_of_a_familiar_name_does_no_harm():
     ("fault", "status", "words"),
     [
         ("abort", "crash", r"signal 6 \(Aborted\)\n  \| host-rocm: injected \\x1b\[31mabort"),
-        ("hang", "timeout", r"no result within 20 s\n  \| host-rocm: injected"),
+        ("hang", "timeout", r"no result within 8 s\n  \| host-rocm: injected"),
         ("exhaust", "crash", "memory ran out"),
         ("skew", "mismatch", "y is off by"),
     ],
@@ -128,7 +128,7 @@ def test_a_folder_with_a_module_of_a_familiar_name_does_no_harm():
 def test_a_failure_is_one_commands_status_and_has_a_line_that_repeats_it(fault, status, words):
     assert cli("replay train.log -i 1 --backend miopen").returncode == 0  # compiles the kernels
     env = {"HOST_ROCM_FAULT": f"{fault} 13"}
-    done = cli("replay train.log -i 1 --seed 3 --backend miopen --timeout 20 --output out.jsonl", env=env)
+    done = cli("replay train.log -i 1 --seed 3 --backend miopen --timeout 8 --output out.jsonl", env=env)
     assert (done.returncode, [r.status for r in read_results("out.jsonl")]) == (1, ["ok", status, "ok"])
     assert re.search(f"^{status}: .*{words}", done.stdout, re.M)
     assert "\x1b" not in done.stdout + done.stderr
@@ -217,7 +217,7 @@ def test_an_error_in_a_folders_log_is_shown_and_leaves_the_exit_status_alone():
 
 @pytest.fixture
 def finished():
-    assert cli(f"{QUICK} --output out.jsonl").returncode == 0
+    pymiopen.replay("train.log", "cpu", iterations=1, output="out.jsonl")
     return lines_of("out.jsonl")
 
 
@@ -392,7 +392,7 @@ def test_csv_keeps_text_as_text():
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")])
 def test_our_own_csv_and_plot_may_be_written_again(name, start):
     for _ in range(2):
-        assert cli(f"{QUICK} --csv a.csv --plot {name}").returncode == 0
+        assert CliRunner().invoke(main, f"{QUICK} --csv a.csv --plot {name}").exit_code == 0
     assert (len(lines_of("a.csv")), Path(name).read_bytes()[: len(start)]) == (4, start)
 
 

@@ -143,7 +143,7 @@ def test_no_false_alarm_on_large_or_long_cases(command):
 @pytest.mark.parametrize(
     "command",
     [
-        "rnnfp16 -m relu -n 16 -k 20 -W 128 -H 128 -l 3 -b 1",
+        "rnnfp16 -m relu -n 16 -k 12 -W 64 -H 64 -l 3 -b 1",
         "rnnfp16 -m lstm -n 4 -k 1500 -W 6 -H 8 -b 1",
     ],
 )

@@ -1,6 +1,5 @@
 """The errors that a log itself shows, and the commands that they are tied to."""
 
-
 import pytest
 
 from helpers import cli

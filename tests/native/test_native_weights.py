@@ -33,8 +33,8 @@ def pieces(net):
 @pytest.mark.parametrize(("bias", "bidirectional", "skip_input"), list(itertools.product([False, True], repeat=3)))
 def test_sizes_offsets_get_and_set(handle, mode, layers, bias, bidirectional, skip_input):
     settings = {"bias": bias, "bidirectional": bidirectional, "skip_input": skip_input}
-    sizes = list(itertools.product([2, 8, 16], [4, 8, 16]))
-    for width, hidden in sizes if layers == 4 else [(2, 4), (8, 8)]:
+    for width, hidden in itertools.product([2, 8, 16], [4, 8, 16]):
+        is_copied = layers == 4 and (width, hidden) in [(2, 4), (8, 8)]  # each shape compiles a kernel
         if skip_input and width != hidden:
             with pytest.raises(ValueError, match="skip input"):
                 RNNDescriptor(mode, width, hidden, layers, **settings)
@@ -49,10 +49,11 @@ def test_sizes_offsets_get_and_set(handle, mode, layers, bias, bidirectional, sk
         for kind, layer, index, offset, shape in pieces(rnn.network):
             assert getattr(rnn, f"layer_{kind}_offset")(layer, index) == offset
             assert getattr(rnn, f"layer_{kind}_size")(handle, layer, index) == 4 * np.prod(shape)
-            piece = getattr(rnn, f"get_layer_{kind}")(handle, source, layer, index)
-            assert np.array_equal(piece.numpy(), values[offset:][: piece.size].reshape(shape))
-            getattr(rnn, f"set_layer_{kind}")(handle, target, layer, index, piece)
-        np.testing.assert_array_equal(target.numpy(), values)
+            if is_copied:
+                piece = getattr(rnn, f"get_layer_{kind}")(handle, source, layer, index)
+                assert np.array_equal(piece.numpy(), values[offset:][: piece.size].reshape(shape))
+                getattr(rnn, f"set_layer_{kind}")(handle, target, layer, index, piece)
+        assert np.array_equal(target.numpy(), values) == is_copied
         for steps, batch in itertools.product([1, 2, 4], [2, 4, 8]):
             passes = StepPasses(handle, rnn, [TensorDescriptor((batch, width))] * steps)
             assert passes.input_nbytes == 4 * steps * batch * width

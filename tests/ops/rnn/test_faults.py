@@ -149,7 +149,6 @@ def test_the_race_is_warned_of_when_the_library_opens_more_streams(flags):
     assert bool(faults.bias_race(problem, release, {})) == (has_more_streams and release < (3, 6, 3))
 
 
-@pytest.mark.miopen
 @pytest.mark.rig
 @pytest.mark.filterwarnings("ignore:one of MIOpen's kernels")
 @pytest.mark.parametrize("flags", ["-m lstm -b 1", "-m lstm", "-m gru", "-m tanh -b 1", "-m tanh"])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CLANG = [os.environ.get("HOST_ROCM_CLANG", "clang-19"), "-w", "-O1", "-fPIC"]
+ALREADY_OPTIMISED = ["-Xclang", "-disable-llvm-passes"]
 
 
 def language_flags(source: str) -> list[str]:
@@ -65,7 +66,17 @@ def main(arguments: list[str]) -> None:
     to_ir = [*CLANG, *language_flags(source), *defines, "-fmax-type-align=2", "-S", "-emit-llvm", "-o", "-", source]
     ir = subprocess.run(to_ir, check=True, stdout=subprocess.PIPE, text=True).stdout
     runtime = [f"-L{os.environ['ROCM_PATH']}/lib", "-lamdhip64", "-lm"]
-    link = [*CLANG, "-shared", "-x", "ir", "-", *runtime, "-o", arguments[arguments.index("-o") + 1]]
+    link = [
+        *CLANG,
+        *ALREADY_OPTIMISED,
+        "-shared",
+        "-x",
+        "ir",
+        "-",
+        *runtime,
+        "-o",
+        arguments[arguments.index("-o") + 1],
+    ]
     subprocess.run(link, input=for_host(ir), check=True, text=True)
 
 
