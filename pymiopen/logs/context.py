@@ -90,10 +90,14 @@ def _plain_dash(typeset: re.Match[str]) -> str:
     return "--" if typeset["second_letter"] else "-"
 
 
+def without_escapes(line: str) -> str:
+    return _INVISIBLE.sub("", line)
+
+
 def cleaned(line: str) -> str:
     """Without terminal escapes, with plain dashes and single spaces, and with argument lists written as commands."""
     if not (line.isascii() and line.isprintable()):
-        line = _INVISIBLE.sub("", line)
+        line = without_escapes(line)
         line = _TYPESET_DASH.sub(_plain_dash, line)
     line = " ".join(line.split())
     return shell.with_lists_as_commands(line) if "'," in line or '",' in line else line

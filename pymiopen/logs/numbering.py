@@ -3,9 +3,11 @@
 import itertools
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from pymiopen.logs import context
 from pymiopen.logs.block import Block
 from pymiopen.support.types import Array
 
@@ -17,18 +19,31 @@ _GNU_WIDTH = 7  # to which `uniq -c` pads a count. A process id is not padded
 _BSD_WIDTH = 4
 _INDENT = 4  # of code in Markdown
 # A number and one blank, after any quotation mark or CI's time stamp
-_NUMBER = re.compile(rb"(?:> ?|\S+\dZ )?(?P<padding> *)(?P<number>[1-9]\d{0,11}) (?! )")
+_NUMBER = re.compile(r"(?:> ?|\S+\dZ\s)?(?P<padding>[ \xa0]*)(?P<number>[1-9]\d{0,11})[ \xa0](?!\s)")
+_START_BYTES = 96  # of a line, in which it is sought
 _SAMPLE = 64  # lines of a block that show whether it has counts
 _MOST_SUSPECTS = 1000
 
 
-def _is_padded(match: re.Match[bytes]) -> bool:
-    padding, width = len(match["padding"]), len(match["padding"] + match["number"])
-    return (padding > 0 and width in (_GNU_WIDTH, _BSD_WIDTH)) or (padding > _INDENT and width == _INDENT + _GNU_WIDTH)
+class _Number(NamedTuple):
+    start: int  # of its line
+    value: int
+    padding: int  # the blanks before it
+
+    @property
+    def is_padded(self) -> bool:
+        width = self.padding + len(str(self.value))
+        is_indented = self.padding > _INDENT and width == _INDENT + _GNU_WIDTH
+        return is_indented or (self.padding > 0 and width in (_GNU_WIDTH, _BSD_WIDTH))
 
 
-def _matches(block: Block, starts: Array) -> list[re.Match[bytes]]:
-    return [match for start in starts.tolist() if (match := _NUMBER.match(block.text, start))]
+def _numbers(block: Block, starts: Array) -> list[_Number]:
+    numbers = []
+    for start in starts.tolist():
+        text = context.without_escapes(block.text[start : start + _START_BYTES].decode(errors="replace"))
+        if match := _NUMBER.match(text):
+            numbers.append(_Number(start, int(match["number"]), len(match["padding"])))
+    return numbers
 
 
 class Numbering:
@@ -48,13 +63,13 @@ class Numbering:
             return {}
         is_first, self._has_seen_commands = not self._has_seen_commands, True
         sample = block.line_starts(positions[:: len(positions) // _SAMPLE + 1])
-        if not self._are_counts and not any(map(_is_padded, _matches(block, sample))):
+        if not self._are_counts and not any(number.is_padded for number in _numbers(block, sample)):
             if is_first and len(positions) <= _MOST_SUSPECTS:
                 self._warn_of_unpadded(block, np.unique(block.line_starts(positions)))
             return {}
         # A very large count fills its column, and a paste often loses the first line's blanks.
-        matches = _matches(block, np.unique(block.line_starts(positions)))
-        counts = {match.start(): int(match["number"]) for match in matches if _is_padded(match) or not match["padding"]}
+        numbers = _numbers(block, np.unique(block.line_starts(positions)))
+        counts = {number.start: number.value for number in numbers if number.is_padded or not number.padding}
         if self._are_counts is None:
             self._are_counts = self._decide(block, counts)
         return counts if self._are_counts else {}
@@ -70,6 +85,6 @@ class Numbering:
 
     def _warn_of_unpadded(self, block: Block, starts: Array) -> None:
         """If the lines look like what `uniq -c` prints, but for its blanks."""
-        commands = {block.rest_of_line(match.end()) for match in _matches(block, starts)}
-        if len(commands) == len(starts) > 1 and all(b"Driver" in command for command in commands):
+        commands = {block.rest_of_line(number.start).partition(b"Driver")[2] for number in _numbers(block, starts)}
+        if len(commands) == len(starts) > 1 and all(commands):
             self._warn(block.line_number(starts[0]), _TAKEN_FOR_IDS)

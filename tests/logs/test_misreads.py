@@ -28,7 +28,7 @@ def test_the_samples(name, newline):
 @pytest.mark.parametrize("width", [7, 4])
 def test_counts_of_uniq(before, width):
     text = f"{900:{width}} {before}{LOGGED}\n{3:{width}} {before}{SEQUENCE}\n{12_345_678} {before}{OTHER}\n"
-    for pasted in text, text.lstrip():
+    for pasted in text, text.lstrip(), text.replace(" ", "\xa0"), f"\ufeff\x1b[32m{text}":
         assert_lists(pasted, (900, LOGGED), (3, SEQUENCE), (12_345_678, OTHER))
 
 
