@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymiopen.backends.base import Backend, Call, ForwardingPlan, Implementation, Plan, aligned
+from pymiopen.backends.direct import DirectRnn, HostThreads
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.devices.pool import Allocator
@@ -154,6 +155,10 @@ class RnnImplementation(Implementation[Problem]):
     def device_loader(self, network: Network, stream: int, allocator: Allocator) -> DeviceLoader:
         """Like `load_weights`, for weights on the device that change from call to call. It serves that stream alone."""
         return lambda flat: self.load_weights(network, flat.numpy(stream))
+
+    def direct(self, network: Network, threads: HostThreads) -> DirectRnn | None:
+        """None if the back end cannot work directly in a framework's memory. The network has no skip input."""
+        return None
 
 
 def rnn_implementation(backend: Backend) -> RnnImplementation:

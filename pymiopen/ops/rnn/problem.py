@@ -18,6 +18,7 @@ from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, ch
 from pymiopen.support.types import Shape, numpy_dtype
 
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
+PRECISIONS = ("ieee", "tf32")
 MOST_LAYERS = 4096
 OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")  # the inputs that only the backward passes read
 # What each pass writes. Only an LSTM has the cell states.
@@ -37,6 +38,7 @@ class Network:
     skip_input: bool = False
     dropout: float = 0.0
     dtype: str = "float32"
+    precision: str = "ieee"  # "tf32" allows the products of a float32 network to round their factors to TF32
 
     def __post_init__(self) -> None:
         if self.mode not in GATES:
@@ -49,6 +51,8 @@ class Network:
             object.__setattr__(self, name, bool(getattr(self, name)))
         object.__setattr__(self, "dropout", checked_rate(self.dropout))
         object.__setattr__(self, "dtype", checked_dtype(self.dtype))
+        if self.precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
         if self.skip_input and self.input_size != self.hidden_size:
             raise ValueError(
                 f"skip input needs equal input and hidden sizes, not W={self.input_size} and H={self.hidden_size}"
