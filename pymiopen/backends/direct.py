@@ -92,3 +92,7 @@ class DirectRnn(ABC):
         An absent dy, dhy or dcy is zeros, and any other absent gradient is not computed. The reserve is only read, so
         the call can be repeated.
         """
+
+    def dropout_mask(self, sequences: Sequences, layer: int, seed: int) -> Array | None:
+        """True where dropout keeps a value of that layer's output, in the order of y. None if it cannot tell."""
+        return None

@@ -4,7 +4,7 @@ import os
 import sys
 
 from pymiopen.backends.base import Call, ForwardingPlan
-from pymiopen.ops.base import P, Pass
+from pymiopen.ops.base import BaseProblem, P, Pass
 from pymiopen.ops.catalog import operation_of
 
 
@@ -14,10 +14,14 @@ def logging_enabled() -> bool:
     return value.lower() in ("1", "yes", "true", "on", "enable", "enabled")
 
 
+def log_pass(problem: BaseProblem, step: Pass, seed: int) -> None:
+    line = operation_of(problem).logged(problem, step, seed)
+    if line is not None:
+        sys.stderr.write(f"MIOpen(HIP): {line}\n")
+        sys.stderr.flush()
+
+
 class LoggedPlan(ForwardingPlan[P]):
     def run(self, step: Pass, call: Call) -> None:
-        line = operation_of(self.problem).logged(self.problem, step, call.seed)
-        if line is not None:
-            sys.stderr.write(f"MIOpen(HIP): {line}\n")
-            sys.stderr.flush()
+        log_pass(self.problem, step, call.seed)
         self.inner.run(step, call)

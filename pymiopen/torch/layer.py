@@ -1,182 +1,198 @@
-"""What the three layers share: checking a call as `torch.nn` would, and choosing where it runs."""
+"""What the three layers share: choosing who runs a call, and giving its results torch.nn's form."""
 
+import warnings
 import weakref
-from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from pymiopen import backends
-from pymiopen.devices.dlpack import CUDA, ROCM
-from pymiopen.ops.rnn.problem import Network
-from pymiopen.rnn.executor import Executor
-from pymiopen.support.types import DTYPES
-from pymiopen.torch import passes
+from pymiopen.backends.direct import Sequences
+from pymiopen.torch import arguments, eager, operators, standard
+from pymiopen.torch.route import MODES as MODES
+from pymiopen.torch.route import Route, Settings, resolved_precision
 
-MODES = {"RNN_RELU": "relu", "RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
-_MOST_EXECUTORS = 4  # of one layer. A dropout schedule makes a new one for each rate.
+PRECISIONS = ("ieee", "tf32", "pytorch")
+_MOST_ROUTES = 4  # of one layer. A dropout schedule makes a new one for each rate.
+_PLAIN_TYPES = (Tensor, nn.Parameter, type(None))
+
+
+class _Memory:
+    """What a layer remembers from call to call."""
+
+    def __init__(self) -> None:
+        self.routes: dict[object, Route] = {}
+        self.told: set[str] = set()  # for `standard.give_way`
+
+
 # Outside the modules, so that those can be pickled and copied.
-_EXECUTORS: weakref.WeakKeyDictionary[nn.Module, dict[object, Executor]] = weakref.WeakKeyDictionary()
-States = Sequence[Tensor | None]  # h and c. Only an LSTM has c, and None means zeros.
+_MEMORIES: weakref.WeakKeyDictionary[nn.Module, _Memory] = weakref.WeakKeyDictionary()
 
 
-@cache
-def _default_backend(device: torch.device) -> str:
-    if device.type == "cpu":
-        names = ["cpu"]
-    elif torch.version.hip:
-        names = ["miopen"]
-    else:
-        names = ["cuda", "cudnn"]
-    return backends.first_usable(names, device.index or 0).name
+def _memory_of(layer: nn.Module) -> _Memory:
+    return _MEMORIES.get(layer) or _MEMORIES.setdefault(layer, _Memory())
 
 
-def _reordered(states: States, order: Tensor | None) -> States:
+def _give_way(layer: "Layer", reason: str, error: type[Exception]) -> None:
+    standard.give_way(standard.Gap(reason, error), layer.backend, _memory_of(layer).told)
+
+
+def _refuse_export_if_named(backend: str) -> None:
+    standard.refuse_if_named(standard.EXPORT, backend)
+
+
+# What torch.compiler.assume_constant_result does, without importing the compiler: call these while tracing.
+for _function in _give_way, _refuse_export_if_named:
+    _function._dynamo_marked_constant = True  # type: ignore[attr-defined]  # noqa: SLF001
+
+
+def check_options(backend: str, precision: str, proj_size: int) -> None:
+    backends.requested_name(backend)  # raises for an unknown name
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if proj_size:
+        standard.refuse_if_named(standard.PROJECTIONS, backend)
+
+
+def _needs_operator(inputs: list[Any]) -> bool:
+    """Whether something watches PyTorch's operators, or stands in for its tensors."""
+    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():  # noqa: SLF001
+        return True
+    return any(type(tensor) not in _PLAIN_TYPES for tensor in inputs)
+
+
+def _reordered(states: list[Any], order: Tensor | None) -> list[Any]:
     if order is None:
         return states
     return [None if state is None else state.index_select(1, order) for state in states]
 
 
-def _lengths(packed: PackedSequence) -> Tensor:
-    """Of the sorted sequences: the number of steps whose batch size reaches each one."""
-    ranks = torch.arange(int(packed.batch_sizes[0]), device="cpu")
-    return (packed.batch_sizes[:, None] > ranks).sum(0)
-
-
 class Layer(nn.RNNBase):
-    def __init__(self, *args: Any, backend: str = "auto", **kwargs: Any) -> None:
+    precision = "ieee"  # a pickle may lack it
+
+    def __init__(self, *args: Any, backend: str = "auto", precision: str = "ieee", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if self.proj_size:
-            raise ValueError("MIOpen has no projections, so proj_size must be 0")
-        backends.requested_name(backend)  # raises for an unknown name
+        check_options(backend, precision, self.proj_size)
         self.backend = backend
+        self.precision = precision
 
-    def flatten_parameters(self) -> None:
-        """There is nothing to do."""
+    def __setattr__(self, name: str, value: Any) -> None:
+        # PyTorch's quantization tools set this on every module, and then pick the layers by their exact class.
+        if name == "qconfig":
+            warnings.warn(
+                f"quantization skips pymiopen's {type(self).__name__}; call pymiopen.torch.revert(model) first",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        super().__setattr__(name, value)
 
-    def _new_executor(self, backend: str, device: torch.device, dtype: str, dropout: float) -> Executor:
-        network = Network(
-            MODES[self.mode],
+    def _settings(self, backend: str, precision: str) -> Settings:
+        return Settings(
+            self.mode,
             self.input_size,
             self.hidden_size,
             self.num_layers,
             bool(self.bias),
             bool(self.bidirectional),
-            dropout=dropout,
-            dtype=dtype,
+            float(self.dropout) if self.training and self.num_layers > 1 else 0.0,
+            backend,
+            precision,
         )
-        executor = Executor(backends.open_backend(backend, device.index or 0), network)
-        if device.type == "cuda" and executor.device.dlpack_type != (ROCM if torch.version.hip else CUDA):
-            raise ValueError(f"the {backend} back end cannot take tensors on {device}")
-        return executor
 
-    def _executor(self, device: torch.device, dtype: torch.dtype) -> Executor:
-        dtype_name = str(dtype).removeprefix("torch.")
-        if dtype_name not in DTYPES:
-            raise TypeError(f"the module's dtype must be one of {', '.join(DTYPES)}, not {dtype_name}")
-        backend = backends.requested_name(self.backend)
-        if backend == "auto":
-            backend = _default_backend(device)
-        dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
-        key = backend, device, dtype_name, dropout
-        executors = _EXECUTORS.setdefault(self, {})
-        if key not in executors:
-            if len(executors) >= _MOST_EXECUTORS:
-                executors.clear()
-            executors[key] = self._new_executor(*key)
-        return executors[key]
+    def _job(self, x: Tensor, sequences: Sequences, needs_gradients: bool) -> eager.Job | None:
+        """None if torch.nn is to run the call."""
+        settings = self._settings(backends.requested_name(self.backend), resolved_precision(self.precision, x))
+        memory = _memory_of(self)
+        key = settings, x.device, x.dtype
+        route = memory.routes.get(key)
+        if route is None:
+            if len(memory.routes) >= _MOST_ROUTES:
+                memory.routes.clear()
+            route = memory.routes[key] = Route(*key)
 
-    def _checked_dtype(self, x: Tensor, states: States) -> torch.dtype:
-        """The type to compute in: autocast's, or else the parameters'."""
-        if x.device.type not in ("cpu", "cuda"):
-            raise ValueError(f"no back end runs on {x.device.type} tensors")
-        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        training = needs_gradients or bool(settings.dropout)  # only a training pass applies dropout
+        is_direct = route.direct is not None and route.direct.is_fastest(sequences, training)
+        if not is_direct and x.is_cuda:
+            if route.direct and settings.backend == "auto" and self.precision == "pytorch":
+                return None  # cuDNN is faster, and torch.nn calls it with the settings that were asked for
+            if torch.cuda.is_current_stream_capturing():  # a plan allocates memory of its own, and waits
+                is_direct = route.direct is not None and route.direct.can_run(sequences, training)
+                if not is_direct:
+                    _give_way(self, *standard.GRAPH_CAPTURE)
+                    return None
+        return eager.Job(route, sequences, training, is_direct, memory.told)
+
+    def _run(self, x: Tensor, states: list[Any], sequences: Sequences, batch_sizes: Tensor | None) -> Any:
+        """y, h_n and c_n, or None if torch.nn is to run the call."""
+        if x.shape[-1] != self.input_size:
             raise RuntimeError(
-                "a trace would freeze this layer's outputs; load its state dict into torch.nn's for that"
+                f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {x.shape[-1]}"
             )
-        weight: Tensor = self.weight_ih_l0  # type: ignore[assignment]
-        is_casting = torch.is_autocast_enabled(x.device.type)
-        for name, tensor in zip(("input", "h_0", "c_0"), (x, *states), strict=True):
-            if tensor is None:
-                continue
-            if tensor.device != weight.device or (tensor.dtype != weight.dtype and not is_casting):
-                expected = f"{weight.dtype} on {weight.device}, like the parameters"
-                raise RuntimeError(f"{name} must be {expected}, not {tensor.dtype} on {tensor.device}")
-        return torch.get_autocast_dtype(x.device.type) if is_casting else weight.dtype
+        parameters = [getattr(self, name) for name in self._flat_weights_names]
+        if gap := standard.gap_in_forward(parameters[0]):
+            _give_way(self, *gap)
+            return None
+        dtype = arguments.computing_dtype(self, x, states, parameters[0])
+        if sequences.size == 0:
+            return None  # there is nothing to compute
+        inputs = [x, *states, *parameters]
+        if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
+            inputs = [None if tensor is None else tensor.to(dtype) for tensor in inputs]
+        inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
+        needs_gradients = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in inputs)
 
-    def _run(self, x: Tensor, states: States, lengths: Tensor | None, batch_first: bool) -> tuple[Any, ...]:
-        dtype = self._checked_dtype(x, states)
-        executor = self._executor(x.device, dtype)
-        tensors = [x, *states]
-        for name, shape in passes.parameter_shapes(executor.network).items():
-            parameter = getattr(self, name)
-            if parameter.shape != shape:
-                raise RuntimeError(f"{name} must have shape {shape}, not {tuple(parameter.shape)}")
-            tensors.append(parameter)
-        tensors = [tensor if tensor is None or tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
-        stream = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
-        with torch.cuda.device(x.device.index if x.is_cuda else -1):  # -1 changes nothing
-            return passes.run(passes.Setup(executor, lengths, batch_first, stream), tensors)
+        if _needs_operator(inputs):
+            settings = self._settings(self.backend, self.precision)
+            training = needs_gradients or bool(settings.dropout)
+            return operators.run(settings, inputs, batch_sizes, sequences.size, sequences.batch_first, training)
+        job = self._job(inputs[0], sequences, needs_gradients)
+        return None if job is None else eager.run(job, inputs)
 
-    def _initial_states(self, hx: Any, x: Tensor, batch_sizes: Tensor | None, unbatched: bool) -> States:
-        if hx is None:
-            return [None, None]
-        if self.mode == "LSTM":
-            given, count, form = list(hx), 2, "a pair of tensors (h_0, c_0)"
-        else:
-            given, count, form = [hx], 1, "a tensor"
-        if len(given) != count or not all(isinstance(state, Tensor) for state in given):
-            raise RuntimeError(f"hx must be {form}")
-        layers, size, hidden = self.get_expected_hidden_size(x, batch_sizes)
-        expected = (layers, hidden) if unbatched else (layers, size, hidden)
-        states: list[Tensor | None] = [None, None]
-        for index, (name, state) in enumerate(zip(("h_0", "c_0"), given, strict=False)):
-            if state.shape != expected:
-                raise RuntimeError(f"{name} must have shape {expected}, not {tuple(state.shape)}")
-            states[index] = state.view(layers, size, hidden)
-        return states
+    def _forward_packed(self, packed: PackedSequence, hx: Any) -> Any:
+        sequences = arguments.packed_sequences(packed.data, packed.batch_sizes)
+        states = arguments.initial_states(self, hx, sequences.size, unbatched=False)
+        outputs = self._run(packed.data, _reordered(states, packed.sorted_indices), sequences, packed.batch_sizes)
+        if outputs is None:
+            return None
+        y, h, c = outputs
+        final_states = [h, c if self.mode == "LSTM" else None]
+        return packed._replace(data=y), *_reordered(final_states, packed.unsorted_indices)
 
-    def _run_empty_batch(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """No library takes a batch of no sequences. Adding `zero` joins the results to the autograd graph."""
-        zero = x.sum() + sum(parameter.flatten()[:0].sum() for parameter in self.parameters())
-        directions = 2 if self.bidirectional else 1
-        y = x.new_zeros(*x.shape[:2], directions * self.hidden_size)
-        state = x.new_zeros(self.get_expected_hidden_size(x, None))
-        return y + zero, state + zero, state + zero
-
-    def _forward_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, States]:
-        states = self._initial_states(hx, packed.data, packed.batch_sizes, unbatched=False)
-        y, *states = self._run(packed.data, _reordered(states, packed.sorted_indices), _lengths(packed), False)
-        return packed._replace(data=y), _reordered(states, packed.unsorted_indices)
-
-    def _forward_tensor(self, x: Tensor, hx: Any) -> tuple[Tensor, States]:
+    def _forward_tensor(self, x: Tensor, hx: Any) -> Any:
+        if x.dim() not in (2, 3):
+            raise ValueError(f"input must have 2 or 3 dimensions, not {x.dim()}")
         batch_axis = 0 if self.batch_first else 1
         unbatched = x.dim() == 2
         if unbatched:
             x = x.unsqueeze(batch_axis)
-        states = self._initial_states(hx, x, None, unbatched)
-        if x.shape[batch_axis]:
-            y, *states = self._run(x, states, None, bool(self.batch_first))
-        else:
-            y, *states = self._run_empty_batch(x)
-        if unbatched:
-            return y.squeeze(batch_axis), [None if state is None else state.squeeze(1) for state in states]
-        return y, states
+        sequences = arguments.tensor_sequences(self, x)
+        outputs = self._run(x, arguments.initial_states(self, hx, sequences.size, unbatched), sequences, None)
+        if outputs is None or not unbatched:
+            return outputs
+        y, h, c = outputs
+        return y.squeeze(batch_axis), h.squeeze(1), c.squeeze(1) if self.mode == "LSTM" else None
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
-        x = input.data if isinstance(input, PackedSequence) else input
-        if x.dim() not in (2, 3):
-            raise ValueError(f"input must have 2 or 3 dimensions, not {x.dim()}")
-        if x.shape[-1] != self.input_size:
-            raise RuntimeError(f"input.size(-1) must be input_size, {self.input_size}, not {x.shape[-1]}")
-        y: Tensor | PackedSequence
-        if isinstance(input, PackedSequence):
-            y, (h, c) = self._forward_packed(input, hx)
-        else:
-            y, (h, c) = self._forward_tensor(input, hx)
-        if self.mode == "LSTM":
-            return y, (h, c)
-        return y, h
+        outputs = None
+        if isinstance(input, fx.Proxy):  # torch.fx keeps torch.nn's layers whole, but it knows them by their package
+            tracer: Any = input.tracer
+            return tracer.create_proxy("call_module", tracer.path_of_module(self), (input, hx), {})  # type: ignore[no-any-return]
+        if standard.is_exporting():
+            _refuse_export_if_named(self.backend)
+        elif self.proj_size:
+            _give_way(self, *standard.PROJECTIONS)
+        elif standard.is_transforming():
+            _give_way(self, *standard.TRANSFORMS)
+        elif isinstance(input, PackedSequence):  # its batch sizes are data, which torch.compile cannot trace
+            outputs = eager.uncompiled(Layer._forward_packed)(self, input, hx)
+        elif torch.compiler.is_dynamo_compiling():
+            outputs = self._forward_tensor(input, hx)
+        else:  # torch.compile may have refused the module, and it would still try the functions that this calls
+            outputs = eager.uncompiled(Layer._forward_tensor)(self, input, hx)
+
+        if outputs is None:
+            return super().forward(input, hx)  # type: ignore[no-any-return]
+        y, h, c = outputs
+        return (y, (h, c)) if self.mode == "LSTM" else (y, h)

@@ -5,15 +5,20 @@ The structures mirror those of kernels/rnn.h, which explains each field.
 
 import ctypes
 import importlib.util
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
-from pymiopen.errors import BackendUnavailableError
-from pymiopen.support.system import cgroup_cpu_quota, system_file, usable_cpus
+import numpy as np
 
+from pymiopen.errors import BackendUnavailableError, DeviceError
+from pymiopen.support.system import cgroup_cpu_quota, system_file, usable_cpus
+from pymiopen.support.types import Array
+
+FLOAT_BYTES = 4
 STRIP = 16  # floats in a cache line, as in rnn.h
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")  # fastest first
 _MOST_THREADS = 256  # as in rnn.h
@@ -34,10 +39,13 @@ class CPlan(ctypes.Structure):
         ("skip", c_int64),
         ("dtype", c_int64),
         ("training", c_int64),
+        ("gate_order", c_int64 * 4),
+        ("direct", c_int64),
         ("batch", c_int64),
         ("steps", c_int64),
         ("rows", c_int64),
         ("padding_rows", c_int64),
+        ("layout", c_int64),
         ("chunk_steps", c_int64),
         ("chunk_rows", c_int64),
         ("threads", c_int64),
@@ -52,14 +60,12 @@ class CPlan(ctypes.Structure):
     )
 
 
-class CLayerWeights(ctypes.Structure):
+class CPackedLayer(ctypes.Structure):
     _fields_ = (
-        ("input", c_void_p),
-        ("recurrent", c_void_p),
+        ("input", c_void_p * 2),
+        ("recurrent", c_void_p * 2),
         ("input_bias", c_void_p),
         ("recurrent_bias", c_void_p),
-        ("input_back", c_void_p),
-        ("recurrent_back", c_void_p),
         ("finite", c_int64),
     )
 
@@ -67,7 +73,7 @@ class CLayerWeights(ctypes.Structure):
 class CArguments(ctypes.Structure):
     _fields_ = (
         ("plan", c_void_p),
-        ("weights", c_void_p),
+        ("packed", c_void_p),
         ("scratch", c_void_p),
         ("reserve", c_void_p),
         ("seed", c_uint64),
@@ -77,24 +83,34 @@ class CArguments(ctypes.Structure):
         ("target", c_void_p),  # `out` in C
         ("h_out", c_void_p),
         ("c_out", c_void_p),
+        ("parameters", c_void_p),
+        ("gradients", c_void_p),
+        ("openmp", c_void_p),
     )
+
+
+class COpenMp(ctypes.Structure):
+    _fields_ = (("parallel", c_void_p), ("thread_number", c_void_p), ("thread_count", c_void_p))
 
 
 # Each function's result type, and its parameters' types by name.
 _PASS_PARAMETERS: Mapping[str, type] = {"engine": c_void_p, "arguments": POINTER(CArguments)}
 _READ_PARAMETERS: Mapping[str, type] = {"arguments": POINTER(CArguments), "layer": c_int64, "rows": c_void_p}
-_MATRIX_PARAMETERS = {"matrix": c_void_p, "gates": c_int64, "hidden": c_int64, "parts": c_int64, "width": c_int64}
+_PLAN_PARAMETER: Mapping[str, type] = {"plan": POINTER(CPlan)}
 _PROTOTYPES: dict[str, tuple[type | None, Mapping[str, type]]] = {
     "rnn_engine": (c_void_p, {"name": c_char_p}),
-    "rnn_reserve_floats": (c_int64, {"plan": POINTER(CPlan)}),
-    "rnn_scratch_floats": (c_int64, {"plan": POINTER(CPlan)}),
+    "rnn_reserve_floats": (c_int64, _PLAN_PARAMETER),
+    "rnn_scratch_floats": (c_int64, {**_PLAN_PARAMETER, "backward": c_int64}),
+    "rnn_table_entries": (c_int64, _PLAN_PARAMETER),
+    "rnn_fill_tables": (None, {**_PLAN_PARAMETER, "batch_sizes": c_void_p, "order": c_void_p, "room": c_void_p}),
+    "rnn_pack": (c_int64, {**_PASS_PARAMETERS, "backward": c_int64, "room": c_void_p}),
     "rnn_forward": (c_int, _PASS_PARAMETERS),
     "rnn_backward_data": (c_int, _PASS_PARAMETERS),
     "rnn_backward_weights": (c_int, _PASS_PARAMETERS),
+    "rnn_direct_forward": (c_int, {"call": c_char_p}),
+    "rnn_direct_backward": (c_int, {"call": c_char_p}),
     "rnn_layer_output": (None, _READ_PARAMETERS),
     "rnn_dropout_factors": (None, _READ_PARAMETERS),
-    "rnn_pack": (c_int, {**_MATRIX_PARAMETERS, "padded": c_int64, "to": c_void_p}),
-    "rnn_pack_back": (None, {**_MATRIX_PARAMETERS, "depth": c_int64, "to": c_void_p}),
 }
 
 
@@ -117,6 +133,29 @@ def kernels() -> ctypes.CDLL:
         function.restype = result
         function.argtypes = list(parameters.values())
     return library
+
+
+def read_layer(function: Callable[..., None], arguments: CArguments, plan: CPlan, layer: int) -> Array:
+    """What rnn_layer_output or rnn_dropout_factors gives, as packed rows without padding units."""
+    padded = np.empty((plan.rows, plan.directions, math.ceil(plan.hidden / STRIP) * STRIP), np.float32)
+    function(arguments, layer, padded.ctypes.data)
+    return padded[..., : plan.hidden].reshape(plan.rows, -1)
+
+
+def thread_error(code: int) -> DeviceError:
+    """For a pass that has returned that code."""
+    return DeviceError(f"cannot start the CPU threads: {os.strerror(code)}; set PYMIOPEN_THREADS lower")
+
+
+@cache
+def openmp_of(library: str) -> COpenMp | None:
+    """The OpenMP runtime that a loaded library is linked to, if any. LLVM's and Intel's have GNU's entry point too."""
+    try:
+        loaded = ctypes.CDLL(library, os.RTLD_NOLOAD)
+        functions = loaded.GOMP_parallel, loaded.omp_get_thread_num, loaded.omp_get_num_threads
+    except (OSError, AttributeError):
+        return None
+    return COpenMp(*(ctypes.cast(function, c_void_p) for function in functions))
 
 
 def instruction_set() -> tuple[str, int]:

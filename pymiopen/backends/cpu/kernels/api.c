@@ -16,10 +16,14 @@ EXPORT const Engine *rnn_engine(const char *name) {
 
 EXPORT Index rnn_reserve_floats(const Plan *p) { return reserve_before(p, 0, layers_held(p)).used; }
 
-EXPORT Index rnn_scratch_floats(const Plan *p) {
+EXPORT Index rnn_scratch_floats(const Plan *p, Index backward) {
     Arena arena = {0, 0};
-    take_scratch(p, &arena);
+    take_scratch(p, &arena, backward);
     return arena.used;
+}
+
+EXPORT Index rnn_pack(const Engine *engine, const Arguments *a, Index backward, float *room) {
+    return engine->pack_ahead(a, backward, room);
 }
 
 EXPORT int rnn_forward(const Engine *engine, const Arguments *a) {
@@ -33,6 +37,30 @@ EXPORT int rnn_backward_data(const Engine *engine, const Arguments *a) {
 EXPORT int rnn_backward_weights(const Engine *engine, const Arguments *a) {
     return pool_run(engine->backward_weights, a, a->plan->threads);
 }
+
+/* A pass of a direct plan, as one run of 8-byte fields, which Python is quick to fill. */
+typedef struct {
+    const Engine *engine;
+    Index threads;            /* the most that the caller allows just now */
+    const Index *batch_sizes; /* as for rnn_fill_tables */
+    Arguments arguments;      /* but for `parameters` and `gradients`, */
+    void *lists[];            /* whose entries follow here */
+} DirectCall;
+
+/* The plan has no tables, so that it serves any lengths. They are made here, in the scratch memory. */
+static int run_direct(Job *job, const DirectCall *call) {
+    Arguments a = call->arguments;
+    Plan plan = *a.plan;
+    plan.threads = min(plan.threads, call->threads);
+    a.plan = &plan;
+    a.parameters = call->lists;
+    a.gradients = call->lists + plan.layers * plan.directions * parameter_kinds(&plan);
+    rnn_fill_tables(&plan, call->batch_sizes, 0, scratch_of(&a).tables);
+    return pool_run(job, &a, plan.threads);
+}
+
+EXPORT int rnn_direct_forward(const DirectCall *call) { return run_direct(call->engine->forward, call); }
+EXPORT int rnn_direct_backward(const DirectCall *call) { return run_direct(call->engine->backward, call); }
 
 /* For verification: a layer's output before dropout, as [rows][output_width]. */
 EXPORT void rnn_layer_output(const Arguments *a, Index layer, float *rows) {

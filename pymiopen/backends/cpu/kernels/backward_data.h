@@ -2,6 +2,7 @@
 #pragma once
 #include "cells.h"
 #include "dropout.h"
+#include "layer_weights.h"
 #include "sharing.h"
 
 /* Skip input adds x to every gate, so dx is the sum of the gates' gradients. */
@@ -24,6 +25,8 @@ typedef struct {
     const LayerWeights *weights;
     const Share *share;
     const Scratch *scratch;
+    GateGradients gradients;
+    float *panel;
     Index direction;
     Index finished_step; /* -1 in the first turn */
     Index step;          /* -1 in the last turn */
@@ -46,6 +49,8 @@ INLINE void gate_gradients(const BackwardTurn *t, Range units) {
             .previous_h = row_of(layer->h, previous) + unit,
             .previous_c = row_of(layer->kept, previous) + unit,
             .dy = row_of(scratch->gradient, first + i) + unit,
+            .d_gates = row_of(t->gradients.gates, first + i) + unit * p->gates,
+            .d_candidates = p->cell == GRU ? row_of(t->gradients.candidates, first + i) + unit : 0,
             .dh = row_of(scratch->dh, i) + unit,
             .dc = row_of(scratch->dc, i) + unit,
         };
@@ -56,7 +61,7 @@ INLINE void gate_gradients(const BackwardTurn *t, Range units) {
 /* The gradient of the state before `finished_step`: that step's gate gradients times the recurrent matrix. */
 INLINE void state_gradients(const BackwardTurn *t, Range units) {
     const Plan *p = t->plan;
-    const Layer *layer = t->layer;
+    const Weights *weights = t->weights->recurrent + t->direction;
     const Scratch *scratch = t->scratch;
     const Index direction = t->direction;
     const Index step = t->finished_step;
@@ -66,25 +71,24 @@ INLINE void state_gradients(const BackwardTurn *t, Range units) {
     const Index depth = p->gates * padded_hidden(p);
     const Index count = sequences.end - sequences.begin;
     const Index parts = divide_up(count, STEP_ROWS);
-    const Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS; /* blocks in a chunk */
+    Index size = count > TILE_ROWS ? 4 * MOST_STRIPS : MOST_STRIPS; /* blocks in a chunk */
+    if (!weights->packed) size = block_count;                       /* the caller's rows are best read in long runs */
     for (Index part = 0; part < parts; part++)
         for (Index index = 0; index * size < block_count; index++) {
             Range rows = part_of(count, part, parts);
             Range chunk = chunk_of(units, index, size, step);
             Index i = sequences.begin + rows.begin;
             Index column = (direction * blocks(p) + chunk.begin) * STRIP;
-            multiply((Product){
+            const Product product = {
                 .rows = rows.end - rows.begin,
                 .strips = chunk.end - chunk.begin,
-                .depth = depth,
-                .a = row_of(layer->gates, first + i) + direction * depth,
-                .a_row = layer->gates.stride,
-                .b = t->weights->recurrent_back + column * depth,
-                .b_strip = depth * STRIP,
+                .a = row_of(t->gradients.gates, first + i) + direction * depth,
+                .a_row = t->gradients.gates.stride,
                 .c = row_of(scratch->dh, i) + column,
                 .c_row = scratch->dh.stride,
                 .add = p->cell == GRU,
-            });
+            };
+            multiply_by(product, weights, chunk.begin, t->panel);
         }
 }
 
@@ -97,11 +101,13 @@ static void backward_turn(const void *turn, Range units) {
 /* The backward pass meets the steps in the opposite order to the forward pass. */
 INLINE Index step_of_turn(const Plan *p, Index direction, Index turn) { return direction ? turn : p->steps - 1 - turn; }
 
-static void recur_backward(BackwardTurn t, Worker *worker) {
+/* The last turn gives only the gradient of the initial states. */
+static void recur_backward(BackwardTurn t, Worker *worker, int wants_dhx) {
     const Plan *p = t.plan;
+    const Index turns = wants_dhx ? p->steps + 1 : p->steps;
     for (t.direction = t.share->directions.begin; t.direction < t.share->directions.end; t.direction++) {
         t.finished_step = -1;
-        for (Index turn = 0; turn <= p->steps; turn++) {
+        for (Index turn = 0; turn < turns; turn++) {
             t.step = turn == p->steps ? -1 : step_of_turn(p, t.direction, turn);
             /* Skip a step that none of this team's sequences has. */
             if (t.step >= 0 && active(p, t.share, t.step).end <= t.share->sequences.begin) continue;
@@ -112,54 +118,67 @@ static void recur_backward(BackwardTurn t, Worker *worker) {
 }
 
 /* GRU's candidate has a different gradient on each side. The recurrence needed the recurrent side's in `gates`, and the
- * product for dx needs the input side's there, so exchange it with `kept`. */
-static void swap_candidates(const Plan *p, Worker *worker, const Layer *layer) {
+ * product for dx needs the input side's there, so exchange the two. */
+static void swap_candidates(const Plan *p, Worker *worker, GateGradients gradients) {
     FOR_SHARE (row, p->rows, worker)
         for (Index unit = 0; unit < output_width(p); unit += LANES) {
             Vector *gate =
-                &AT(row_of(layer->gates, row) + (unit / STRIP * GRU_GATES + GRU_CANDIDATE) * STRIP + unit % STRIP);
-            Vector *kept = &AT(row_of(layer->kept, row) + unit);
+                &AT(row_of(gradients.gates, row) + (unit / STRIP * GRU_GATES + GRU_CANDIDATE) * STRIP + unit % STRIP);
+            Vector *candidate = &AT(row_of(gradients.candidates, row) + unit);
             Vector recurrent_side = *gate;
-            *gate = *kept;
-            *kept = recurrent_side;
+            *gate = *candidate;
+            *candidate = recurrent_side;
         }
     everyone_waits(worker);
 }
 
-static void backward_data(const Arguments *a, Worker *worker) {
+static void load_dy(const Arguments *a, Worker *worker) {
+    const Plan *p = a->plan;
+    load_rows(p, worker, a->in, (Range){0, p->rows}, p->directions, p->hidden, backward_scratch_of(a).gradient);
+}
+
+static void store_dx(const Arguments *a, Worker *worker) {
+    store_rows(a->plan, worker, a->out, 1, a->plan->input, backward_scratch_of(a).gradient);
+}
+
+/* From the gradient of a layer's output to those of its gates and initial states, and on request of its input. */
+static void layer_data_gradients(const Arguments *a, Worker *worker, Index index, int wants_input) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
-    const Scratch scratch = scratch_of(a);
-    load_rows(p, worker, a->in, (Range){0, p->rows}, p->directions, p->hidden, scratch.gradient);
-    for (Index index = p->layers - 1; index >= 0; index--) {
-        const Layer layer = layer_of(p, a->reserve, index);
-        load_states(p, worker, a->h_in, index, scratch.dh, 0);
-        if (p->cell == LSTM) load_states(p, worker, a->c_in, index, scratch.dc, 0);
-        everyone_waits(worker);
-        recur_backward(
-            (BackwardTurn){
-                .plan = p,
-                .layer = &layer,
-                .weights = a->weights + index,
-                .share = &share,
-                .scratch = &scratch,
-                .direction = 0,
-                .finished_step = 0,
-                .step = 0,
-            },
-            worker);
-        everyone_waits(worker);
-        store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
-        if (p->cell == LSTM) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);
-        if (p->cell == GRU) swap_candidates(p, worker, &layer);
-        if (skips_input(p, index)) sum_over_gates(p, worker, layer.gates, scratch.gradient);
-        else
-            multiply_all(worker, p->rows, input_strips(p, index), p->gates * output_width(p), layer.gates,
-                         a->weights[index].input_back, scratch.gradient);
-        everyone_waits(worker);
-        if (index && p->dropout)
-            FOR_SHARE (row, p->rows, worker)
-                drop_row(p, a->seed, index - 1, row, row_of(scratch.gradient, row), row_of(scratch.gradient, row));
-    }
-    store_rows(p, worker, a->out, 1, p->input, scratch.gradient);
+    const Scratch scratch = backward_scratch_of(a);
+    const Layer layer = layer_of(p, a->reserve, index);
+    const LayerWeights weights = layer_weights(a, worker, index, 1);
+    const BackwardTurn turn = {
+        .plan = p,
+        .layer = &layer,
+        .weights = &weights,
+        .share = &share,
+        .scratch = &scratch,
+        .gradients = gate_gradients_of(p, &layer, &scratch),
+        .panel = panel_of(&scratch, worker),
+    };
+    load_states(p, worker, a->h_in, index, scratch.dh, 0);
+    if (p->cell == LSTM) load_states(p, worker, a->c_in, index, scratch.dc, 0);
+    everyone_waits(worker);
+    recur_backward(turn, worker, a->h_out != 0);
+    everyone_waits(worker);
+    if (a->h_out) store_states(p, worker, a->h_out, index, scratch.dh, 0, 0);
+    if (a->c_out) store_states(p, worker, a->c_out, index, scratch.dc, 0, 0);
+    if (p->cell == GRU) swap_candidates(p, worker, turn.gradients);
+    if (!wants_input) return;
+
+    if (skips_input(p, index)) sum_over_gates(p, worker, turn.gradients.gates, scratch.gradient);
+    else
+        multiply_all(worker, p->rows, turn.gradients.gates, &weights.input, (Range){0, weights.input.strips},
+                     scratch.gradient, turn.panel);
+    everyone_waits(worker);
+    if (index && p->dropout)
+        FOR_SHARE (row, p->rows, worker)
+            drop_row(p, a->seed, index - 1, row, row_of(scratch.gradient, row), row_of(scratch.gradient, row));
+}
+
+static void backward_data(const Arguments *a, Worker *worker) {
+    load_dy(a, worker);
+    for (Index index = a->plan->layers - 1; index >= 0; index--) layer_data_gradients(a, worker, index, 1);
+    store_dx(a, worker);
 }

@@ -5,13 +5,13 @@
 
 enum { MOST_TARGETS = 4 }; /* a layer has an input and a recurrent matrix for each direction */
 
-/* One matrix of dw, and its bias. */
+/* The gradient of one matrix, and of its bias. */
 typedef struct {
-    Matrix gradients;         /* [rows][gates * padded_hidden] */
-    const float *strips;      /* the values that the matrix multiplied, as [strip][row][STRIP] */
-    Index parts, width;       /* its columns are `parts` runs of `width`, each padded to whole strips */
-    Index matrix_at, bias_at; /* offsets in dw */
-    Matrix candidates; /* for GRU's recurrent matrix, the candidate's gradients, in place of those in `gradients` */
+    Matrix gradients;    /* [rows][gates * padded_hidden] */
+    const float *strips; /* the values that the matrix multiplied, as [strip][row][STRIP] */
+    Index parts, width;  /* its columns are `parts` runs of `width`, each padded to whole strips */
+    void *matrix, *bias; /* the caller's. With no parts the matrix is not written, nor is a null bias */
+    Matrix candidates;   /* for GRU's recurrent matrix, the candidate's gradients, in place of those in `gradients` */
 } Target;
 
 INLINE Index target_strips(const Target *t) { return t->parts * divide_up(t->width, STRIP); }
@@ -51,8 +51,19 @@ static Index gather(const Plan *p, const Target *t, Range gates, Index k, Index 
     return count;
 }
 
-/* Compute and store some rows and strips of a target. Skip input has a bias but no matrix, so `strips` may be empty. */
-static void gradient_task(const Plan *p, const Target *t, Range gates, Range strips, float *scratch, void *dw) {
+/* Write some strips of one row to the caller's matrix, which has no padding. */
+INLINE void store_row(const Plan *p, const Target *t, Index row, Range strips, const float *from) {
+    for (Index part = 0; part < t->parts; part++) {
+        const Index origin = (part * divide_up(t->width, STRIP) - strips.begin) * STRIP; /* of this part, in `from` */
+        const Index begin = max(0, -origin);
+        const Index end = min(t->width, (strips.end - strips.begin) * STRIP - origin);
+        if (begin < end)
+            store_values(p, t->matrix, (row * t->parts + part) * t->width + begin, end - begin, from + origin + begin);
+    }
+}
+
+/* Compute and store some rows and strips of a target. For a bias alone, `strips` is empty. */
+static void gradient_task(const Plan *p, const Target *t, Range gates, Range strips, float *scratch) {
     const Index height = gates.end - gates.begin;
     const Index across = strips.end - strips.begin;
     const Index stride = (across | 1) * STRIP; /* an odd number of cache lines, as in `take` */
@@ -60,7 +71,6 @@ static void gradient_task(const Plan *p, const Target *t, Range gates, Range str
     float *transposed = sums + GRADIENT_ROWS;
     float *result = transposed + GRADIENT_ROWS * TRANSPOSED_STRIDE;
     const Index k_block = divide_up(p->rows, divide_up(p->rows, K_BLOCK));
-    const Index per_part = divide_up(t->width, STRIP);
     memset(sums, 0, height * sizeof *sums);
     for (Index k = 0; k < p->rows; k += k_block) {
         Index depth = min(k_block, p->rows - k);
@@ -78,22 +88,10 @@ static void gradient_task(const Plan *p, const Target *t, Range gates, Range str
             .add = k > 0,
         });
     }
-    /* Store the result in MIOpen's layout, which goes gate by gate and has no padding. */
-    for (Index i = 0; i < height; i++) {
-        Index strip = (gates.begin + i) / STRIP;
-        Index unit = strip / p->gates * STRIP + i % STRIP;
-        Index row = strip % p->gates * p->hidden + unit;
-        if (unit >= p->hidden) continue;
-        if (p->bias && !strips.begin) store_values(p, dw, t->bias_at + row, 1, sums + i);
-        for (Index part = 0; part < t->parts; part++) {
-            Index origin = part * per_part * STRIP - strips.begin * STRIP; /* of this part, in the result's row */
-            Index begin = max(0, -origin);
-            Index end = min(t->width, across * STRIP - origin);
-            if (begin < end)
-                store_values(p, dw, t->matrix_at + (row * t->parts + part) * t->width + begin, end - begin,
-                             result + origin + begin);
-        }
-        result += stride;
+    for (Index strip = gates.begin / STRIP; strip < gates.end / STRIP; strip++, sums += STRIP) {
+        const GateRows rows = gate_rows(p, strip);
+        if (t->bias && !strips.begin) store_values(p, t->bias, rows.first, rows.count, sums);
+        for (Index i = 0; i < rows.count; i++, result += stride) store_row(p, t, rows.first + i, strips, result);
     }
 }
 
@@ -112,7 +110,7 @@ static void pack_strips(const Plan *p, Worker *worker, Matrix from, const Index 
 static void run_targets(const Arguments *a, Worker *worker, const Target *targets, Index count) {
     enum { TASKS_PER_THREAD = 4 };
     const Plan *p = a->plan;
-    const Index gate_rows = p->gates * padded_hidden(p);
+    const Index all_gates = p->gates * padded_hidden(p);
     Index height = GRADIENT_ROWS;
     Index across[MOST_TARGETS]; /* how many columns of tasks each target has */
     Index across_all = 0;
@@ -121,9 +119,9 @@ static void run_targets(const Arguments *a, Worker *worker, const Target *target
         across_all += across[i];
     }
     while (worker->count > 1 && height > STRIP &&
-           divide_up(gate_rows, height) * across_all < TASKS_PER_THREAD * worker->count)
+           divide_up(all_gates, height) * across_all < TASKS_PER_THREAD * worker->count)
         height = height / 2 / STRIP * STRIP;
-    const Index down = divide_up(gate_rows, height);
+    const Index down = divide_up(all_gates, height);
     for (Index task; (task = next_task(worker, down * across_all)) >= 0;) {
         Index i = 0;
         Index column = task / down;
@@ -134,58 +132,62 @@ static void run_targets(const Arguments *a, Worker *worker, const Target *target
         }
         Index strips = target_strips(targets + i);
         Range part = part_of(divide_up(strips, MOST_STRIPS), column, across[i]);
-        gradient_task(p, targets + i, (Range){begin, min(begin + height, gate_rows)},
+        gradient_task(p, targets + i, (Range){begin, min(begin + height, all_gates)},
                       (Range){part.begin * MOST_STRIPS, min(part.end * MOST_STRIPS, strips)},
-                      row_of(scratch_of(a).per_thread, worker->id), a->out);
+                      row_of(scratch_of(a).per_thread, worker->id));
     }
 }
 
-static void backward_weights(const Arguments *a, Worker *worker) {
+static int wants_weight_gradients(const Arguments *a, Index layer) {
+    for (Index direction = 0; direction < a->plan->directions; direction++)
+        for (Index kind = 0; kind < parameter_kinds(a->plan); kind++)
+            if (parameter(a->plan, a->gradients, layer, direction, kind)) return 1;
+    return 0;
+}
+
+/* All but its `strips`. `kind` is INPUT or RECURRENT. */
+static Target target_of(const Arguments *a, Index index, Index direction, Index kind, GateGradients gradients) {
     const Plan *p = a->plan;
-    const Index gate_count = p->gates * p->hidden;
-    const Index states = p->directions * p->hidden;
-    /* The biases follow the matrices, which have this many columns in all for each direction. */
-    const Index columns = (p->skip ? 0 : p->input) + (p->layers - 1) * states + p->layers * p->hidden;
-    Index matrix_at = 0;
-    Index bias_at = p->directions * gate_count * columns;
-    for (Index index = 0; index < p->layers; index++) {
-        const Layer layer = layer_of(p, a->reserve, index);
-        float *strips = scratch_of(a).strips;
-        Target targets[MOST_TARGETS]; /* in the order of the flat weights */
-        for (Index i = 0; i < 2 * p->directions; i++) {
-            const Index direction = i % p->directions;
-            const Index recurrent = i >= p->directions;
-            Target *t = targets + i;
-            *t = (Target){
-                .gradients = layer.gates,
-                .strips = strips,
-                .parts = 1,
-                .width = p->hidden,
-                .matrix_at = matrix_at,
-                .bias_at = bias_at,
-                .candidates = {0},
-            };
-            t->gradients.data += direction * p->gates * padded_hidden(p);
-            if (recurrent && p->cell == GRU)
-                t->candidates = (Matrix){layer.kept.data + direction * padded_hidden(p), layer.kept.stride};
-            if (!recurrent) {
-                t->parts = index ? p->directions : !p->skip; /* skip input leaves layer 0 no input matrix */
-                t->width = index ? p->hidden : p->input;
-            }
-            matrix_at += gate_count * t->parts * t->width;
-            bias_at += gate_count;
-            if (!recurrent && direction) { /* both directions read the same input */
-                t->strips = targets[0].strips;
-                continue;
-            }
-            if (recurrent)
-                pack_strips(p, worker, (Matrix){layer.h.data + direction * padded_hidden(p), layer.h.stride},
-                            p->previous + direction * p->rows, blocks(p), strips);
-            else pack_strips(p, worker, layer_input(p, a->reserve, index), 0, target_strips(t), strips);
-            strips += target_strips(t) * p->rows * STRIP;
-        }
-        everyone_waits(worker);
-        run_targets(a, worker, targets, 2 * p->directions);
-        everyone_waits(worker);
+    Target t = {
+        .gradients = {gradients.gates.data + direction * p->gates * padded_hidden(p), gradients.gates.stride},
+        .parts = kind == INPUT && index ? p->directions : 1,
+        .width = kind == INPUT && !index ? p->input : p->hidden,
+        .matrix = parameter(p, a->gradients, index, direction, kind),
+        .bias = parameter(p, a->gradients, index, direction, kind == INPUT ? INPUT_BIAS : RECURRENT_BIAS),
+    };
+    if (!t.matrix || (kind == INPUT && skips_input(p, index))) t.parts = 0;
+    if (kind == RECURRENT && p->cell == GRU)
+        t.candidates = (Matrix){gradients.candidates.data + direction * padded_hidden(p), gradients.candidates.stride};
+    return t;
+}
+
+static void layer_weight_gradients(const Arguments *a, Worker *worker, Index index) {
+    const Plan *p = a->plan;
+    const Layer layer = layer_of(p, a->reserve, index);
+    const Scratch scratch = backward_scratch_of(a);
+    const GateGradients gradients = gate_gradients_of(p, &layer, &scratch);
+    Target targets[MOST_TARGETS];
+    Index count = 0;
+    int needs_input = 0;
+    for (Index direction = 0; direction < p->directions; direction++) {
+        Target input = target_of(a, index, direction, INPUT, gradients);
+        input.strips = scratch.strips; /* both directions read the same */
+        needs_input = needs_input || input.parts;
+        if (input.parts || input.bias) targets[count++] = input;
+
+        Target recurrent = target_of(a, index, direction, RECURRENT, gradients);
+        float *states = scratch.strips + (input_strips(p, index) + direction * blocks(p)) * p->rows * STRIP;
+        const Matrix h = {layer.h.data + direction * padded_hidden(p), layer.h.stride};
+        if (recurrent.parts) pack_strips(p, worker, h, p->previous + direction * p->rows, blocks(p), states);
+        recurrent.strips = states;
+        if (recurrent.parts || recurrent.bias) targets[count++] = recurrent;
     }
+    if (needs_input) pack_strips(p, worker, layer_input(p, a->reserve, index), 0, input_strips(p, index), scratch.strips);
+    everyone_waits(worker);
+    run_targets(a, worker, targets, count);
+    everyone_waits(worker);
+}
+
+static void backward_weights(const Arguments *a, Worker *worker) {
+    for (Index index = 0; index < a->plan->layers; index++) layer_weight_gradients(a, worker, index);
 }

@@ -63,19 +63,20 @@ INLINE void cell_forward(const Plan *p, ForwardRow row, Index blocks) {
 }
 
 typedef struct {
-    float *gates, *kept;
-    const float *h, *previous_h, *previous_c, *dy;
+    const float *gates, *kept, *h, *previous_h, *previous_c, *dy;
+    float *d_gates, *d_candidates; /* these may be the same memory as `gates` and `kept` */
     float *dh, *dc;
 } BackwardRow;
 
-/* Replace each gate's activation with the gradient of its recurrent side. The input side has the same gradient, except
- * in GRU's candidate n, where it is written to `kept`. For GRU, `dh` is set to the part of the state's gradient that
- * does not pass through the recurrent matrix; the step's product adds the rest. */
+/* Write the gradient of each gate's recurrent side. The input side has the same gradient, except in GRU's candidate n,
+ * where it is written to `d_candidates`. For GRU, `dh` is set to the part of the state's gradient that does not pass
+ * through the recurrent matrix; the step's product adds the rest. */
 INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
     for (Index block = 0; block < blocks; block++)
         for (int lane = 0; lane < STRIP; lane += LANES) {
             const Index unit = block * STRIP + lane;
             const Index at = block * gates * STRIP + lane;
+#define D_GATE(g) AT(r.d_gates + at + g * STRIP)
             Vector dh = AT(r.dh + unit) + AT(r.dy + unit);
             if (cell == LSTM) {
                 Vector i = GATE(0);
@@ -84,25 +85,25 @@ INLINE void update_backward(int cell, int gates, BackwardRow r, Index blocks) {
                 Vector g = GATE(3);
                 Vector tanh_c = hyperbolic_tangent(AT(r.kept + unit));
                 Vector dc = AT(r.dc + unit) + dh * o * (1 - tanh_c * tanh_c);
-                GATE(0) = dc * g * i * (1 - i);
-                GATE(1) = dc * AT(r.previous_c + unit) * f * (1 - f);
-                GATE(2) = dh * tanh_c * o * (1 - o);
-                GATE(3) = dc * i * (1 - g * g);
+                D_GATE(0) = dc * g * i * (1 - i);
+                D_GATE(1) = dc * AT(r.previous_c + unit) * f * (1 - f);
+                D_GATE(2) = dh * tanh_c * o * (1 - o);
+                D_GATE(3) = dc * i * (1 - g * g);
                 AT(r.dc + unit) = dc * f;
             } else if (cell == GRU) {
                 Vector z = GATE(0);
                 Vector reset = GATE(1);
                 Vector n = GATE(2);
                 Vector dn = dh * (1 - z) * (1 - n * n);
-                GATE(0) = dh * (AT(r.previous_h + unit) - n) * z * (1 - z);
-                GATE(1) = dn * AT(r.kept + unit) * reset * (1 - reset);
-                GATE(2) = dn * reset;
-                AT(r.kept + unit) = dn;
+                D_GATE(0) = dh * (AT(r.previous_h + unit) - n) * z * (1 - z);
+                D_GATE(1) = dn * AT(r.kept + unit) * reset * (1 - reset);
+                D_GATE(2) = dn * reset;
+                AT(r.d_candidates + unit) = dn;
                 AT(r.dh + unit) = dh * z;
             } else {
                 Vector h = AT(r.h + unit);
-                if (cell == RELU) GATE(0) = (Vector)((Mask)dh & (h > 0)); /* dh where h > 0, and 0 elsewhere */
-                else GATE(0) = dh * (1 - h * h);
+                if (cell == RELU) D_GATE(0) = (Vector)((Mask)dh & (h > 0)); /* dh where h > 0, and 0 elsewhere */
+                else D_GATE(0) = dh * (1 - h * h);
             }
         }
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "cells.h"
 #include "dropout.h"
+#include "layer_weights.h"
 #include "sharing.h"
 
 /* Skip input has no input matrix: x itself takes the place of the product, in every gate. */
@@ -20,6 +21,7 @@ typedef struct {
     const Layer *layer;
     const LayerWeights *weights;
     float *tile;        /* this thread's room for a recurrent product */
+    float *panel;       /* and for packing weights */
     int starts_at_zero; /* the initial state is zero, so the first step needs no recurrent product */
     Index direction, step;
     Index first_gate_row; /* the packed row that row 0 of the gates holds */
@@ -69,20 +71,16 @@ INLINE void forward_rows(const ForwardStep *s, Range units, Range sequences) {
         for (Index i = 0; i < count; i++)
             for (Index at = 0; at < width; at += STRIP)
                 __builtin_prefetch(row_of(layer->gates, first - s->first_gate_row + i) + gate + at, 0, 2);
+        const Product product = {
+            .rows = count,
+            .strips = width / STRIP,
+            .a = state,
+            .a_row = layer->h.stride,
+            .c = tile,
+            .c_row = width,
+        };
         if (previous < 0 && s->starts_at_zero) memset(tile, 0, count * width * sizeof *tile);
-        else
-            multiply((Product){
-                .rows = count,
-                .strips = width / STRIP,
-                .depth = p->hidden,
-                .a = state,
-                .a_row = layer->h.stride,
-                .b = weights->recurrent + gate * p->hidden,
-                .b_strip = p->hidden * STRIP,
-                .c = tile,
-                .c_row = width,
-                .add = 0,
-            });
+        else multiply_by(product, weights->recurrent + direction, chunk.begin * p->gates, s->panel);
         for (Index i = 0; i < count; i++) {
             ForwardRow row = {
                 .gates = row_of(layer->gates, first - s->first_gate_row + i) + gate,
@@ -122,11 +120,11 @@ INLINE Range rows_of(const Plan *p, Index direction, Range turns) {
 
 /* Fill the gates of layer `index` with the input products of some turns. If those are all the turns, both directions
  * need the same rows, so one product serves them together. */
-static void project(const Arguments *a, Worker *worker, Index index, Matrix gates, Range turns) {
+static void project(const Arguments *a, Worker *worker, Index index, const ForwardStep *s, Range turns) {
     const Plan *p = a->plan;
+    Matrix gates = s->layer->gates;
     const Index together = turns.end - turns.begin == p->steps ? p->directions : 1;
     const Index strips = together * blocks(p) * p->gates;
-    const Index depth = input_depth(p, index);
     for (Index direction = 0; direction < p->directions; direction += together, gates.data += strips * STRIP) {
         const Range rows = rows_of(p, direction, turns);
         Matrix input = layer_input(p, a->reserve, index);
@@ -138,8 +136,8 @@ static void project(const Arguments *a, Worker *worker, Index index, Matrix gate
         }
         if (skips_input(p, index)) copy_to_every_gate(p, worker, rows.end - rows.begin, together, input, gates);
         else
-            multiply_all(worker, rows.end - rows.begin, strips, depth, input,
-                         a->weights[index].input + direction * strips * depth * STRIP, gates);
+            multiply_all(worker, rows.end - rows.begin, input, &s->weights->input,
+                         (Range){direction * strips, (direction + 1) * strips}, gates, s->panel);
         everyone_waits(worker);
     }
 }
@@ -161,18 +159,21 @@ static void recur(ForwardStep s, Worker *worker, const Share *share, Range turns
 static void forward(const Arguments *a, Worker *worker) {
     const Plan *p = a->plan;
     const Share share = share_of(p, worker);
+    const Scratch scratch = scratch_of(a);
     for (Index index = 0; index < p->layers; index++) {
         const Layer layer = layer_of(p, a->reserve, index);
+        const LayerWeights weights = layer_weights(a, worker, index, 0);
         const ForwardStep step = {.plan = p,
                                   .layer = &layer,
-                                  .weights = a->weights + index,
-                                  .tile = row_of(scratch_of(a).per_thread, worker->id),
-                                  .starts_at_zero = !a->h_in && a->weights[index].finite};
+                                  .weights = &weights,
+                                  .tile = tile_of(&scratch, worker),
+                                  .panel = panel_of(&scratch, worker),
+                                  .starts_at_zero = !a->h_in && weights.finite};
         load_states(p, worker, a->h_in, index, layer.h, -p->batch);
         if (p->cell == LSTM) load_states(p, worker, a->c_in, index, layer.kept, -p->batch);
         for (Index turn = 0; turn < p->steps; turn += p->chunk_steps) {
             const Range turns = {turn, min(turn + p->chunk_steps, p->steps)};
-            project(a, worker, index, layer.gates, turns);
+            project(a, worker, index, &step, turns);
             recur(step, worker, &share, turns);
             everyone_waits(worker);
         }

@@ -1,4 +1,5 @@
-/* The worker threads. They spin briefly between jobs, because waking a sleeper costs more than a small pass. */
+/* The threads that run a job: our own, or those of the caller's OpenMP runtime. Ours spin briefly between jobs, because
+ * waking a sleeper costs more than a small pass. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -26,14 +27,20 @@ typedef struct {
     pthread_cond_t wake;
 } Seat;
 
-static struct {
+/* What the threads of one job share. */
+typedef struct {
     Job *job;
     const Arguments *arguments;
-    Index threads; /* of the current job */
-    Index started; /* helper threads; thread 0 is the caller's, and has no use for its seat */
+    Index threads;
     _Alignas(CACHE_LINE) Index next_task;
     Barrier barrier;
     Progress progress[MOST_THREADS];
+} Run;
+
+static struct {
+    Run run;
+    Index started; /* helper threads; thread 0 is the caller's, and has no use for its seat */
+    int is_forked;
     Seat seats[MOST_THREADS];
 } pool;
 static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER;   /* the pool runs one job at a time */
@@ -65,30 +72,32 @@ void barrier_wait(Barrier *barrier, Index members) {
     __atomic_store_n(&barrier->phase, phase + 1, __ATOMIC_RELEASE);
 }
 
-static void run_job(Job *job, const Arguments *arguments, Worker worker) {
+static void prepare(Run *run, Job *job, const Arguments *arguments, Index threads) {
+    run->job = job;
+    run->arguments = arguments;
+    run->threads = threads;
+    run->next_task = 0;
+    memset(run->progress, 0, threads * sizeof *run->progress);
+}
+
+static void take_part(Run *run, Index id, Index count) {
+    Worker worker = {
+        .id = id,
+        .count = count,
+        .barrier = &run->barrier,
+        .progress = run->progress,
+        .next_task = &run->next_task,
+    };
 #if defined(__x86_64__)
     /* Fading gradients reach the subnormal range, where x86 arithmetic is many times slower. */
     unsigned mode = _mm_getcsr();
     _mm_setcsr(KERNEL_FLOAT_MODE);
-    job(arguments, &worker);
+    run->job(run->arguments, &worker);
     _mm_setcsr(mode);
 #else
-    job(arguments, &worker);
+    run->job(run->arguments, &worker);
 #endif
     barrier_wait(worker.barrier, worker.count);
-}
-
-static void take_part(Index id) {
-    run_job(pool.job, pool.arguments,
-            (Worker){
-                .id = id,
-                .count = pool.threads,
-                .barrier = &pool.barrier,
-                .progress = pool.progress,
-                .next_task = &pool.next_task,
-                .tasks_before = 0,
-                .turns = 0,
-            });
 }
 
 /* The main function of a helper thread. */
@@ -100,7 +109,7 @@ static void *serve(void *seat_pointer) {
             while (__atomic_load_n(&seat->ticket, __ATOMIC_ACQUIRE) == done) pthread_cond_wait(&seat->wake, &sleeping);
             pthread_mutex_unlock(&sleeping);
         }
-        take_part(seat - pool.seats);
+        take_part(&pool.run, seat - pool.seats, pool.run.threads);
     }
     return NULL;
 }
@@ -108,6 +117,7 @@ static void *serve(void *seat_pointer) {
 /* A forked child inherits the pool's state but not its threads, so it starts afresh. */
 static void forget_threads(void) {
     memset(&pool, 0, sizeof pool);
+    pool.is_forked = 1;
     pthread_mutex_init(&in_use, NULL);
     pthread_mutex_init(&sleeping, NULL);
 }
@@ -131,35 +141,38 @@ static int start_threads(Index helpers) {
     return error;
 }
 
-int pool_run(Job *job, const Arguments *arguments, Index threads) {
-    if (threads == 1) {
-        Index next_task = 0;
-        run_job(job, arguments,
-                (Worker){
-                    .id = 0,
-                    .count = 1,
-                    .barrier = NULL,
-                    .progress = NULL,
-                    .next_task = &next_task,
-                    .tasks_before = 0,
-                    .turns = 0,
-                });
-        return 0;
-    }
+static int run_on_own_threads(Job *job, const Arguments *arguments, Index threads) {
     pthread_mutex_lock(&in_use);
     int error = pool.started < threads - 1 ? start_threads(threads - 1) : 0;
     if (!error) {
-        pool.job = job;
-        pool.arguments = arguments;
-        pool.threads = threads;
-        pool.next_task = 0;
-        memset(pool.progress, 0, threads * sizeof *pool.progress);
+        prepare(&pool.run, job, arguments, threads);
         pthread_mutex_lock(&sleeping);
         for (Index id = 1; id < threads; id++) __atomic_add_fetch(&pool.seats[id].ticket, 1, __ATOMIC_RELEASE);
         pthread_mutex_unlock(&sleeping);
         for (Index id = 1; id < threads; id++) pthread_cond_signal(&pool.seats[id].wake);
-        take_part(0);
+        take_part(&pool.run, 0, threads);
     }
     pthread_mutex_unlock(&in_use);
     return error;
+}
+
+/* What each OpenMP thread does. The runtime may have given more threads than the job wants, or fewer. */
+static void serve_openmp(void *run_pointer) {
+    Run *run = run_pointer;
+    const OpenMp *openmp = run->arguments->openmp;
+    const Index count = openmp->thread_count() < run->threads ? openmp->thread_count() : run->threads;
+    if (openmp->thread_number() < count) take_part(run, openmp->thread_number(), count);
+}
+
+int pool_run(Job *job, const Arguments *arguments, Index threads) {
+    /* In a forked child, GNU OpenMP would wait for ever for the parent's threads. */
+    const int has_openmp = arguments->openmp && !pool.is_forked;
+    if (threads > 1 && !has_openmp) return run_on_own_threads(job, arguments, threads);
+    Run run;
+    run.barrier = (Barrier){0};
+    prepare(&run, job, arguments, threads);
+    if (threads == 1) take_part(&run, 0, 1);
+    /* 0 asks for the usual number of threads. With fewer, the runtime would end the rest, only to start them again. */
+    else arguments->openmp->parallel(serve_openmp, &run, 0, 0);
+    return 0;
 }

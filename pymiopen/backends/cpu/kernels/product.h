@@ -6,7 +6,6 @@
  * MOST_STRIPS strips; the fewer its rows, the more strips fit. */
 #define ACCUMULATORS (REGISTERS * 3 / 4)
 #define TILE_ROWS (ACCUMULATORS / PER_STRIP < 6 ? ACCUMULATORS / PER_STRIP : 6)
-#define MOST_STRIPS 4
 
 /* c[rows][strips * STRIP] = a[rows][depth] * b, or += with `add`. */
 typedef struct {

@@ -1,22 +1,6 @@
 /* How the threads share the work. */
 #pragma once
-#include "convert.h"
-#include "product.h"
-
-typedef struct {
-    Index begin, end;
-} Range;
-
-/* Part number `part`, when `total` things are cut into `parts` nearly equal ranges. */
-INLINE Range part_of(Index total, Index part, Index parts) {
-    return (Range){total * part / parts, total * (part + 1) / parts};
-}
-
-/* A loop of `i` over this thread's part of `total` things. */
-#define FOR_SHARE(i, total, worker)                                                                                    \
-    for (Index i = part_of(total, (worker)->id, (worker)->count).begin,                                                \
-               i##_end = part_of(total, (worker)->id + 1, (worker)->count).begin;                                      \
-         i < i##_end; i++)
+#include "unpacked.h"
 
 INLINE void everyone_waits(Worker *worker) { barrier_wait(worker->barrier, worker->count); }
 
@@ -29,37 +13,37 @@ static Index next_task(Worker *worker, Index tasks) {
     return -1;
 }
 
-/* c = a * b, by all threads. */
-static void multiply_all(Worker *worker, Index rows, Index strips, Index depth, Matrix a, const float *b, Matrix c) {
+/* c = a times some strips of the weights, by all threads. */
+static void multiply_all(Worker *worker, Index rows, Matrix a, const Weights *w, Range strips, Matrix c, float *panel) {
     enum { TASKS_PER_THREAD = 6, TALLEST = 192, SHORTEST = 12, WIDEST = 16 };
+    const Index count = strips.end - strips.begin;
     /* A task is `height` rows by `width` strips. At its largest, its parts of a and c still fit in L2. It is halved
-     * until there are enough tasks to keep the threads evenly busy. */
+     * until there are enough tasks to keep the threads evenly busy. Weights that are not packed yet are packed by each
+     * task that uses them, so their tasks stay tall for longer. */
+    const Index narrows_from = w->packed ? TALLEST / 2 : TALLEST;
     Index height = TALLEST;
     Index width = WIDEST;
-    while (worker->count > 1 && divide_up(rows, height) * divide_up(strips, width) < TASKS_PER_THREAD * worker->count &&
+    while (worker->count > 1 && divide_up(rows, height) * divide_up(count, width) < TASKS_PER_THREAD * worker->count &&
            height > SHORTEST) {
-        if (height <= TALLEST / 2 && width > MOST_STRIPS) width /= 2;
+        if (height <= narrows_from && width > MOST_STRIPS) width /= 2;
         else height /= 2;
     }
     Index down = divide_up(rows, height);
-    Index across = divide_up(strips, width);
+    Index across = divide_up(count, width);
     Index tiles = divide_up(rows, TILE_ROWS);
     for (Index task; (task = next_task(worker, down * across)) >= 0;) {
         Range part = part_of(tiles, task / across, down);
         Index row = part.begin * TILE_ROWS;
         Index strip = task % across * width;
-        multiply((Product){
+        Product product = {
             .rows = min(part.end * TILE_ROWS, rows) - row,
-            .strips = min(width, strips - strip),
-            .depth = depth,
+            .strips = min(width, count - strip),
             .a = row_of(a, row),
             .a_row = a.stride,
-            .b = b + strip * depth * STRIP,
-            .b_strip = depth * STRIP,
             .c = row_of(c, row) + strip * STRIP,
             .c_row = c.stride,
-            .add = 0,
-        });
+        };
+        multiply_by(product, w, strips.begin + strip, panel);
     }
 }
 

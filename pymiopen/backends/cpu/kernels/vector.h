@@ -24,6 +24,60 @@ typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 /* `value` in every lane. */
 INLINE Vector splat(float value) { return value - (Vector){0}; }
 
+INLINE Vector load_unaligned(const float *from) {
+    Vector values;
+    memcpy(&values, from, sizeof values);
+    return values;
+}
+
+/* Fewer than LANES values, and zeros after them. Nothing past them is read. */
+INLINE Vector load_first(const float *from, Index count) {
+#if LANES == 16
+    return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+#elif LANES == 8
+    return _mm256_maskload_ps(from, (__m256i)((Mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+#else
+    return (Vector){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+/* A vector is made of quads, of four lanes each. `load_quads` takes each from another place, `stride` floats apart.
+ * The zips interleave the low or the high halves of two vectors' quads. */
+#if LANES == 16
+INLINE Vector load_quads(const float *from, Index stride) {
+    __m512 quads = _mm512_castps128_ps512(_mm_loadu_ps(from));
+    quads = _mm512_insertf32x4(quads, _mm_loadu_ps(from + stride), 1);
+    quads = _mm512_insertf32x4(quads, _mm_loadu_ps(from + 2 * stride), 2);
+    return _mm512_insertf32x4(quads, _mm_loadu_ps(from + 3 * stride), 3);
+}
+#define zip_low _mm512_unpacklo_ps
+#define zip_high _mm512_unpackhi_ps
+#elif LANES == 8
+INLINE Vector load_quads(const float *from, Index stride) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
+}
+#define zip_low _mm256_unpacklo_ps
+#define zip_high _mm256_unpackhi_ps
+#else
+INLINE Vector load_quads(const float *from, Index stride) { return load_unaligned(from); }
+INLINE Vector zip_low(Vector a, Vector b) { return (Vector){a[0], b[0], a[1], b[1]}; }
+INLINE Vector zip_high(Vector a, Vector b) { return (Vector){a[2], b[2], a[3], b[3]}; }
+#endif
+
+/* Four neighbouring columns of LANES rows, each column as a vector. */
+INLINE void load_four_columns(const float *from, Index stride, Vector columns[4]) {
+    Vector rows[4];
+    for (int i = 0; i < 4; i++) rows[i] = load_quads(from + i * stride, 4 * stride);
+    const Vector even_low = zip_low(rows[0], rows[2]);
+    const Vector even_high = zip_high(rows[0], rows[2]);
+    const Vector odd_low = zip_low(rows[1], rows[3]);
+    const Vector odd_high = zip_high(rows[1], rows[3]);
+    columns[0] = zip_low(even_low, odd_low);
+    columns[1] = zip_high(even_low, odd_low);
+    columns[2] = zip_low(even_high, odd_high);
+    columns[3] = zip_high(even_high, odd_high);
+}
+
 /* max(bound, x) in each lane. */
 INLINE Vector at_least(float bound, Vector x) {
 #ifdef VECTOR_MAX

@@ -1,0 +1,116 @@
+"""Where a layer's calls run: its network, on the back end that suits its tensors."""
+
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pymiopen import backends
+from pymiopen.backends.base import Backend
+from pymiopen.backends.direct import DirectRnn, HostThreads
+from pymiopen.backends.logged import logging_enabled
+from pymiopen.backends.rnn import rnn_implementation
+from pymiopen.devices.dlpack import CUDA, ROCM
+from pymiopen.devices.host import host_device
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.ops.rnn.weights import blocks
+from pymiopen.rnn.executor import Executor
+from pymiopen.support import forks
+
+MODES = {"RNN_RELU": "relu", "RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
+DTYPES = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_THREADS = HostThreads(torch.get_num_threads, str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+_CACHED_NETWORKS = 256
+Tensors = list[Tensor | None]
+
+
+class Settings(NamedTuple):
+    """What a layer's attributes say of a call, as the plain values that a custom operator can take."""
+
+    mode: str  # PyTorch's name
+    input_size: int
+    hidden_size: int
+    num_layers: int
+    bias: bool
+    bidirectional: bool
+    dropout: float  # 0 unless it acts
+    backend: str
+    precision: str
+
+
+def torch_allows_tf32() -> bool:
+    """For RNNs on cuDNN. From PyTorch 2.9 on they have a setting of their own, which `allow_tf32` sets too."""
+    precision = getattr(getattr(torch.backends.cudnn, "rnn", None), "fp32_precision", None)
+    return bool(torch.backends.cudnn.allow_tf32) if precision is None else precision == "tf32"
+
+
+def resolved_precision(precision: str, x: Tensor) -> str:
+    if precision != "pytorch":
+        return precision
+    return "tf32" if x.is_cuda and not torch.version.hip and torch_allows_tf32() else "ieee"
+
+
+@cache
+def _default_backend(device: torch.device) -> Backend:
+    if device.type == "cpu":
+        names = ["cpu"]
+    elif torch.version.hip:
+        names = ["miopen"]
+    else:
+        names = ["cuda", "cudnn"]
+    return backends.first_usable(names, device.index or 0)
+
+
+@lru_cache(_CACHED_NETWORKS)
+def _direct(backend: Backend, network: Network) -> DirectRnn | None:
+    """It holds no memory, so equal layers share it, and so do the replicas that DataParallel makes for each call."""
+    return rnn_implementation(backend).direct(network, _THREADS)
+
+
+class Route:
+    """`settings` has its back end as `requested_name` gives it, and its precision resolved."""
+
+    def __init__(self, settings: Settings, device: torch.device, dtype: torch.dtype) -> None:
+        self.settings = settings
+        self.device = device
+        self.dtype = dtype
+        self.network = network = Network(
+            MODES[settings.mode],
+            settings.input_size,
+            settings.hidden_size,
+            settings.num_layers,
+            settings.bias,
+            settings.bidirectional,
+            dropout=settings.dropout,
+            dtype=DTYPES[dtype],
+            precision=settings.precision,
+        )
+        if settings.backend == "auto":
+            self.backend = backend = _default_backend(device)
+        else:
+            self.backend = backend = backends.open_backend(settings.backend, device.index or 0)
+        if device.type == "cuda" and backend.device.dlpack_type != (ROCM if torch.version.hip else CUDA):
+            raise ValueError(f"the {backend.name} back end cannot take tensors on {device}")
+        shares_memory = device.type == "cuda" or backend.device is host_device()
+        self.direct = _direct(backend, network) if shares_memory else None
+        self.logs_commands = logging_enabled()
+        # In PyTorch's order.
+        self.parameters = sorted(blocks(network), key=lambda block: (block.layer, block.direction))
+
+    @forks.cached_property
+    def executor(self) -> Executor:
+        """For the calls that `direct` does not take."""
+        return Executor(self.backend, self.network)
+
+    def check_parameters(self, parameters: list[Tensor]) -> None:
+        """The kernels would read past the end of a parameter that was replaced by a smaller one."""
+        for block, parameter in zip(self.parameters, parameters, strict=True):
+            if parameter.shape != block.shape:
+                raise RuntimeError(f"{block.name} must have shape {block.shape}, not {tuple(parameter.shape)}")
+            if parameter.dtype is not self.dtype or parameter.device != self.device:
+                expected = f"{self.dtype} on {self.device}"
+                raise RuntimeError(f"{block.name} must be {expected}, not {parameter.dtype} on {parameter.device}")
+            if not parameter.data_ptr():
+                raise RuntimeError(f"{block.name} has no memory")

@@ -1,0 +1,147 @@
+"""What is left to PyTorch's standard operators, since we have no kernel for it."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from pymiopen import backends
+from pymiopen.backends.direct import Sequences
+from pymiopen.torch.route import DTYPES, Route, Tensors
+
+
+class Gap(NamedTuple):
+    """Something that we have no kernel for."""
+
+    reason: str
+    error: type[Exception] = RuntimeError  # if a back end was asked for by name
+
+
+PROJECTIONS = Gap("pymiopen has no kernel for projections (proj_size)", ValueError)
+TRANSFORMS = Gap("pymiopen has no kernel for torch.func transforms, batched gradients or forward-mode derivatives")
+SECOND_DERIVATIVES = Gap("pymiopen has no kernel for second derivatives (create_graph=True)")
+EXPORT = Gap("an export, a trace or a script can hold only the standard operator")
+GRAPH_CAPTURE = Gap("pymiopen cannot run this layer in a CUDA graph")
+
+
+def is_exporting() -> bool:
+    """By torch.export, for ONNX, or by torch.jit.trace. PyTorch before 2.7 cannot tell the first from compiling."""
+    is_in_export = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+    return bool(is_in_export() or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
+def is_transforming() -> bool:
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0  # noqa: SLF001
+
+
+def gap_in_forward(weight: Tensor) -> Gap | None:
+    if not weight.is_cpu and not weight.is_cuda:
+        return Gap(f"pymiopen has no kernel for {weight.device.type} tensors", ValueError)
+    if weight.dtype not in DTYPES:
+        return Gap(f"pymiopen has no kernel for {weight.dtype}", TypeError)
+    return None
+
+
+def gap_in_backward(output_gradients: Sequence[Tensor]) -> Gap | None:
+    if torch.is_grad_enabled():
+        return SECOND_DERIVATIVES
+    if is_transforming() or not all(map(torch._C._has_storage, output_gradients)):  # noqa: SLF001
+        return TRANSFORMS
+    return None
+
+
+def refuse_if_named(gap: Gap, backend: str) -> None:
+    name = backends.requested_name(backend)
+    if name != "auto":
+        raise gap.error(f"{gap.reason}, and the {name} back end was asked for by name; 'auto' leaves it to torch.nn")
+
+
+def give_way(gap: Gap, backend: str, told: set[str]) -> None:
+    """Call this before torch.nn does the work. `told` has the reasons that this layer has warned of."""
+    refuse_if_named(gap, backend)
+    if gap.reason not in told:
+        told.add(gap.reason)
+        warnings.warn(f"{gap.reason}, so torch.nn runs this layer", RuntimeWarning, stacklevel=2)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN has no second derivatives either."""
+    was_enabled = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled
+
+
+def _dropped(route: Route, sequences: Sequences, y: Tensor, layer: int, seed: Tensor) -> Tensor:
+    """With the mask that our forward pass used."""
+    mask = route.direct.dropout_mask(sequences, layer, seed.data_ptr()) if route.direct else None
+    if mask is None:
+        raise RuntimeError(
+            f"the {route.backend.name} back end cannot give torch.nn its dropout masks, so this layer has no second "
+            "derivatives or batched gradients in training mode; use pymiopen.torch.revert(model)"
+        )
+    return y * torch.from_numpy(mask).to(y).reshape(y.shape) * route.network.dropout_scale
+
+
+def _outputs(route: Route, sequences: Sequences, inputs: Sequence[Any], seed: Tensor | None) -> list[Tensor]:
+    """y, h_n and an LSTM's c_n. The layers run one by one, so that our dropout can come between them."""
+    net = route.network
+    y, hx, cx, *parameters = inputs
+    operator = getattr(torch, route.settings.mode.lower())
+    zeros = y.new_zeros(net.num_layers * net.directions, sequences.size, net.hidden_size)
+    states = [zeros if state is None else state for state in ((hx, cx) if net.mode == "lstm" else (hx,))]
+    count = len(parameters) // net.num_layers
+    options = {
+        "num_layers": 1,
+        "dropout": 0.0,
+        "train": True,
+        "has_biases": net.bias,
+        "bidirectional": net.bidirectional,
+    }
+    finals = []
+    for layer in range(net.num_layers):
+        own_states = [state.chunk(net.num_layers)[layer] for state in states]
+        given = own_states if net.mode == "lstm" else own_states[0]
+        weights = parameters[layer * count : (layer + 1) * count]
+        if sequences.batch_sizes is None:
+            y, *final = operator(y, given, weights, batch_first=sequences.batch_first, **options)
+        else:
+            y, *final = operator(y, torch.from_numpy(sequences.batch_sizes), given, weights, **options)
+        finals.append(final)
+        if seed is not None and layer < net.num_layers - 1:
+            y = _dropped(route, sequences, y, layer, seed)
+    return [y, *(torch.cat(state) for state in zip(*finals, strict=True))]
+
+
+def gradients(
+    route: Route,
+    sequences: Sequences,
+    inputs: Sequence[Any],
+    seed: Tensor | None,
+    output_gradients: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+) -> Tensors:
+    """Like direct.backward, by running the forward pass again in operators that autograd can see into."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), _without_cudnn(), torch.autocast(route.device.type, enabled=False):
+        # A view for each place, or a tensor that is in two places would get its whole gradient twice.
+        inputs = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
+        outputs = _outputs(route, sequences, inputs, seed)
+        used = [(output, given) for output, given in zip(outputs, output_gradients, strict=False) if given is not None]
+        leaves = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
+        found = torch.autograd.grad(
+            [output for output, _ in used],
+            leaves,
+            [given for _, given in used],
+            create_graph=create_graph,
+            allow_unused=True,
+        )
+    remaining = iter(found)
+    return [next(remaining) if is_wanted else None for is_wanted in wanted]
