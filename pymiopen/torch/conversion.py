@@ -1,7 +1,7 @@
 """Turning a model's layers into ours and back. Only a module's class changes, so all else that it has stays."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -42,10 +42,16 @@ def _warn(action: str, name: str, module: nn.Module, reason: str) -> None:
     warnings.warn(f"{action} leaves {where} alone: {reason}", RuntimeWarning, stacklevel=4)
 
 
+def _named_modules(model: nn.Module) -> Iterator[tuple[str, Any]]:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    return model.named_modules()
+
+
 def convert_layers(model: nn.Module, twins: Twins, backend: str, precision: str) -> None:
     check_options(backend, precision, 0)
     changes = []
-    for name, module in model.named_modules():
+    for name, module in _named_modules(model):
         base = next((base for base in twins if isinstance(module, base)), None)
         if base is None or isinstance(module, Layer):
             continue
@@ -66,7 +72,7 @@ def convert_layers(model: nn.Module, twins: Twins, backend: str, precision: str)
 
 def revert_layers(model: nn.Module, twins: Twins) -> None:
     standard_classes = {ours: base for base, ours in twins.items()}
-    for name, module in model.named_modules():
+    for name, module in _named_modules(model):
         if not isinstance(module, Layer):
             continue
         ours = parametrize.type_before_parametrizations(module)

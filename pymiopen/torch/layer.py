@@ -88,6 +88,13 @@ class Layer(nn.RNNBase):
             )
         super().__setattr__(name, value)
 
+    def __prepare_scriptable__(self) -> nn.Module:
+        """torch.jit.script puts what this returns into the model, in this layer's place."""
+        standard.give_way(standard.SCRIPT, self.backend, _memory_of(self).told)
+        twin: nn.Module = object.__new__(next(base for base in (nn.LSTM, nn.GRU, nn.RNN) if isinstance(self, base)))
+        vars(twin).update(vars(self))
+        return twin
+
     def _settings(self, backend: str, precision: str) -> Settings:
         return Settings(
             self.mode,

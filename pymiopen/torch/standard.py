@@ -24,7 +24,8 @@ class Gap(NamedTuple):
 PROJECTIONS = Gap("pymiopen has no kernel for projections (proj_size)", ValueError)
 TRANSFORMS = Gap("pymiopen has no kernel for torch.func transforms, batched gradients or forward-mode derivatives")
 SECOND_DERIVATIVES = Gap("pymiopen has no kernel for second derivatives (create_graph=True)")
-EXPORT = Gap("an export, a trace or a script can hold only the standard operator")
+EXPORT = Gap("an export or a trace can hold only the standard operator")
+SCRIPT = Gap("torch.jit.script replaces pymiopen's layer in the model")
 GRAPH_CAPTURE = Gap("pymiopen cannot run this layer in a CUDA graph")
 
 
@@ -70,13 +71,13 @@ def give_way(gap: Gap, backend: str, told: set[str]) -> None:
 
 @contextmanager
 def _without_cudnn() -> Iterator[None]:
-    """cuDNN has no second derivatives either."""
+    """cuDNN has no second derivatives either. `cudnn.flags` would reset its other settings too."""
     was_enabled = torch.backends.cudnn.enabled
-    torch.backends.cudnn.enabled = False
+    torch._C._set_cudnn_enabled(False)  # noqa: SLF001
     try:
         yield
     finally:
-        torch.backends.cudnn.enabled = was_enabled
+        torch._C._set_cudnn_enabled(was_enabled)  # noqa: SLF001
 
 
 def _dropped(route: Route, sequences: Sequences, y: Tensor, layer: int, seed: Tensor) -> Tensor:
@@ -134,14 +135,9 @@ def gradients(
         # A view for each place, or a tensor that is in two places would get its whole gradient twice.
         inputs = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
         outputs = _outputs(route, sequences, inputs, seed)
-        used = [(output, given) for output, given in zip(outputs, output_gradients, strict=False) if given is not None]
+        used = [pair for pair in zip(outputs, output_gradients, strict=False) if pair[1] is not None]
+        used_outputs, given = zip(*used, strict=True)
         leaves = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-        found = torch.autograd.grad(
-            [output for output, _ in used],
-            leaves,
-            [given for _, given in used],
-            create_graph=create_graph,
-            allow_unused=True,
-        )
+        found = torch.autograd.grad(used_outputs, leaves, given, create_graph=create_graph, allow_unused=True)
     remaining = iter(found)
     return [next(remaining) if is_wanted else None for is_wanted in wanted]

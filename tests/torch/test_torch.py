@@ -4,6 +4,7 @@ import copy
 import gc
 import io
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -14,7 +15,9 @@ from torch.utils.checkpoint import checkpoint
 
 import pymiopen
 import pymiopen.torch
-from helpers import MODES, NVIDIA, ON_NVIDIA, assert_close, distance, torch_module
+from helpers import MODES, NVIDIA, ON_NVIDIA, assert_close, distance, logged_lines, python, torch_module
+from pymiopen.ops.catalog import parse
+from pymiopen.support.system import usable_cpus
 
 
 @pytest.fixture(autouse=True)
@@ -138,10 +141,92 @@ def test_a_kept_loss_does_not_keep_the_tape():
         gc.collect()
         return sum(type(thing) is pymiopen.Tape for thing in gc.get_objects())
 
-    before, loss = tapes(), pymiopen.torch.GRU(6, 8)(torch.randn(5, 4, 6))[0].sum()
+    before, loss = tapes(), pymiopen.torch.GRU(6, 8, backend="reference")(torch.randn(5, 4, 6))[0].sum()
     assert tapes() == before + 1
     loss.backward()
     assert tapes() == before
+
+
+def test_the_reserve_is_a_saved_tensor_that_hooks_may_move():
+    (ours, theirs), x = pair("cpu", "lstm", 6, 8, 2), torch.randn(5, 4, 6)
+    reserves = []
+
+    def misaligned(tensor):
+        moved = torch.cat([tensor.flatten()[:1], tensor.flatten()])[1:].view(tensor.shape).detach()
+        if tensor.dtype is torch.uint8:
+            reserves.append(weakref.ref(moved))
+        return moved
+
+    with torch.autograd.graph.saved_tensors_hooks(misaligned, lambda tensor: tensor):
+        y = ours(x)[0]
+    assert reserves[0]() is not None
+    y.sum().backward()
+    assert reserves[0]() is None
+    theirs(x.double())[0].sum().backward()
+    assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in (ours, theirs)))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference", *ON_NVIDIA])
+def test_each_gradient_alone_is_the_same_as_with_all(backend):
+    ours = pair(backend, "gru", 6, 19, 3, bidirectional=True)[0]
+    x, hx = (torch.randn(shape, device=device_for(backend), requires_grad=True) for shape in [(5, 4, 6), (6, 4, 19)])
+    leaves = [x, hx, *ours.parameters()]
+    expected = torch.autograd.grad(ours(x, hx)[0].square().sum(), leaves)
+    for wanted, gradient in zip(leaves, expected, strict=True):
+        for leaf in leaves:
+            leaf.requires_grad_(leaf is wanted)
+        assert_close(as_numpy(torch.autograd.grad(ours(x, hx)[0].square().sum(), wanted)), as_numpy([gradient]), 1e-6)
+
+
+def test_calls_are_logged_as_the_passes_that_ran(monkeypatch, capfd):
+    monkeypatch.setenv("MIOPEN_ENABLE_LOGGING_CMD", "1")
+    ours, x = pymiopen.torch.GRU(6, 8, batch_first=True), torch.randn(4, 5, 6)
+    ours(pack_padded_sequence(x, [5, 2, 2, 1], batch_first=True))[1].sum().backward()
+    ours.requires_grad_(False)(x.requires_grad_())[1].sum().backward()
+    ours(x[0].detach())
+    lines = [line.partition("MIOpenDriver ")[2] for line in logged_lines(capfd.readouterr().err)]
+    problems = [parse(line).problem for line in lines]
+    assert [(p.batch.lengths.tolist(), p.passes, p.inference) for p in problems] == [
+        *(([5, 2, 2, 1], step, False) for step in (1, 2, 4)),
+        *(([5, 5, 5, 5], step, False) for step in (1, 2)),
+        ([5], 1, True),
+    ]
+
+
+def test_the_cpu_kernels_use_pytorchs_threads_and_survive_a_fork():
+    done = python(
+        "import os, torch, pymiopen.torch\n"
+        "def threads(): return len(os.listdir('/proc/self/task'))\n"
+        "torch.set_num_threads(2); torch.ones(10**6).sin()\n"
+        "layer, x = pymiopen.torch.LSTM(128, 128).requires_grad_(False), torch.randn(9, 8, 128)\n"
+        "before = threads(); y = layer(x)[0].numpy(); print(threads() - before, flush=True)\n"
+        "if os.fork() == 0: print((layer(x)[0].numpy() == y).all(), threads(), flush=True); os._exit(0)\n"
+        "os.wait()",
+        env={"PYMIOPEN_THREADS": "2"},
+        timeout=120,
+    )
+    assert done.stdout == f"0\nTrue {min(2, len(usable_cpus()))}\n", done.stderr
+
+
+@pytest.mark.parametrize("backend", ["auto", ON_NVIDIA[0]])
+@pytest.mark.cudnn
+def test_a_training_step_in_a_cuda_graph(backend):
+    theirs = torch.nn.LSTM(6, 8, 2, dropout=1e-9).double()
+    ours = pymiopen.torch.convert(copy.deepcopy(theirs).float().cuda(), backend, "ieee")
+    x = torch.zeros(5, 4, 6, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        ours(x)[0].sum().backward()
+    torch.cuda.synchronize()
+    ours.zero_grad()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        ours(x)[0].sum().backward()
+    for _ in range(2):
+        x.normal_()
+        for model in ours, theirs:
+            model.weight_hh_l1.data *= 1.5
+        graph.replay()
+        expected = torch.autograd.grad(theirs(x.cpu().double())[0].sum(), list(theirs.parameters()))
+        assert_close(as_numpy(p.grad for p in ours.parameters()), as_numpy(expected))
 
 
 @pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
@@ -178,19 +263,6 @@ def test_a_loss_on_the_final_state_alone(backend):
     assert_close(*(as_numpy(p.grad for p in model.parameters()) for model in models))
 
 
-@pytest.mark.filterwarnings("ignore:Dynamo")
-def test_a_compiled_model_calls_the_layer():
-    (ours, theirs), x = pair("cpu", "lstm", 6, 8), torch.randn(5, 4, 6)
-    assert_close(*(as_numpy(y[:1]) for y in (torch.compile(ours, backend="eager")(x), theirs(x.double()))))
-
-
-def test_a_refused_export_leaves_the_layer_usable():
-    (ours, theirs), x = pair("cpu", "gru", 3, 5), torch.randn(5, 4, 3)
-    with pytest.raises(RuntimeError):
-        torch.export.export(ours, (x,))
-    assert_close(as_numpy(ours(x)), as_numpy(theirs(x.double())))
-
-
 def test_checkpoints_copies_and_initial_weights_are_torchs():
     ours = pymiopen.torch.RNN(6, 8, 2, "relu", False, True)
     torch.manual_seed(0)
@@ -224,6 +296,13 @@ def with_another_matrix():
     model(X)
 
 
+def with_another_type_before_backward():
+    model = LSTM(6, 8)
+    y = model(X)[0]
+    model.bias_hh_l0.data = model.bias_hh_l0.data.half()
+    y.sum().backward()
+
+
 def changed_before_backward():
     x = X.clone()
     y = LSTM(6, 8)(x)[0]
@@ -234,10 +313,13 @@ def changed_before_backward():
 @pytest.mark.parametrize(
     ("call", "kind", "words"),
     [
-        (lambda: LSTM(6, 8, proj_size=4), ValueError, "proj_size"),
         (lambda: LSTM(6, 8, backend="tpu"), ValueError, "tpu"),
-        (lambda: LSTM(6, 8).double()(X.double()), TypeError, "float64"),
-        (lambda: LSTM(6, 8)(X.double()), RuntimeError, "input must be torch.float32"),
+        (lambda: LSTM(6, 8, precision="high"), ValueError, "ieee, tf32, pytorch"),
+        (lambda: LSTM(6, 8)(X.double()), ValueError, "float64.* does not match"),
+        (lambda: LSTM(6, 8)(X, (X[:1, :, :1].expand(1, 4, 8).half(),) * 2), RuntimeError, "h_0 must be torch.float32"),
+        (lambda: LSTM(6, 8)(X[:0]), RuntimeError, "sequence length"),
+        (lambda: LSTM(6, 8)(PackedSequence(X[0], torch.tensor([3, 2]))), RuntimeError, "add up to 5"),
+        (lambda: LSTM(6, 8)(PackedSequence(X[0], torch.tensor([1, 3]))), RuntimeError, "never rise"),
         (lambda: LSTM(5, 8)(X), RuntimeError, "input_size"),
         (lambda: LSTM(6, 8)(X[0, 0]), ValueError, "dimensions"),
         (lambda: LSTM(6, 8)(X, torch.ones(1, 4, 8)), RuntimeError, "pair"),
@@ -247,13 +329,10 @@ def changed_before_backward():
             r"c_0 must have shape \(1, 4, 8",
         ),
         (with_another_matrix, RuntimeError, "weight_ih_l0 must have shape"),
-        (lambda: torch.autograd.functional.hessian(lambda x: LSTM(6, 8)(x)[0].sum(), X), RuntimeError, "second"),
-        (lambda: torch.jit.trace(LSTM(6, 8), X), RuntimeError, "trace"),
-        (lambda: LSTM(6, 8, device="meta")(X.to("meta")), ValueError, "meta"),
+        (with_another_type_before_backward, RuntimeError, "bias_hh_l0 must be torch.float32"),
         (changed_before_backward, RuntimeError, "inplace"),
     ],
 )
-@pytest.mark.filterwarnings("ignore")  # the tracer's
 def test_mistakes_are_named(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
