@@ -29,6 +29,7 @@ class _Settings(NamedTuple):
     backend: str = "auto"
     seed: int = 0
     device: int = 0
+    precision: str = "ieee"
 
 
 class _Copy(NamedTuple):
@@ -58,7 +59,8 @@ class Reserve(NamedTuple):
 
 class LSTM:
     """`flatten_weights` is read linearly, whatever its shape: for each layer and direction `W_ih, W_hh, b_ih, b_hh`,
-    with gates `i f g o`. Arrays are as for `RNN`, and so are `settings`: `dtype`, `backend`, `device` and `seed`.
+    with gates `i f g o`. Arrays are as for `RNN`, and so are `settings`: `dtype`, `backend`, `device`, `seed` and
+    `precision`.
     """
 
     def __init__(
@@ -76,9 +78,10 @@ class LSTM:
         if proj_size:
             raise ValueError("MIOpen has no projections, so proj_size must be 0")
         self.training = training
-        dtype, backend, seed, device = _Settings(**settings)
+        dtype, backend, seed, device, precision = _Settings(**settings)
+        dtype = checked_dtype(dtype)
         network = Network(
-            "lstm", input_size, hidden_size, num_layers, bias, bidirectional, False, dropout, checked_dtype(dtype)
+            "lstm", input_size, hidden_size, num_layers, bias, bidirectional, False, dropout, dtype, precision
         )
         self._seeds = Seeds(seed)
         self._executor = Executor(backends.open_backend(backend, device), network)

@@ -7,7 +7,7 @@ import torch
 _GATE_PLACES = {"relu": [0], "tanh": [0], "lstm": [0, 1, 3, 2], "gru": [1, 0, 2]}
 
 
-def _layer_weights(net, flat):
+def layer_weights(net, flat):
     """For each layer, the parameters of a one-layer torch module, as differentiable slices of the flat weights."""
     places, hidden, used = _GATE_PLACES[net.mode], net.hidden_size, 0
     layers, suffixes = [{} for _ in range(net.num_layers)], ["", "_reverse"][: 1 + net.bidirectional]
@@ -49,7 +49,7 @@ def oracle(net, w, x, dy, hx=None, cx=None, dhy=None, dcy=None, lengths=None, fa
     y, hy, cy = dy * 0, hx * 0, cx * 0  # in the graph, even if no sequence has a step
     for sequence, length in enumerate([steps] * batch if lengths is None else lengths):
         rows = x[:length, sequence]
-        for index, weights in enumerate(_layer_weights(net, w)):
+        for index, weights in enumerate(layer_weights(net, w)):
             if index and factors is not None:
                 rows = rows * torch.tensor(factors[index - 1, :length, sequence])
             at = slice(index * directions, (index + 1) * directions), sequence

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymiopen.ops.calculator import LEAST_ROUNDING, TF32_ROUNDING
 from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.support.types import FLOAT_FORMATS, Array
 
 # The allowance on well-conditioned data, as a share of a value's size. It leaves room for a GPU that rounds after
 # every operation in 16 bits, and in fp32 for any order of summing and for fast approximations of exp and tanh.
 _UNIT = {"float32": 2.0**-17, "float16": 2.0**-10, "bfloat16": 2.0**-8}
+# About what a product of two factors that were rounded to TF32 is off by. Truncated ones may need the second look.
+_TF32_UNIT = 2.0**-12
 _NEIGHBOURHOOD = 64  # values
 _LEAST_TELLING_ROW = 16  # values
 _FAINTEST = 1e-4  # no value is measured against less than this share of the piece's typical value
@@ -146,20 +149,26 @@ def least_error(piece: Piece, dtype: str) -> Array | float:
     return piece.least_error
 
 
-def squared_allowance(piece: Piece, right: Array, difference: Array, noise: Array | None, dtype: str) -> Array:
+def squared_allowance(
+    piece: Piece, right: Array, difference: Array, noise: Array | None, dtype: str, precision: str
+) -> Array:
     """`noise` is how far rounding moved each value in the reference itself, where that has been tried."""
     form = FLOAT_FORMATS[dtype]
     sizes = _squared_sizes(piece, right)
-    allowance: Array = sizes * _UNIT[dtype] ** 2 + least_error(piece, dtype) ** 2
+    unit = _TF32_UNIT if precision == "tf32" else _UNIT[dtype]
+    allowance: Array = sizes * unit**2 + least_error(piece, dtype) ** 2
     growth = _SUM_FACTOR * math.sqrt(piece.additions)  # of the error of one addition, over the whole sum
     if noise is not None:
         pooled = _squared_noise(piece, noise, sizes)
         allowance += pooled
         # Where the terms cancel, the sum was larger on the way than at its end. Half the noise stands for that.
-        of_one_addition = np.maximum(sizes * form.rounding**2, pooled * 0.5**2)
+        share_of_noise = 0.5
+        if precision == "tf32":  # nearly all the noise is then the factors', and the additions are still in fp32
+            share_of_noise *= LEAST_ROUNDING / TF32_ROUNDING
+        of_one_addition = np.maximum(sizes * form.rounding**2, pooled * share_of_noise**2)
         most_for_a_sum = np.maximum(sizes * _MOST_FOR_A_SUM_ON_SECOND_LOOK**2, pooled)
         of_the_sum = np.minimum(of_one_addition * growth**2, most_for_a_sum)
-    elif growth * form.rounding > _UNIT[dtype] / 2:
+    elif growth * form.rounding > unit / 2:
         of_the_sum = sizes * min(growth * form.rounding, _MOST_FOR_A_SUM) ** 2
     else:
         return allowance

@@ -106,7 +106,7 @@ def _least_value(piece: Piece, dtype: str) -> float:
     return FLOAT_FORMATS[dtype].smallest_normal if dtype in FLOAT_FORMATS else 1.0
 
 
-def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None) -> PieceError:
+def compare(piece: Piece, tensor: Array, dtype: str, precision: str, noise: Array | None = None) -> PieceError:
     right = piece.values.astype(np.float64, copy=False)
     got = piece.place.read(tensor).reshape(right.shape)
     difference = got.astype(np.float64)
@@ -124,7 +124,7 @@ def compare(piece: Piece, tensor: Array, dtype: str, noise: Array | None = None)
         is_wrong = difference != 0 if found.must_be_exact else ~np.isfinite(difference)
         found.wrong = Region.around(is_wrong) if is_wrong.any() else None
     else:
-        allowance = squared_allowance(piece, right, difference, noise, dtype)
+        allowance = squared_allowance(piece, right, difference, noise, dtype, precision)
         found.allowed_error = limit(right.size) ** 2 * float(allowance.sum())
         found.wrong = wrong_region(right, difference, allowance, noise, least_error(piece, dtype))
     if found.wrong is not None:

@@ -22,7 +22,7 @@ from pymiopen.driver.progress import Progress, no_progress
 from pymiopen.driver.switched import Caller, ChildDiedError, under
 from pymiopen.driver.verify import Verdict, verify
 from pymiopen.errors import DeviceError, OutOfMemoryError, UnsupportedError
-from pymiopen.ops.base import PASS_NAMES, TOLERANCES, BaseProblem, Command
+from pymiopen.ops.base import PASS_NAMES, BaseProblem, Command, tolerance_of
 from pymiopen.ops.casefile import Recording, checked_inputs
 from pymiopen.ops.catalog import canonical, operation_of, parse
 from pymiopen.results.record import VERIFICATION_STOPPED, Record, Status
@@ -58,7 +58,7 @@ def blank_record(command: Command, backend: str, device: str, seed: int, environ
         device=device,
         seed=seed,
         status=Status.ERROR,
-        tolerance=TOLERANCES[command.problem.dtype],
+        tolerance=tolerance_of(command.problem.dtype, command.problem.precision),
         environment=environment,
         verify=None if command.verify else False,
     )

@@ -17,8 +17,8 @@ from pymiopen.driver.bench import Observation
 from pymiopen.driver.findings import Findings, Part, PieceError, compare, summary
 from pymiopen.driver.overflow import largest_value
 from pymiopen.driver.progress import Progress, no_progress
-from pymiopen.ops.base import TOLERANCES, BaseProblem, Pass
-from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator
+from pymiopen.ops.base import BaseProblem, Pass, tolerance_of
+from pymiopen.ops.calculator import MEMORY, Calculator, RoundingCalculator, Tf32Calculator
 from pymiopen.ops.catalog import operation_of
 from pymiopen.ops.pieces import Piece, Terms
 from pymiopen.results.record import Status
@@ -81,7 +81,8 @@ class _Comparison:
         return {name: Findings(self._problem.tensors[name]) for name in names}
 
     def _compare(self, piece: Piece, noise: Array | None = None) -> PieceError:
-        return compare(piece, self._outputs[piece.tensor], self._problem.tensors[piece.tensor].dtype.name, noise)
+        dtype = self._problem.tensors[piece.tensor].dtype.name
+        return compare(piece, self._outputs[piece.tensor], dtype, self._problem.precision, noise)
 
     def _compare_all(self, pieces: list[Piece], findings: dict[str, Findings]) -> None:
         for found in threaded_map(self._compare, pieces) if _is_large(pieces) else map(self._compare, pieces):
@@ -138,7 +139,10 @@ class _Comparison:
         is_large = samples == _SAMPLES[-1][1]
         dtype = np.float32 if is_large and self._problem.dtype != "float32" else np.float64
         calculators = [Calculator(dtype, memory, reporter)]
-        calculators += [RoundingCalculator(self._problem.dtype, sample, memory, dtype) for sample in range(samples)]
+        if self._problem.precision == "tf32":
+            calculators += [Tf32Calculator(sample, memory) for sample in range(samples)]
+        else:
+            calculators += [RoundingCalculator(self._problem.dtype, sample, memory, dtype) for sample in range(samples)]
         findings = self._new_findings(names)
         has_equal_terms = any(map(repeats_a_value, self._inputs.values()))
         for exact, *rounded in zip(*(self._pieces(names, calculator) for calculator in calculators), strict=True):
@@ -218,7 +222,7 @@ class _Judge:
 
     def _proves_nothing(self, name: str, part: Part) -> bool:
         """Whether an error that rounding explains is still too large to call the part right."""
-        tolerance = TOLERANCES[self._problem.tensors[name].dtype.name]
+        tolerance = tolerance_of(self._problem.tensors[name].dtype.name, self._problem.precision)
         if part.terms:
             # Even a float32 sum may have terms that were rounded to the data's type, as in PyTorch's bf16 batch norm.
             tolerance = max(tolerance, 2 * FLOAT_FORMATS[self._problem.dtype].rounding)
@@ -282,7 +286,7 @@ class _Judge:
         else:
             status, message = Status.UNVERIFIED if self.doubts else Status.OK, "; ".join(self.doubts)
         errors = {name: findings.error for name, findings in self.findings.items()}
-        tolerance = TOLERANCES[self._problem.dtype]
+        tolerance = tolerance_of(self._problem.dtype, self._problem.precision)
         tolerances = {
             name: float(f"{findings.allowed_error:.1e}") if 0 < findings.allowed_error < math.inf else tolerance
             for name, findings in self.findings.items()

@@ -27,6 +27,11 @@ TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2, "int8": 0.0}
 _REFERENCE_BYTES_A_VALUE = 64
 
 
+def tolerance_of(dtype: str, precision: str) -> float:
+    """TF32 has as many mantissa bits as float16."""
+    return TOLERANCES["float16" if precision == "tf32" else dtype]
+
+
 class Pass(enum.IntFlag):
     """The values are the bits of MIOpenDriver's `-F` flag."""
 
@@ -88,6 +93,11 @@ class BaseProblem(ABC):
         @property
         def dtype(self) -> str:
             """The name of the data's type."""
+
+    @property
+    def precision(self) -> str:
+        """Either "ieee", or "tf32" if the matrix products of float32 data may round their factors to TF32."""
+        return "ieee"
 
     @property
     @abstractmethod

@@ -10,7 +10,9 @@ from pymiopen.support.types import FLOAT_FORMATS, Array
 
 MEMORY = 256 << 20
 # A GPU's fast tanh, which cuDNN's persistent algorithms use, is about this far off in fp32.
-_LEAST_ROUNDING = 2.0**-18
+LEAST_ROUNDING = 2.0**-18
+_TF32_BITS = 11  # of the significand
+TF32_ROUNDING = 2.0**-_TF32_BITS
 _VALUES_IN_CACHE = 1 << 15
 
 
@@ -39,6 +41,10 @@ class Calculator:
 
     def round_in_place(self, values: Array) -> None:
         pass
+
+    def factor(self, values: Array) -> Array:
+        """The values as a matrix product reads them. It may be the same array."""
+        return values
 
     def tanh(self, z: Array, out: Array | None = None) -> Array:
         result: Array = np.tanh(z, out=out)
@@ -69,7 +75,8 @@ class RoundingCalculator(Calculator):
         super().__init__(dtype, memory)
         self._random = generator(sample)
         self._grid = self._random.uniform(1, 2)
-        self._rounding = max(FLOAT_FORMATS[data_type].rounding, _LEAST_ROUNDING)
+        self._rounding = max(FLOAT_FORMATS[data_type].rounding, LEAST_ROUNDING)
+        self._rounding_of_terms = self._rounding
         self._smallest = FLOAT_FORMATS[data_type].smallest_normal
         bits = 24 if self.dtype == np.float32 else 53  # of the significand
         self._splitter = self._rounding * 2.0**bits + 1
@@ -105,5 +112,27 @@ class RoundingCalculator(Calculator):
         """It takes the wrong side of most near-ties, since a back end may do so at any of them."""
         # A sum is off by a few rounding errors. Their number is drawn, so that the samples differ.
         rounding_errors = self._random.uniform(2, 8, z.shape)
-        is_tie = abs(z) < rounding_errors * self._rounding * typical
+        is_tie = abs(z) < rounding_errors * self._rounding_of_terms * typical
         return (z > 0) ^ is_tie
+
+
+class Tf32Calculator(RoundingCalculator):
+    """float32, with the factors of matrix products cut down to TF32.
+
+    The even samples truncate. Those errors all lean towards zero, so they add up over layers and steps, where the
+    errors of rounding cancel. The first sample uses TF32's own grid.
+    """
+
+    def __init__(self, sample: int, memory: int) -> None:
+        super().__init__("float32", sample, memory)
+        self._rounding_of_terms = TF32_ROUNDING
+        self._to_whole = np.rint if sample % 2 else np.trunc
+        self._factor_grid = self._grid if sample else 1.0
+
+    def factor(self, values: Array) -> Array:
+        fractions, exponents = np.frexp(values * self._factor_grid)
+        fractions *= 2**_TF32_BITS
+        self._to_whole(fractions, out=fractions)
+        fractions /= 2**_TF32_BITS * self._factor_grid
+        shortened: Array = np.ldexp(fractions, exponents, out=fractions)
+        return shortened

@@ -49,7 +49,8 @@ class RNN:
 
     An `x` in host memory gives NumPy arrays, and the call blocks. A DeviceArray, or another library's array on the
     GPU, gives DeviceArrays, queued on `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is
-    the first dropout seed.
+    the first dropout seed. With `precision="tf32"`, a float32 network's matrix products may round their factors to
+    TF32.
     """
 
     batch_first = False  # for the calls that do not say; `from_weights` takes it from a module
@@ -68,9 +69,11 @@ class RNN:
         backend: str = "auto",
         seed: int = 0,
         device: int = 0,
+        precision: str = "ieee",
     ) -> None:
+        dtype = checked_dtype(dtype)
         self._network = network = Network(
-            mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, checked_dtype(dtype)
+            mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, dtype, precision
         )
         self._seeds = Seeds(seed)
         self._executor = Executor(backends.open_backend(backend, device), network)

@@ -7,7 +7,9 @@ import pytest
 
 import pymiopen
 from pymiopen.ops.catalog import parse
+from pymiopen.ops.rnn.data import generate_inputs
 from pymiopen.ops.rnn.weights import blocks
+from tf32 import outputs_in_tf32, rounded
 
 SHAPES = {
     "small": "-m gru -n 4 -k 6 -K 6,6,6,3 -W 8 -H 16",
@@ -63,14 +65,22 @@ class Case:
 
 @lru_cache(maxsize=2)
 def right_arrays(command, backend):
+    problem = parse(command).problem
+    if problem.precision == "tf32":  # the back end would compute in true fp32, which is easier to tell from a fault
+        inputs = generate_inputs(problem, 0, {})
+        return inputs | outputs_in_tf32(problem, inputs, rounded)
     result = pymiopen.run(f"{command} -i 1", backend)
     assert result.record.status == "ok", result.record.message
     return result.arrays
 
 
-@pytest.fixture(scope="module", params=[f"{name}-{shape}" for name in ("", "fp16", "bfp16") for shape in SHAPES])
+@pytest.fixture(
+    scope="module", params=[*(f"{name}-{shape}" for name in ("", "fp16", "bfp16") for shape in SHAPES), "tf32-small"]
+)
 def command(request):
     suffix, shape = request.param.split("-")
+    if suffix == "tf32":
+        return f"rnn_seq {SHAPES[shape]} -I 2 -b 1 --precision tf32"
     return f"rnn_seq{suffix} {SHAPES[shape]} -I 2 -b 1"
 
 

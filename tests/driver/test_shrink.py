@@ -40,6 +40,8 @@ def shrunk(command, fails):
         (LARGE, lambda p: Pass.BACKWARD_DATA in p.needed_passes and p.network.bidirectional, "-c 0 -F 2 -r 1"),
         (LARGE, lambda p: Pass.BACKWARD_WEIGHTS in p.needed_passes and p.algorithm == 1, "-c 0 -a 1"),
         ("rnn -m lstm -p 1", lambda p: p.network.skip_input and p.network.input_size > 20, "-p 1 -W 21 -H 21"),
+        ("rnn -m lstm --precision tf32", lambda p: p.network.input_size > 20, "-W 21 -H 1"),
+        ("rnn -m lstm --precision tf32", lambda p: p.precision == "tf32", "-W 1 -H 1 --precision tf32"),
         ("rnn -m lstm -n 40,40,40,40,40,39 -k 6", lambda p: not p.batch.is_full, "-n 2,1 -k 2"),
         (RAGGED, lambda p: True, ""),
         (RAGGED, lambda p: 0 in p.batch.lengths and p.batch.rows > 0, "-n 2 -K 1,0"),

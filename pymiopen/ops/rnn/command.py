@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from pymiopen.ops.base import Command, Pass
-from pymiopen.ops.rnn.flags import SUBCOMMANDS, VARIANTS, Variant
+from pymiopen.ops.rnn.flags import PRECISIONS, SUBCOMMANDS, VARIANTS, Variant
 from pymiopen.ops.rnn.problem import LARGEST_SIZE, MOST_LAYERS, Batch, Layout, Network, Problem
 from pymiopen.ops.values import FlagValues, check_list_size
 
 # The order in which MIOpen logs the flags, which the canonical form follows.
 _PER_STEP_ORDER = "nWHlbmprqkcFtwaUPLM"
 _SEQUENCE_ORDER = "nWHlbmprkKaIcFtwUPLM"
-_SEED_FLAGS = re.compile(r" -L \d+ -M \d+$")
+_SEED_FLAGS = re.compile(r" -L \d+ -M \d+(?= |$)")
 # The flags that are always there, the dropout seed, and flags at their usual value, such as " -l 1" or " -r 0".
 _DULL_FLAGS = re.compile(r" -(?:t 1|w 1|[LM] \d+|l 1|[bprac] 0)(?= |$)")
 _SHARED = 256
@@ -73,6 +73,7 @@ def from_flags(name: str, values: Mapping[str, str]) -> Command:
         skip_input=flags.switch("p"),
         dropout=rate if flags.switch("U") else 0.0,
         dtype=variant.dtype,
+        precision=flags.word("precision", PRECISIONS),
     )
     warnings: list[str] = []
     batch = _batch(name, flags, warnings)
@@ -149,7 +150,8 @@ def _canonical_values(problem: Problem) -> dict[str, object]:
 
 
 def canonical(problem: Problem) -> str:
-    return _text(problem, _canonical_values(problem))
+    text = _text(problem, _canonical_values(problem))
+    return text if problem.precision == "ieee" else f"{text} --precision {problem.precision}"
 
 
 def without_seed(command: str) -> str:
@@ -188,6 +190,8 @@ def driver_caveats(problem: Problem) -> list[str]:
         caveats.append("rejects -a 2, so such a line has -a 0")
     if problem.dtype == "bfloat16":
         caveats.append("has no bf16 RNNs, so such a line needs a later release")
+    if problem.precision == "tf32":
+        caveats.append("has no --precision, so such a line runs in true fp32")
     return [_BROKEN_DRIVER, *(f"MIOpenDriver 3.4.0 {caveat}" for caveat in caveats)]
 
 

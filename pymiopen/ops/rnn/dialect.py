@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pymiopen.ops.rnn.flags import VARIANTS
+from pymiopen.ops.rnn.flags import PRECISIONS, VARIANTS
 from pymiopen.ops.syntax import LogDialect, LoggedLine, SeedFlags, logged_number
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class RnnDialect(LogDialect):
     seed_flags = SeedFlags(before_rate=" -U 1 -P ", low="-L", high="-M")
     list_letters = ("n", "K")
     size_flags = ("-n", "-k", "-K")
-    word_values = ("relu", "tanh", "lstm", "gru")
+    word_values = ("relu", "tanh", "lstm", "gru", *PRECISIONS)
 
     def required_letters(self, name: str, line: LoggedLine) -> str:
         required = "nWHlbmprk"

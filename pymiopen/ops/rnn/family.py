@@ -21,5 +21,6 @@ def layer(command: str) -> Layer:
         flags.switch("-q", "padded"),
         _SEQUENCE_LAYOUTS[flags.take("-I", "1")],
         flags.named("-a", "algorithm", usual="0"),
+        flags.take("--precision", ""),
     ]
     return flags.layer(words, batch=(batch,), steps=flags.sizes("-k"))

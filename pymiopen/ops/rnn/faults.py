@@ -138,6 +138,8 @@ def ways_round(problem: Problem, environment: Mapping[str, str]) -> Iterator[Way
             )
     if net.dtype != "float32":
         yield WayRound(IN_FP32, replace(problem, network=replace(net, dtype="float32")))
+    if net.precision == "tf32":
+        yield WayRound("turn TF32 off for this layer", problem.with_precision("ieee"))
     if batch.size > 1:
         half = Batch.from_lengths(batch.lengths[: (batch.size + 1) // 2].tolist(), batch.steps, batch.layout)
         yield WayRound(HALF_BATCH, replace(problem, batch=half))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pymiopen.ops.syntax import ITERATIONS, TIME, TYPE_SUFFIXES, VERIFY, WALL, Flag, Subcommand
 
 INPUTS = ("x", "w", "hx", "cx", "dy", "dhy", "dcy")
+PRECISIONS = ("ieee", "tf32")
 SUFFIXES = {dtype: TYPE_SUFFIXES[dtype] for dtype in ("float32", "float16", "bfloat16")}
 
 
@@ -37,6 +38,8 @@ _COMMON = (
     Flag("P", ("dropout",), "0", "Dropout rate, from 0 to 1.", "RATE"),
     Flag("L", ("seed_low",), "0", "Low 32 bits of the dropout seed."),
     Flag("M", ("seed_high",), "0", "High 32 bits of the dropout seed."),
+    Flag("precision", ("precision",), "ieee", "ieee is true fp32. tf32 lets a float32 network's matrix products round "
+         "their factors to TF32, and verification allows for that. MIOpenDriver has no such flag.", "NAME"),
     VERIFY,
     ITERATIONS,
     Flag("o", ("dump_output",), "0", "1 writes MIOpenDriver's dump_*.bin files to the current folder."),

@@ -65,7 +65,9 @@ class BlockGradient:
             self._samples = [_Sample(block, axis) for axis in _sampled_axes(problem.batch)]
 
     def _add_rows(self, rows: slice, dz: Array, x: Array) -> None:
-        self._sum[rows] += dz[:, rows].sum(axis=0) if self.block.is_bias else dz[:, rows].T @ x
+        factor = self._calculator.factor
+        dz = factor(dz[:, rows])  # also for a bias, whose sum a library may take as a product with ones
+        self._sum[rows] += dz.sum(axis=0) if self.block.is_bias else dz.T @ factor(x)
 
     def tasks(self, owners: dict[str, Array], dz: Array, x: Array, team: ArrayTeam) -> list[Callable[[], None]]:
         """The calls that add a chunk to the sum, in any order or all at once.

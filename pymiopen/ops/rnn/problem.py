@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,13 +12,12 @@ from pymiopen.ops.rnn.batch import LARGEST_SIZE as LARGEST_SIZE
 from pymiopen.ops.rnn.batch import Batch as Batch
 from pymiopen.ops.rnn.batch import Layout as Layout
 from pymiopen.ops.rnn.batch import logged_batch
-from pymiopen.ops.rnn.flags import INPUTS
+from pymiopen.ops.rnn.flags import INPUTS, PRECISIONS
 from pymiopen.support import forks
 from pymiopen.support.checks import checked_dtype, checked_int, checked_rate, checked_seed
 from pymiopen.support.types import Shape, numpy_dtype
 
 GATES = {"relu": 1, "tanh": 1, "lstm": 4, "gru": 3}
-PRECISIONS = ("ieee", "tf32")
 MOST_LAYERS = 4096
 OUTPUT_GRADIENTS = ("dy", "dhy", "dcy")  # the inputs that only the backward passes read
 # What each pass writes. Only an LSTM has the cell states.
@@ -53,6 +52,8 @@ class Network:
         object.__setattr__(self, "dtype", checked_dtype(self.dtype))
         if self.precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
+        if self.dtype != "float32":  # TF32 holds every 16-bit value, so the two precisions mean the same
+            object.__setattr__(self, "precision", "ieee")
         if self.skip_input and self.input_size != self.hidden_size:
             raise ValueError(
                 f"skip input needs equal input and hidden sizes, not W={self.input_size} and H={self.hidden_size}"
@@ -150,6 +151,13 @@ class Problem(BaseProblem):
     @property
     def dtype(self) -> str:
         return self.network.dtype
+
+    @property
+    def precision(self) -> str:
+        return self.network.precision
+
+    def with_precision(self, precision: str) -> Problem:
+        return replace(self, network=replace(self.network, precision=precision))
 
     def depends_on(self, step: Pass) -> Pass:
         """Each pass needs all those before it."""

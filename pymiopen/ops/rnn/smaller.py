@@ -80,6 +80,7 @@ _PLAINER: tuple[Callable[[Problem], Problem], ...] = (
     partial(_with_network, bidirectional=False),
     partial(_with_network, skip_input=False),
     partial(_with_network, bias=False),
+    partial(_with_network, precision="ieee"),
     partial(replace, algorithm=0),
     lambda p: replace(p, batch=replace(p.batch, layout=Layout.PACKED)),
 )

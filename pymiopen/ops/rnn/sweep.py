@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymiopen.ops.base import TOLERANCES
+from pymiopen.ops.base import tolerance_of
 from pymiopen.ops.calculator import Calculator
 from pymiopen.ops.rnn.cells import CELLS, split
 from pymiopen.ops.rnn.chunks import Chunk
@@ -68,11 +68,12 @@ class Sweep:
         self._cell = CELLS[net.mode](calculator)
         self._is_reverse = blocks["weight_hh"].direction == 1
         weights = {kind: load(block.of(w), calculator, team) for kind, block in blocks.items()}
-        self._w_ih = weights.get("weight_ih")  # skip input has none
-        self._w_hh = weights["weight_hh"]
+        matrices = {kind: calculator.factor(array) for kind, array in weights.items() if array.ndim == 2}
+        self._w_ih = matrices.get("weight_ih")  # skip input has none
+        self._w_hh = matrices["weight_hh"]
         self._b_ih = weights.get("bias_ih")
         self._b_hh = weights.get("bias_hh")
-        self.flops_a_row = 2 * sum(array.size for array in weights.values() if array.ndim == 2)
+        self.flops_a_row = 2 * sum(array.size for array in matrices.values())
 
     def _empty(self, rows: int, widths: int = 1) -> Array:
         return np.empty((rows, widths * self._net.hidden_size), self._calculator.dtype)
@@ -99,12 +100,16 @@ class Sweep:
         """A new array for a chunk's gates, with the products of its input."""
         gates = self._empty(len(x), self._cell.gate_count)
         a = gates[:, : len(self._w_hh)]
+        x = self._calculator.factor(x)  # also for skip input, which a library may run with identity matrices
         if self._w_ih is None:
             for gate in split(a, self._net.gates):
                 gate[...] = x
         else:
             self._team.matmul(x, self._w_ih.T, a)
         return gates
+
+    def _state_products(self, h: Array, threads: int = 0) -> Array:
+        return self._team.matmul(self._calculator.factor(h), self._w_hh.T, threads=threads)
 
     def _activate(self, gates: Array, b: Array) -> None:
         """`gates` and `b` come with the products of the input and of the state."""
@@ -125,7 +130,7 @@ class Sweep:
 
         def step(rows: slice, sequences: slice) -> None:
             own_h, own_gates = h[sequences], gates[rows]
-            self._activate(own_gates, self._team.matmul(own_h, self._w_hh.T, threads=threads))
+            self._activate(own_gates, self._state_products(own_h, threads))
             self._cell.advance(own_gates, own_h, c[sequences])
             y[rows] = own_h
 
@@ -161,7 +166,8 @@ class Sweep:
         typical = np.sqrt(squares + of_biases)
         if reported is None:
             return self._calculator.is_positive(z, typical)
-        return np.where(abs(z) <= TOLERANCES[self._net.dtype] * typical, reported, z > 0)
+        tolerance = tolerance_of(self._net.dtype, self._net.precision)
+        return np.where(abs(z) <= tolerance * typical, reported, z > 0)
 
     def trace(
         self, chunk: Chunk, x: Array, y: Array, states: Array, gates: Array | None, reported: Array | None
@@ -174,7 +180,7 @@ class Sweep:
         previous_h = np.concatenate([y, first_h])[chunk.previous_rows(self._is_reverse)]
         if gates is None:
             gates = self.input_products(x)
-            self._team.by_rows(self._activate, gates, self._team.matmul(previous_h, self._w_hh.T))
+            self._team.by_rows(self._activate, gates, self._state_products(previous_h))
         if self._net.mode == "relu":
             gates = self._is_open(chunk, x, previous_h, gates, reported)
         previous_c = self._previous_c(chunk, gates, first_c)
@@ -197,11 +203,12 @@ class Sweep:
             own_dh += dy[rows]
             round_in_place(own_dh)
             bypass = self._cell.backward(gates[rows], own_dh, dc[sequences], da[rows], db[rows], dh_dc[rows])
-            self._team.matmul(db[rows], self._w_hh, own_dh, threads)
+            self._team.matmul(self._calculator.factor(db[rows]), self._w_hh, own_dh, threads)
             if bypass is not None:
                 own_dh += bypass
             round_in_place(own_dh)
 
         self._each_step(chunk, step, backward=True)
-        dx = np.sum(split(da, self._net.gates), axis=0) if self._w_ih is None else self._team.matmul(da, self._w_ih)
+        dz = self._calculator.factor(da)
+        dx = np.sum(split(dz, self._net.gates), axis=0) if self._w_ih is None else self._team.matmul(dz, self._w_ih)
         return self._calculator.round(dx), db
