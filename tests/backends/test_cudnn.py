@@ -56,6 +56,20 @@ def test_fp32_is_not_tf32():
     assert max(record.errors.values()) < 1e-5  # TF32 gives 3e-4
 
 
+def test_tf32_is_used_where_it_is_allowed(monkeypatch):
+    monkeypatch.setenv("PYMIOPEN_CUDNN_ALGORITHM", "standard")
+    record = pymiopen.run("rnn -m lstm -n 64 -k 8 -W 512 -H 512 -i 1 --precision tf32", "cudnn").record
+    assert record.status == "ok", record.message
+    assert record.errors["y"] > 2e-5
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("flags", ["-n 32 -b 1 -r 1", "-n 32,20,7 -U 1 -P 0.3", "-n 32 -p 1 -c 1"])
+def test_tf32_is_verified(mode, flags):
+    record = pymiopen.run(f"rnn -m {mode} -k 40 -W 128 -H 128 -l 3 {flags} -i 1 --precision tf32", "cudnn").record
+    assert record.status == "ok", record.message
+
+
 @pytest.mark.parametrize("operation", ["rnn", "rnnfp16"])
 def test_deep_wide_relu_raises_no_false_alarm(operation):
     record = pymiopen.run(f"{operation} -m relu -n 32 -k 50 -W 512 -H 512 -l 3 -b 1 -i 2", "cudnn").record

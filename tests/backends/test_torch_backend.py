@@ -188,6 +188,24 @@ def test_fp32_is_true_fp32_inside_any_of_the_users_modes(device, users_settings,
     assert max(record.errors.values()) < 2e-5  # TF32 gives about 3e-4
 
 
+@pytest.mark.parametrize("users_choice", [False, True])
+def test_tf32_is_allowed_to_the_rnn_that_asks_for_it(monkeypatch, users_choice):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", users_choice)
+    before = settings()
+    with Watch(None, lambda *_: tuple(settings()["tf32"])) as watch:
+        assert_ok(f"rnn -m gru -n 2 -k 2 {NETWORK} --precision tf32")
+    assert ((False, True, False, False) if HAS_PRECISIONS else (True, False)) in watch.seen
+    assert (settings(), torch.backends.cudnn.allow_tf32) == (before, users_choice)
+
+
+@pytest.mark.cudnn
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a PyTorch with CUDA")
+@pytest.mark.parametrize("mode", MODES)
+def test_tf32_on_a_gpu_is_used_and_verified(mode):
+    record = assert_ok(f"rnn -m {mode} -n 64 -k 8 -W 512 -H 512 -l 2 --precision tf32")
+    assert record.errors["y"] > 2e-5
+
+
 # Convolution
 
 

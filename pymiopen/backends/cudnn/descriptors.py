@@ -17,6 +17,7 @@ _DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}  # cudnnDataType_t
 _LAYOUTS = {Layout.PADDED: 0, Layout.PACKED: 1, Layout.BATCH_FIRST: 2}  # cudnnRNNDataLayout_t
 _NO_BIAS = 0
 _DOUBLE_BIAS = 2
+_DEFAULT_MATH = 0
 _TENSOR_OP_MATH = 1
 _FMA_MATH = 3  # with any other math type, cuDNN computes fp32 in TF32
 
@@ -57,6 +58,12 @@ class Dropout:
         self._seed = seed
 
 
+def _math_type(net: Network) -> int:
+    if net.dtype != "float32":
+        return _TENSOR_OP_MATH
+    return _DEFAULT_MATH if net.precision == "tf32" else _FMA_MATH
+
+
 def rnn_descriptor(handle: Handle, net: Network, algorithm: str, dropout: Dropout, padded: bool) -> Resource:
     descriptor = handle.cudnn.create("RNNDescriptor", owner=dropout)
     handle.cudnn.SetRNNDescriptor_v8(
@@ -68,7 +75,7 @@ def rnn_descriptor(handle: Handle, net: Network, algorithm: str, dropout: Dropou
         net.skip_input,  # CUDNN_SKIP_INPUT is 1
         _DATA_TYPES[net.dtype],
         _DATA_TYPES["float32"],  # the type of the arithmetic
-        _FMA_MATH if net.dtype == "float32" else _TENSOR_OP_MATH,
+        _math_type(net),
         net.input_size,
         net.hidden_size,
         net.hidden_size,  # the projection's size; the hidden size means no projection

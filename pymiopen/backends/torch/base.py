@@ -75,7 +75,7 @@ class TorchPlan(Plan[P]):
 
     @contextmanager
     def around(self, step: Pass, call: Call) -> Iterator[None]:
-        with translated_errors(), best_settings(self.device.place):
+        with translated_errors(), best_settings(self.device.place, self.problem.precision):
             if call.state is None:
                 views = {name: self._view(name, value) for name, value in call.tensors.items()}
                 call.state = _State(views, self.prepare(views))
@@ -97,7 +97,7 @@ class TorchPlan(Plan[P]):
 
     def deliver(self, step: Pass, call: Call) -> None:
         state: _State = call.state
-        with translated_errors(), best_settings(self.device.place), torch.no_grad():
+        with translated_errors(), best_settings(self.device.place, self.problem.precision), torch.no_grad():
             results = state.results[step] | self.finish(step, state.merged())
             for name in self.problem.outputs(step):
                 if name not in results and self.problem.tensors[name].starts_as:

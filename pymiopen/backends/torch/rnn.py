@@ -141,7 +141,7 @@ class _RnnPlan(TorchPlan[Problem]):
         if problem.network.mode != "relu" or problem.passes is Pass.FORWARD or problem.drops:
             return {}
         tensors = self.tensors_of(call)
-        with translated_errors(), best_settings(self.device.place):
+        with translated_errors(), best_settings(self.device.place, self.problem.precision):
             gates = self._cudnn_gates(tensors["outputs"][0]) if self._library == "cuDNN" else self._relu_gates(tensors)
         self._lacks_gates = gates is None
         return {} if gates is None else {"gates": gates}

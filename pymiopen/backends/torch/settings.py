@@ -1,4 +1,4 @@
-"""PyTorch's fastest settings that keep full precision, for the length of one block.
+"""PyTorch's fastest settings that keep a problem's precision, for the length of one block.
 
 Most of them belong to the whole process, so each is put back afterwards.
 """
@@ -46,6 +46,16 @@ def _use_true_fp32(undo: ExitStack) -> None:
             owner.fp32_precision = "ieee"
 
 
+def _allow_tf32_in_rnns(undo: ExitStack) -> None:
+    """These switches do nothing on the CPU."""
+    cudnn: Any = torch.backends.cudnn
+    if hasattr(cudnn, "conv"):
+        undo.callback(_put_precision_back, cudnn.rnn, cudnn.rnn.fp32_precision)
+        cudnn.rnn.fp32_precision = "tf32"
+    else:
+        _set(undo, cudnn, "allow_tf32", True)
+
+
 def _sum_16_bits_in_fp32(undo: ExitStack) -> None:
     matmul = torch.backends.cuda.matmul
     _set(undo, matmul, "allow_fp16_reduced_precision_reduction", False)
@@ -70,10 +80,12 @@ def _use_fastest_kernels(undo: ExitStack) -> None:
 
 
 @contextmanager
-def best_settings(place: torch.device) -> Iterator[None]:
+def best_settings(place: torch.device, precision: str) -> Iterator[None]:
     """Inside it autograd is on and autocast is off, whatever the caller had."""
     with _lock, ExitStack() as undo:
         _use_true_fp32(undo)
+        if precision == "tf32":  # only an RNN's problem can have it
+            _allow_tf32_in_rnns(undo)
         _sum_16_bits_in_fp32(undo)
         _use_fastest_kernels(undo)
         undo.enter_context(torch.inference_mode(False))  # this also turns autograd on
