@@ -97,6 +97,31 @@ def test_a_saved_call_is_what_its_command_computes(kind, tmp_path):
     assert "dx" in cases["layer.backward"][1] or kind in ("conv 1-D, same", "conv, reflect")
 
 
+def assert_tf32_is_in_the_cases_alone(module, folder):
+    with capture(module, folder, modules=[""]):
+        train(module, random(8, 32, module.input_size))
+    assert len(saved(folder)) == 2
+    for command, arrays in saved(folder).values():
+        assert command.endswith(" --precision tf32")
+        assert pymiopen.judge(command, arrays).status == "ok"
+    assert "--precision" not in (folder / "commands.txt").read_text()
+
+
+@pytest.mark.filterwarnings("ignore:not judged")
+def test_a_case_has_its_layers_precision(tmp_path):
+    module = pymiopen.torch.GRU(3, 4).to(DEVICE)
+    module.precision = "tf32"
+    assert_tf32_is_in_the_cases_alone(module, tmp_path)
+
+
+@pytest.mark.cudnn
+@pytest.mark.skipif(DEVICE == "cpu", reason="needs a PyTorch with CUDA")
+@pytest.mark.filterwarnings("ignore:not judged")
+def test_a_case_has_the_precision_that_pytorch_allowed(tmp_path):
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        assert_tf32_is_in_the_cases_alone(nn.LSTM(256, 256).to(DEVICE), tmp_path)
+
+
 @pytest.mark.filterwarnings("ignore:not judged")
 def test_a_module_that_is_called_twice_under_autocast_gives_one_calls_gradients(tmp_path):
     conv = nn.Conv2d(3, 3, 3, padding=1).to(DEVICE)

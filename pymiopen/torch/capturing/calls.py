@@ -39,7 +39,7 @@ def as_array(tensor: Tensor, dtype: str) -> Array:
 class Call(ABC):
     """It keeps no tensor, since it lives in the autograd graph."""
 
-    may_use_tf32 = False
+    may_use_tf32 = False  # although its command cannot say so
 
     @abstractmethod
     def problem(self, passes: Pass) -> BaseProblem:

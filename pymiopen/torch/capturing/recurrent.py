@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from pymiopen.ops.base import BaseProblem, Pass
+from pymiopen.ops.base import PASS_NAMES, BaseProblem, Pass
 from pymiopen.ops.rnn.problem import Batch, Network, Problem
 from pymiopen.ops.rnn.weights import blocks, from_state_dict
 from pymiopen.support.types import Array
@@ -34,6 +34,17 @@ def _dtype_of_products(y: Tensor) -> str:
     if y.dtype is torch.float32 and torch.is_autocast_enabled(y.device.type):
         return dtype_name(y.new_empty(0, dtype=torch.get_autocast_dtype(y.device.type)))
     return dtype_name(y)
+
+
+def _pytorch_allows_tf32() -> bool:
+    """For an RNN on a GPU. Without cuDNN, that runs as plain matrix products."""
+    backends: Any = torch.backends
+    if torch.version.hip:
+        return False
+    if hasattr(backends.cudnn, "conv"):  # from 2.9 on, when reading the older switches may raise
+        owner = backends.cudnn.rnn if backends.cudnn.enabled else backends.cuda.matmul
+        return bool(owner.fp32_precision == "tf32")
+    return bool((backends.cudnn if backends.cudnn.enabled else backends.cuda.matmul).allow_tf32)
 
 
 class _Recurrence(Call):
@@ -62,14 +73,25 @@ class _Recurrence(Call):
             steps, size = (x.shape[1], x.shape[0]) if module.batch_first else x.shape[:2]
             batch = Batch.uniform(size, steps)
         self._forward = Problem(self.network, batch, inference=not module.training, passes=Pass.FORWARD)
-        self.may_use_tf32 = y.is_cuda and self.network.dtype == "float32"
+        precision = getattr(module, "precision", "pytorch")  # only our own layers have one
+        self._follows_settings = y.is_cuda and precision != "ieee"
+        self._began_in_tf32 = precision == "tf32" or (self._follows_settings and _pytorch_allows_tf32())
 
-    def problem(self, passes: Pass) -> Problem:
+    def _ieee_problem(self, passes: Pass) -> Problem:
         return (
             self._forward
             if passes is Pass.FORWARD
             else dataclasses.replace(self._forward, inference=False, passes=passes)
         )
+
+    def problem(self, passes: Pass) -> Problem:
+        # PyTorch reads its settings again for the backward pass.
+        may_round = self._began_in_tf32 or (self._follows_settings and _pytorch_allows_tf32())
+        return self._ieee_problem(passes).with_precision("tf32" if may_round else "ieee")
+
+    def logged(self, passes: Pass) -> list[BaseProblem]:
+        """MIOpen's log has no precision."""
+        return [self._ieee_problem(step) for step in PASS_NAMES if step in passes]
 
     def backward_passes(self, gradients: Mapping[str, Tensor]) -> Pass:
         has_weights = any(f"d{block.name}" in gradients for block in blocks(self.network))
