@@ -134,7 +134,8 @@ class RNN:
     def load_state_dict(self, state: Weights, prefix: str | None = None) -> None:
         """Take weights with PyTorch's names from a mapping, a module, or an .npz or safetensors file.
 
-        `prefix` picks one RNN of a larger model, and is needed only if that has several.
+        `prefix` picks one RNN of a larger model, and is needed only if that has several. A pruned, normalised or
+        parametrized module gives the weights that it would use in evaluation mode.
         """
         arrays, module = read_weights(state, prefix)
         if (mode := getattr(module, "nonlinearity", self._network.mode)) != self._network.mode:

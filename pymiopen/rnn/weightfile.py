@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pymiopen.rnn.calls import imported
+from pymiopen.rnn.derived import effective_weights, how_derived
 from pymiopen.support import forks
 from pymiopen.support.files import replacing
 from pymiopen.support.npz import opened_npz, save_npz
@@ -21,6 +22,10 @@ Weights = Any  # a mapping of names to arrays, an object with `state_dict()`, or
 _FIRST = "weight_hh_l0"  # every RNN has it
 # A parameter's name, such as weight_ih_l0 or bias_hh_l1_reverse.
 _NAME = re.compile(r"(?:weight|bias)_(?:ih|hh|hr)_l\d+(?:_reverse)?")
+# A tensor that PyTorch derives a weight from: weight_hh_l0_orig, or parametrizations.weight_hh_l0.original0.
+_SOURCE = re.compile(
+    rf"(?P<prefix>.*?)(?:parametrizations\.)?(?P<weight>{_NAME.pattern})(?:(?:_orig|_mask|_[guv])+|\.original\w*)"
+)
 _SHOWN_NAMES = 8
 _NO_PICKLES = (
     "it is a pickle, which could run any code, so it is never opened; if you trust it, load it with torch.load and "
@@ -80,6 +85,9 @@ def _opened(path: FilePath) -> Iterator[Mapping[str, Array]]:
 
 def _chosen_prefix(names: list[str], prefix: str | None) -> str:
     found = [name.removesuffix(_FIRST) for name in names if name.endswith(_FIRST)]
+    for source in filter(None, map(_SOURCE.fullmatch, names)):
+        if source["weight"] == _FIRST and source["prefix"] not in found:
+            found.append(source["prefix"])
     if prefix is None and len(found) == 1:
         return found[0]
     for candidate in prefix or "", f"{prefix}.":
@@ -94,15 +102,50 @@ def _chosen_prefix(names: list[str], prefix: str | None) -> str:
     raise ValueError(f"the weights lack {_FIRST}, which every PyTorch RNN has; their names are: {shown}")
 
 
-def _selected(state: Mapping[str, Any], prefix: str | None) -> tuple[dict[str, Array], str]:
-    names = list(state)
-    prefix = _chosen_prefix(names, prefix)
-    ours = {name[len(prefix) :]: name for name in names if name.startswith(prefix)}
-    if any(name.startswith("weight_hr_") for name in ours):
+def _array(state: Mapping[str, Any], name: str) -> Array:
+    return np.asarray(imported(name, state[name]))
+
+
+def _sources(names: list[str]) -> dict[str, list[str]]:
+    """For each derived weight, the names that stand in its place."""
+    sources: dict[str, list[str]] = {}
+    for source in filter(None, map(_SOURCE.fullmatch, names)):
+        if not source["prefix"] and source["weight"] not in names:
+            sources.setdefault(source["weight"], []).append(source[0])
+    return sources
+
+
+def _pruned(state: Mapping[str, Any], name: str) -> Array:
+    original, mask = _array(state, f"{name}_orig"), _array(state, f"{name}_mask")
+    if mask.shape != original.shape:
+        raise ValueError(f"{name}_mask must have the shape of {name}_orig, {original.shape}, not {mask.shape}")
+    pruned: Array = original * mask.astype(original.dtype)
+    return pruned
+
+
+def _selected(state: Mapping[str, Any], prefix: str | None, modules: Mapping[str, Any]) -> tuple[dict[str, Array], Any]:
+    prefix = _chosen_prefix(list(state), prefix)
+    module = modules.get(prefix.removesuffix("."))
+    names = [name.removeprefix(prefix) for name in state if name.startswith(prefix)]
+    derived = _sources(names)
+    if any(name.startswith("weight_hr_") for name in (*names, *derived)):
         raise ValueError("these weights have projections (proj_size), which MIOpen cannot run")
-    # Skip the rest of the model. A weight norm's `weight_hh_l1_g` matches too, so that it is refused later by name.
-    ours = {short: name for short, name in ours.items() if _NAME.match(short)}
-    return {short: np.asarray(imported(name, state[name])) for short, name in ours.items()}, prefix
+    # Skip the rest of the model. A name such as `weight_hh_l1_raw` matches too, so that it is refused later.
+    replaced = {name for sources in derived.values() for name in sources}
+    arrays = {name: _array(state, prefix + name) for name in names if _NAME.match(name) and name not in replaced}
+    effective = effective_weights(module, derived) if derived else {}
+    for name, sources in derived.items():
+        if name in effective:
+            arrays[name] = _array(effective, name)
+        elif set(sources) == {f"{name}_orig", f"{name}_mask"}:
+            arrays[name] = _pruned(state, prefix + name)
+        else:
+            advice = "pass the module itself" if module is None else "pass a mapping that has the finished weight"
+            raise ValueError(
+                f"{prefix}{name} is {how_derived(sources)}, and its value does not follow from "
+                f"{', '.join(sources)} alone; {advice}"
+            )
+    return arrays, module
 
 
 def _flattened(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -118,14 +161,13 @@ def read_weights(source: Weights, prefix: str | None) -> tuple[dict[str, Array],
     """One RNN's arrays, without their prefix, and the PyTorch module that has them, if there is one."""
     if isinstance(source, str | os.PathLike):
         with _opened(source) as state:
-            return _selected(state, prefix)[0], None
+            return _selected(state, prefix, {})
     if isinstance(source, Mapping):
-        return _selected(dict(_flattened(source)), prefix)[0], None
+        return _selected(dict(_flattened(source)), prefix, {})
     if not hasattr(source, "state_dict"):
         raise TypeError(f"weights must be a mapping, a module or a file's path, not {type(source).__name__}")
-    arrays, prefix = _selected(source.state_dict(), prefix)
     modules = dict(source.named_modules()) if hasattr(source, "named_modules") else {}
-    return arrays, modules.get(prefix.removesuffix("."))
+    return _selected(source.state_dict(), prefix, modules)
 
 
 def inferred_settings(state: Mapping[str, Array], module: Any) -> dict[str, Any]:
