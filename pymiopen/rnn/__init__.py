@@ -49,7 +49,8 @@ class RNN:
 
     An `x` in host memory gives NumPy arrays, and the call blocks. A DeviceArray, or another library's array on the
     GPU, gives DeviceArrays, queued on `stream`. `seed` draws the initial weights, as PyTorch would scale them, and is
-    the first dropout seed.
+    the first dropout seed. With `precision="tf32"`, a float32 network's matrix products may round their factors to
+    TF32.
     """
 
     batch_first = False  # for the calls that do not say; `from_weights` takes it from a module
@@ -68,9 +69,11 @@ class RNN:
         backend: str = "auto",
         seed: int = 0,
         device: int = 0,
+        precision: str = "ieee",
     ) -> None:
+        dtype = checked_dtype(dtype)
         self._network = network = Network(
-            mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, checked_dtype(dtype)
+            mode, input_size, hidden_size, num_layers, bias, bidirectional, skip_input, dropout, dtype, precision
         )
         self._seeds = Seeds(seed)
         self._executor = Executor(backends.open_backend(backend, device), network)
@@ -131,7 +134,8 @@ class RNN:
     def load_state_dict(self, state: Weights, prefix: str | None = None) -> None:
         """Take weights with PyTorch's names from a mapping, a module, or an .npz or safetensors file.
 
-        `prefix` picks one RNN of a larger model, and is needed only if that has several.
+        `prefix` picks one RNN of a larger model, and is needed only if that has several. A pruned, normalised or
+        parametrized module gives the weights that it would use in evaluation mode.
         """
         arrays, module = read_weights(state, prefix)
         if (mode := getattr(module, "nonlinearity", self._network.mode)) != self._network.mode:
