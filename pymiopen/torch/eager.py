@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +12,7 @@ from pymiopen.torch import direct, planned, standard
 from pymiopen.torch.route import Route, Tensors
 
 _SEEDS = 2**62
+_UNCOMPILED: dict[Callable[..., Any], Any] = {}  # functools.cache would draw a warning from the compiler
 
 
 class Job(NamedTuple):
@@ -30,14 +30,13 @@ def draw_seed(device: torch.device) -> Tensor:
     return torch.randint(_SEEDS, (), device=device)
 
 
-@cache
-def _disabled(function: Callable[..., Any]) -> Any:
-    return torch.compiler.disable(function)
-
-
 def uncompiled(function: Callable[..., Any]) -> Any:
     """The function, hidden from torch.compile. Only a program that has loaded the compiler waits for its import."""
-    return _disabled(function) if "torch._dynamo" in sys.modules else function
+    if "torch._dynamo" not in sys.modules:
+        return function
+    if function not in _UNCOMPILED:
+        _UNCOMPILED[function] = torch.compiler.disable(function)
+    return _UNCOMPILED[function]
 
 
 def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None]) -> Tensors:

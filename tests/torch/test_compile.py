@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import warnings
 
 import pytest
 import torch
@@ -15,13 +16,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import torch_module
 from pymiopen.torch import convert
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
-
 
 @pytest.fixture(autouse=True)
-def fresh():
+def fresh_and_quiet(recwarn, caplog):
     torch.manual_seed(0)
     reset()
+    warnings.filterwarnings("ignore", category=DeprecationWarning)  # PyTorch's imports have some
+    warnings.filterwarnings("ignore", "Your compiler for AOTAutograd")  # the one that records graphs
+    yield
+    assert not [str(warning.message) for warning in recwarn]
+    assert not [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING]
 
 
 class Model(nn.Module):
@@ -43,10 +47,6 @@ def gradients(run, model, *arguments):
     return [parameter.grad for parameter in model.parameters()]
 
 
-def complaints(caplog):
-    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
-
-
 def assert_trains_alike(compiled, ours, theirs, shapes):
     for steps, size in shapes:
         x = torch.randn(steps, size, 3)
@@ -54,14 +54,13 @@ def assert_trains_alike(compiled, ours, theirs, shapes):
         torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5)
 
 
-def test_changing_lengths_with_pytorchs_default_settings(caplog):
+def test_changing_lengths_with_pytorchs_default_settings():
     theirs = Model()
     ours = convert(copy.deepcopy(theirs))
     assert_trains_alike(torch.compile(ours, backend="aot_eager"), ours, theirs, [(steps, 4) for steps in range(5, 17)])
-    assert not complaints(caplog)
 
 
-def test_a_compiled_step_that_calls_backward_itself_on_packed_input(caplog):
+def test_a_compiled_step_that_calls_backward_itself_on_packed_input():
     theirs = Model()
     ours = convert(copy.deepcopy(theirs))
     step = torch.compile(lambda *arguments: ours(*arguments).backward(), backend="eager")
@@ -71,7 +70,6 @@ def test_a_compiled_step_that_calls_backward_itself_on_packed_input(caplog):
         step(*arguments)
         expected = gradients(theirs, theirs, *arguments)
         torch.testing.assert_close([parameter.grad for parameter in ours.parameters()], expected)
-    assert not complaints(caplog)
 
 
 @config.patch(allow_rnn=True)
