@@ -180,7 +180,7 @@ def test_with_no_gpu_it_reports_errors_known_faults_and_work():
     assert "No fault found" not in report()
     assert "train.log:2: MIOpen Error: Code object build failed" in section("Errors in the log")
     assert "leave dropout out" in section("Known faults that these commands may meet")
-    assert re.search(r"\| 9\d\.\d% \| 1 \| .* `rnn gru 16->128", section("Each family's share of the work"))
+    assert re.search(r"\| 100\.0% \| 1 \| .* `rnn gru 16->128", section("Each family's share of the work"))
     assert "`layernorm`" in section("Not checked")
     assert Path("pymiopen-report/results.jsonl").read_text() == ""
 
