@@ -11,18 +11,18 @@ from torch.nn.utils import parametrize
 from pymiopen.torch.layer import Layer, check_options
 
 _OPTIONS = ("backend", "precision")
-Twins = Mapping[type[nn.Module], type[Layer]]  # ours for each of torch.nn's classes
+Twins = Mapping[type[nn.RNNBase], type]  # ours for each of torch.nn's classes
 
 
-def _empty_module(original: type[nn.Module], ours: type[Layer]) -> Any:
+def _empty_module(original: type, ours: type) -> Any:
     return object.__new__(_joined(original, ours))
 
 
 @cache
-def _joined(original: type[nn.Module], ours: type[Layer]) -> type:
+def _joined(original: type, ours: type) -> type:
     """For a user's subclass of a layer: a class that has its methods, and our `forward`."""
 
-    def reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:
+    def reduce(module: Any, protocol: int) -> tuple[Any, ...]:
         """Pickle cannot find this class by its name."""
         return _empty_module, (original, ours), module.__getstate__()
 
@@ -45,7 +45,7 @@ def _warn(action: str, name: str, module: nn.Module, reason: str) -> None:
 def _named_modules(model: nn.Module) -> Iterator[tuple[str, Any]]:
     if not isinstance(model, nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    return model.named_modules()
+    yield from model.named_modules()
 
 
 def convert_layers(model: nn.Module, twins: Twins, backend: str, precision: str) -> None:

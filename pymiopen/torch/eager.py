@@ -35,7 +35,7 @@ def uncompiled(function: Callable[..., Any]) -> Any:
     if "torch._dynamo" not in sys.modules:
         return function
     if function not in _UNCOMPILED:
-        _UNCOMPILED[function] = torch.compiler.disable(function)
+        _UNCOMPILED[function] = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
     return _UNCOMPILED[function]
 
 

@@ -45,7 +45,7 @@ def _refuse_export_if_named(backend: str) -> None:
 
 # What torch.compiler.assume_constant_result does, without importing the compiler: call these while tracing.
 for _function in _give_way, _refuse_export_if_named:
-    _function._dynamo_marked_constant = True  # type: ignore[attr-defined]  # noqa: SLF001
+    _function._dynamo_marked_constant = True  # type: ignore[union-attr]  # noqa: SLF001
 
 
 def check_options(backend: str, precision: str, proj_size: int) -> None:

@@ -178,11 +178,12 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     flags = "-O1 -g1 -std=gnu11 -shared -fPIC -pthread -fsanitize=address,undefined -fno-sanitize-recover=all"
     built = execute("gcc", *flags.split(), *folder.glob("kernels/*.c"), "-o", folder / "_kernels.abi3.so")
     assert built.returncode == 0, built.stderr
+    files = [__file__, str(ROOT / "tests/backends/test_cpu_direct.py")]
     done = python(
         "import sys, pytest\n"
         "from pymiopen.backends.cpu.library import kernels\n"
         "kernels().__asan_init\n"
-        f"sys.exit(pytest.main([{__file__!r}, '-qsx', '-p', 'no:cacheprovider', '-k', 'any_shape or tile and -3-']))",
+        f"sys.exit(pytest.main([*{files}, '-qsx', '-p', 'no:cacheprovider', '-k', 'any_shape or tile and -3-']))",
         cwd=tmp_path,
         env={
             "LD_PRELOAD": " ".join(
