@@ -57,14 +57,18 @@ def initial_states(layer: nn.RNNBase, hx: Any, size: int, unbatched: bool) -> li
     return states
 
 
-def computing_dtype(layer: nn.RNNBase, x: Tensor, states: list[Tensor | None], weight: Tensor) -> torch.dtype:
-    """Autocast's type, or else the parameters'."""
-    is_casting = torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
-    for name, tensor in zip(("input", "h_0", "c_0"), (x, *states), strict=True):
-        if tensor is None or (tensor.device == weight.device and (tensor.dtype is weight.dtype or is_casting)):
+def autocast_dtype(x: Tensor) -> torch.dtype | None:
+    kind = "cuda" if x.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+
+
+def check_like_weight(layer: nn.RNNBase, x: Tensor, states: list[Any], weight: Tensor, is_cast: bool) -> None:
+    device, dtype = weight.device, weight.dtype
+    for name, tensor in ("input", x), ("h_0", states[0]), ("c_0", states[1]):
+        if tensor is None or (tensor.device == device and (tensor.dtype is dtype or is_cast)):
             continue
-        if tensor is x and x.dtype is not weight.dtype:
+        if tensor is x and x.dtype is not dtype:
             layer.check_input(x, None)  # its exception's type depends on the release of PyTorch
-        expected = f"{weight.dtype} on {weight.device}, like the parameters"
-        raise RuntimeError(f"{name} must be {expected}, not {tensor.dtype} on {tensor.device}")
-    return torch.get_autocast_dtype(x.device.type) if is_casting else weight.dtype
+        raise RuntimeError(
+            f"{name} must be {dtype} on {device}, like the parameters, not {tensor.dtype} on {tensor.device}"
+        )

@@ -62,10 +62,11 @@ def forward(
     if route.logs_commands:
         _log(route, sequences, [Pass.FORWARD], training, seed)
 
-    state_shape = network.num_layers * network.directions, sequences.size, network.hidden_size
-    y = x.new_empty((*x.shape[:-1], network.output_size))
-    hy = x.new_empty(state_shape)
-    cy = x.new_empty(state_shape) if network.mode == "lstm" else None
+    # PyTorch takes much longer to read a shape that comes as a tuple.
+    *leading_sizes, _ = x.shape
+    y = x.new_empty(*leading_sizes, network.output_size)
+    hy = x.new_empty(network.num_layers * network.directions, sequences.size, network.hidden_size)
+    cy = torch.empty_like(hy) if network.mode == "lstm" else None
     workspace = x.new_empty(direct.workspace_bytes(sequences, training, False), dtype=torch.uint8)
     arrays = _addresses((x, hx, cx, y, hy, cy))
     _queue(direct.forward, x, sequences, arrays, _addresses(parameters), *_addresses((workspace, reserve, seed)))
@@ -97,7 +98,7 @@ def backward(
     given = [None if gradient is None else gradient.contiguous() for gradient in output_gradients]
     gradients: Tensors = []
     for tensor, is_wanted in zip(inputs, wanted, strict=True):
-        gradients.append(x.new_empty(tensor.shape) if is_wanted else None)
+        gradients.append(x.new_empty(*tensor.shape) if is_wanted else None)
     workspace = x.new_empty(direct.workspace_bytes(sequences, True, True), dtype=torch.uint8)
     arrays = _addresses((x, *given, *gradients[:3]))
     lists = _addresses(parameters), _addresses(gradients[3:])

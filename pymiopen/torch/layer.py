@@ -16,7 +16,7 @@ from pymiopen.torch.route import Route, Settings, resolved_precision
 
 PRECISIONS = ("ieee", "tf32", "pytorch")
 _MOST_ROUTES = 4  # of one layer. A dropout schedule makes a new one for each rate.
-_PLAIN_TYPES = (Tensor, nn.Parameter, type(None))
+_PLAIN_TYPES = (Tensor, nn.Parameter)
 
 
 class _Memory:
@@ -56,11 +56,9 @@ def check_options(backend: str, precision: str, proj_size: int) -> None:
         standard.refuse_if_named(standard.PROJECTIONS, backend)
 
 
-def _needs_operator(inputs: list[Any]) -> bool:
-    """Whether something watches PyTorch's operators, or stands in for its tensors."""
-    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():  # noqa: SLF001
-        return True
-    return any(type(tensor) not in _PLAIN_TYPES for tensor in inputs)
+def _operators_are_watched() -> bool:
+    """By the compiler, or by a dispatch mode such as that of fake tensors."""
+    return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0  # noqa: SLF001
 
 
 def _reordered(states: list[Any], order: Tensor | None) -> list[Any]:
@@ -137,20 +135,27 @@ class Layer(nn.RNNBase):
             raise RuntimeError(
                 f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {x.shape[-1]}"
             )
-        parameters = [getattr(self, name) for name in self._flat_weights_names]
+        own = self._parameters  # `getattr` finds these too, but only after a slow, failed search
+        parameters: list[Any] = [own[name] if name in own else getattr(self, name) for name in self._flat_weights_names]
         if gap := standard.gap_in_forward(parameters[0]):
             _give_way(self, *gap)
             return None
-        dtype = arguments.computing_dtype(self, x, states, parameters[0])
+        cast_dtype = arguments.autocast_dtype(x)
+        arguments.check_like_weight(self, x, states, parameters[0], is_cast=cast_dtype is not None)
         if sequences.size == 0:
             return None  # there is nothing to compute
-        inputs = [x, *states, *parameters]
-        if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
-            inputs = [None if tensor is None else tensor.to(dtype) for tensor in inputs]
-        inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
-        needs_gradients = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in inputs)
 
-        if _needs_operator(inputs):
+        inputs = [x, *states, *parameters]
+        are_plain = True
+        needs_gradients = False
+        for index, tensor in enumerate(inputs):
+            if tensor is not None:
+                tensor = inputs[index] = (tensor if cast_dtype is None else tensor.to(cast_dtype)).contiguous()
+                are_plain = are_plain and type(tensor) in _PLAIN_TYPES
+                needs_gradients = needs_gradients or tensor.requires_grad
+        needs_gradients = needs_gradients and torch.is_grad_enabled()
+
+        if not are_plain or _operators_are_watched():
             settings = self._settings(self.backend, self.precision)
             training = needs_gradients or bool(settings.dropout)
             return operators.run(settings, inputs, batch_sizes, sequences.size, sequences.batch_first, training)
@@ -181,11 +186,11 @@ class Layer(nn.RNNBase):
         y, h, c = outputs
         return y.squeeze(batch_axis), h.squeeze(1), c.squeeze(1) if self.mode == "LSTM" else None
 
-    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> Any:
         outputs = None
         if isinstance(input, fx.Proxy):  # torch.fx keeps torch.nn's layers whole, but it knows them by their package
             tracer: Any = input.tracer
-            return tracer.create_proxy("call_module", tracer.path_of_module(self), (input, hx), {})  # type: ignore[no-any-return]
+            return tracer.create_proxy("call_module", tracer.path_of_module(self), (input, hx), {})
         if standard.is_exporting():
             _refuse_export_if_named(self.backend)
         elif self.proj_size:
@@ -200,6 +205,6 @@ class Layer(nn.RNNBase):
             outputs = eager.uncompiled(Layer._forward_tensor)(self, input, hx)
 
         if outputs is None:
-            return super().forward(input, hx)  # type: ignore[no-any-return]
+            return super().forward(input, hx)
         y, h, c = outputs
         return (y, (h, c)) if self.mode == "LSTM" else (y, h)
