@@ -58,7 +58,9 @@ static inline Index table_entries(const Plan *p) { return p->steps + 1 + 3 * (p-
 static inline int reads_in_place(const Plan *p, Index rows) { return p->dtype == FLOAT32 && rows <= 4; }
 
 /* Whether a direct plan has enough steps to repay packing each recurrent matrix as a whole. */
-static inline int packs_recurrent(const Plan *p) { return p->steps > (reads_in_place(p, p->batch) ? 8 : 2); }
+static inline int packs_recurrent(const Plan *p) {
+    return reads_in_place(p, p->batch) ? p->steps * (p->batch + 1) > 20 : p->steps > 2;
+}
 
 /* Hands out matrices one after another. With a null base it only counts the floats that they would need. */
 typedef struct {

@@ -89,9 +89,9 @@ INLINE Matrix square_of(const Weights *w, GateRows rows, Range columns, float *r
 
 /* Write the first `count` columns of a square as rows. */
 INLINE void transpose_square(Matrix square, Index count, float *to) {
+    for (int lane = 0; lane < STRIP; lane += LANES)
 #pragma GCC unroll 4
-    for (int column = 0; column < STRIP; column += 4)
-        for (int lane = 0; lane < STRIP; lane += LANES) {
+        for (int column = 0; column < STRIP; column += 4) {
             Vector columns[4];
             load_four_columns(row_of(square, lane) + column, square.stride, columns);
             for (int i = 0; i < 4; i++)
