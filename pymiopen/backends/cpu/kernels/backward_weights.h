@@ -182,7 +182,8 @@ static void layer_weight_gradients(const Arguments *a, Worker *worker, Index ind
         recurrent.strips = states;
         if (recurrent.parts || recurrent.bias) targets[count++] = recurrent;
     }
-    if (needs_input) pack_strips(p, worker, layer_input(p, a->reserve, index), 0, input_strips(p, index), scratch.strips);
+    if (needs_input)
+        pack_strips(p, worker, layer_input(p, a->reserve, index), 0, input_strips(p, index), scratch.strips);
     everyone_waits(worker);
     run_targets(a, worker, targets, count);
     everyone_waits(worker);

@@ -37,7 +37,8 @@ static LayerWeights layer_weights(const Arguments *a, Worker *worker, Index laye
     const PackedLayer *packed = a->packed + layer;
     weights.input.packed = packed->input[backward];
     for (Index direction = 0; direction < p->directions; direction++)
-        weights.recurrent[direction].packed = packed->recurrent[backward] + direction * packed_floats(weights.recurrent);
+        weights.recurrent[direction].packed =
+            packed->recurrent[backward] + direction * packed_floats(weights.recurrent);
     weights.input_bias = packed->input_bias;
     weights.recurrent_bias = packed->recurrent_bias;
     weights.finite = packed->finite;

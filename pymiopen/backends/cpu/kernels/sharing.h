@@ -19,9 +19,9 @@ static void multiply_all(Worker *worker, Index rows, Matrix a, const Weights *w,
     const Index count = strips.end - strips.begin;
     /* A task is `height` rows by `width` strips. At its largest, its parts of a and c still fit in L2. It is halved
      * until there are enough tasks to keep the threads evenly busy. Weights that are not packed yet are packed by each
-     * task that uses them, so their tasks stay tall for longer. */
-    const Index narrows_from = w->packed ? TALLEST / 2 : TALLEST;
-    Index height = TALLEST;
+     * task that uses them, so their tasks are taller, and are narrowed first. */
+    Index height = w->packed ? TALLEST : 2 * TALLEST;
+    const Index narrows_from = w->packed ? height / 2 : height;
     Index width = WIDEST;
     while (worker->count > 1 && divide_up(rows, height) * divide_up(count, width) < TASKS_PER_THREAD * worker->count &&
            height > SHORTEST) {
