@@ -93,7 +93,7 @@ struct Launch {
     Index grid;
     unsigned threads, shared_bytes, cluster;
     bool cooperative;
-    alignas(16) char parameter[256];
+    alignas(16) char parameter[MOST_PARAMETER_BYTES];
 };
 
 int execute(const Launch &launch);

@@ -45,7 +45,7 @@ template <class Job> Job parameter_of(void (*)(Job));
 
 template <auto FUNCTION> constexpr Kernel describe(unsigned max_threads = 1024, unsigned = 0) {
     using Job = decltype(parameter_of(FUNCTION));
-    static_assert(sizeof(Job) <= 256, "the rig takes one parameter of at most 256 bytes");
+    static_assert(sizeof(Job) <= MOST_PARAMETER_BYTES, "the rig takes one parameter of at most 4 KiB");
     return {[](const void *job) { FUNCTION(*(const Job *)job); }, sizeof(Job), max_threads};
 }
 

@@ -13,6 +13,8 @@ struct Place {
 };
 extern const Place *place; // of the running thread
 
+constexpr unsigned MOST_PARAMETER_BYTES = 4096;
+
 // A module exports one of these for each kernel, as host_cuda_kernel_NAME.
 struct Kernel {
     void (*call)(const void *parameter);
