@@ -88,8 +88,9 @@ def job_fields(sweep: Sweep, inputs: int, outputs: list[int]) -> tuple[int, ...]
         fields = {"weights": inputs, "saved": inputs, "dy": inputs, "dhy": 0, "dcy": 0}
         fields |= {"dhx": states, "dcx": states, "d_input": first, "d_recurrent": second, "d_biases": states}
     else:
-        fields = {"weights": inputs, "projected": inputs, "biases": inputs, "hx": 0, "cx": 0}
-        fields |= {"y": first, "hy": states, "cy": states, "saved": second}
+        fields = {"weights": inputs, "projected": inputs}
+        fields |= {f"biases {index}": inputs for index in range(2 * sweep.directions)}
+        fields |= {"hx": 0, "cx": 0, "y": first, "hy": states, "cy": states, "saved": second}
     return tuple(fields.values())
 
 
@@ -115,9 +116,10 @@ def measure(tools: Tools, case: Case, tilings: list[Tiling]) -> list[float]:
         mailboxes = DeviceArray.zeros(recurrence.mailbox_bytes, np.uint8, device)
         milliseconds = []
         for _ in range(REPEATS):
-            recurrence(stream, schedule, mailboxes.pointer, *job)  # keeps the GPU busy while the timed one is queued
+            # The first launch keeps the GPU busy while the timed one is queued.
+            recurrence(stream, schedule.fields, mailboxes.pointer, *job)
             timer.start(stream)
-            recurrence(stream, schedule, mailboxes.pointer, *job)
+            recurrence(stream, schedule.fields, mailboxes.pointer, *job)
             milliseconds.append(timer.stop(stream))
         results.append((min(milliseconds) * 1e6 - LAUNCH_NANOSECONDS) / STEPS)
     return results

@@ -1,6 +1,7 @@
 """What is particular to the cuda back end's kernels. The shared suite is test_backends.py."""
 
 import json
+import math
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import pymiopen
 from helpers import MODES, assert_close, cli, execute, python, random
 from pymiopen import RNN, DeviceArray
 from pymiopen.backends.cuda.choice import choose
-from pymiopen.backends.cuda.cost import cudnn_is_faster
+from pymiopen.backends.cuda.cost import break_even_steps
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.cuda.tools import Tools
 
@@ -259,7 +260,7 @@ class TestOnTheRig:
     def test_without_cudnn_our_kernels_run_all_that_fits(self):
         command = "rnnfp16 -m lstm -n 4096 -k 1 -W 4 -H 256 -c 1 -i 1"
         tiling = choose(Sweep("lstm", "float16", 256, 1, False), 4096, chip := Tools(0).kernels.chip, EXCHANGES)
-        assert cudnn_is_faster([tiling], 4096, chip)
+        assert break_even_steps([tiling], 4096, chip) == math.inf
         verified(command)
         message = pymiopen.run("rnn -m lstm -H 2048 -k 1", "cuda").record.message
         assert message.startswith("the weights do not fit on the chip, and cuDNN cannot be loaded")

@@ -11,12 +11,13 @@ from pymiopen.support.resource import Resource
 # Values of cuBLAS's enums.
 _DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType
 _COMPUTE_32F = 68  # true fp32 arithmetic, never TF32
+_COMPUTE_32F_FAST_TF32 = 77
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 
 # cuBLAS computes C = alpha A B + beta C, and takes both factors by address.
-_ALPHA = ctypes.pointer(ctypes.c_float(1))
-_BETA = ctypes.pointer(ctypes.c_float(0))
+_ONE = ctypes.pointer(ctypes.c_float(1))
+_ZERO = ctypes.pointer(ctypes.c_float(0))
 
 
 class Matrix(NamedTuple):
@@ -47,6 +48,7 @@ class Blas:
         number = ctypes.c_int()
         self._cublas.GetVersion_v2(pointer, ctypes.byref(number))
         self.version = version_text(number.value)
+        self._pending_use: tuple[int, int, int] | None = None
 
     def use(self, stream: int, workspace: int, nbytes: int) -> None:
         """Queue the next products on this stream, with this workspace.
@@ -54,34 +56,53 @@ class Blas:
         Given a separate workspace for each stream, cuBLAS repeats its results exactly, and allocates nothing while a
         graph is captured.
         """
+        self._pending_use = stream, workspace, nbytes  # a small pass may never call cuBLAS, so it is told only then
+
+    def _apply_use(self, stream: int, workspace: int, nbytes: int) -> None:
         self._device.activate()
         self._cublas.SetStream_v2(self._handle.pointer, stream)
         self._cublas.SetWorkspace_v2(self._handle.pointer, workspace, nbytes)
+        self._pending_use = None
 
     def multiply(
-        self, dtype: str, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1
+        self,
+        dtype: str,
+        a: Matrix,
+        b: Matrix,
+        c: Matrix,
+        shape: tuple[int, int, int],
+        count: int = 1,
+        adds: bool = False,
+        tf32: bool = False,
     ) -> None:
-        """Queue c = a b, for `count` sets of matrices. `shape` is c's rows, c's columns, and the length of each sum."""
+        """Queue c = a b, for `count` sets of matrices. `shape` is c's rows, c's columns, and the length of each sum.
+
+        `adds` adds the product to c. `tf32` lets cuBLAS round fp32 factors to TF32.
+        """
+        if self._pending_use:
+            self._apply_use(*self._pending_use)
         rows, columns, depth = shape
         data_type = _DATA_TYPES[dtype]
+        compute_type = _COMPUTE_32F_FAST_TF32 if tf32 else _COMPUTE_32F
+        beta = _ONE if adds else _ZERO
         # cuBLAS is column-major, so it sees each matrix transposed. It is asked for c^T = b^T a^T, with b first.
         if count > 1:
             self._cublas.GemmStridedBatchedEx(
                 self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
-                _ALPHA,
+                _ONE,
                 b.pointer, data_type, b.row_stride, b.batch_stride,
                 a.pointer, data_type, a.row_stride, a.batch_stride,
-                _BETA,
+                beta,
                 c.pointer, data_type, c.row_stride, c.batch_stride,
-                count, _COMPUTE_32F, _DEFAULT_ALGORITHM,
+                count, compute_type, _DEFAULT_ALGORITHM,
             )  # fmt: skip
         else:
             self._cublas.GemmEx(
                 self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
-                _ALPHA,
+                _ONE,
                 b.pointer, data_type, b.row_stride,
                 a.pointer, data_type, a.row_stride,
-                _BETA,
+                beta,
                 c.pointer, data_type, c.row_stride,
-                _COMPUTE_32F, _DEFAULT_ALGORITHM,
+                compute_type, _DEFAULT_ALGORITHM,
             )  # fmt: skip

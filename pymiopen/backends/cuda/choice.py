@@ -24,9 +24,6 @@ _SMALL_BATCH = 8  # up to this size, only the largest batch that fits is tried
 _LARGE_BATCHES_TRIED = 3  # above it, so many of the largest that fit
 _SMALLEST_TENSOR_CORE_BATCH = 4  # for fp32, and for the stream exchange
 
-# fp32 on tensor cores takes three TF32 products. Only on these architectures is that faster than multiply-adds.
-_FAST_TF32 = (80, 90, 100, 103)
-
 _PRODUCT_WARPS = (1, 2, 4, 8, 12, 16)
 # Every way to arrange those warps, as (row_warps, depth_warps).
 _ARRANGEMENTS = [(rows, warps // rows) for warps in _PRODUCT_WARPS for rows in range(1, warps + 1) if warps % rows == 0]
@@ -46,7 +43,8 @@ _SMALL_BLOCK_THREADS = 128  # with no more threads than this, each has the regis
 def _uses_tensor_cores(sweep: Sweep, batch: int, chip: Chip) -> bool:
     if sweep.dtype != "float32":
         return True
-    return batch >= _SMALLEST_TENSOR_CORE_BATCH and chip.architecture in _FAST_TF32
+    # fp32 on tensor cores takes three TF32 products.
+    return batch >= _SMALLEST_TENSOR_CORE_BATCH and chip.has_fast_tf32
 
 
 def _across(sweep: Sweep, batch: int, warp_tiles: int, tensor_cores: bool) -> int:

@@ -54,6 +54,7 @@ _BLOCK_LOADING_RATE = 40  # the bytes of weights that a block loads in a nanosec
 # cuDNN's standard algorithm. A rate is what one multiprocessor gets through in a nanosecond.
 _CUDNN_LAUNCH_NANOSECONDS = 5000  # for the two kernels of each step
 _CUDNN_FP32_RATE = 180  # multiply-adds
+_CUDNN_TF32_RATE = 1150  # multiply-adds; this is cuBLAS's rate on large products, not a fit to cuDNN's times
 _CUDNN_16_BIT_RATE = 2650  # multiply-adds
 _CUDNN_WEIGHT_RATE = 45  # bytes
 _CUDNN_GATE_RATE = 8.5  # bytes
@@ -141,25 +142,32 @@ def step_nanoseconds(tiling: Tiling, sequences: int, chip: Chip) -> float:
     return sum(NANOSECONDS[name] * count for name, count in terms(tiling, sequences, chip).items())
 
 
-def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
+def _cudnn_multiply_add_rate(dtype: str, chip: Chip, tf32: bool) -> float:
+    if dtype != "float32":
+        return _CUDNN_16_BIT_RATE
+    return _CUDNN_TF32_RATE if tf32 and chip.has_fast_tf32 else _CUDNN_FP32_RATE
+
+
+def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip, tf32: bool) -> float:
     """Each step launches two kernels, multiplies at near the chip's peak, and reads the weights and gates anew."""
     value_bytes = PACKET_BYTES // packet_values(sweep.dtype)
     weight_rows = sweep.directions * GATES[sweep.mode] * sweep.hidden
-    multiply_add_rate = _CUDNN_FP32_RATE if sweep.dtype == "float32" else _CUDNN_16_BIT_RATE
-    multiplying = sequences * weight_rows * sweep.hidden / multiply_add_rate
+    multiplying = sequences * weight_rows * sweep.hidden / _cudnn_multiply_add_rate(sweep.dtype, chip, tf32)
     reading = value_bytes * weight_rows * (sweep.hidden / _CUDNN_WEIGHT_RATE + sequences / _CUDNN_GATE_RATE)
     forward = _CUDNN_LAUNCH_NANOSECONDS + (multiplying + reading) / chip.multiprocessors
     return forward * _CUDNN_BACKWARD_FACTOR if sweep.backward else forward
 
 
-def cudnn_is_faster(tilings: Sequence[Tiling], sequences: int, chip: Chip, steps: float = math.inf) -> bool:
-    """Whether cuDNN should beat these tilings, one for each pass, over so many steps.
+def break_even_steps(tilings: Sequence[Tiling], sequences: int, chip: Chip, tf32: bool = False) -> float:
+    """From how many steps on these tilings, one for each pass, should beat cuDNN. Infinity means never.
 
-    It does when one step is enough work to fill the chip, since our kernels mainly save the time between steps. It also
-    does when there are too few steps to repay loading the weights onto the chip.
+    Our kernels mainly save the time between steps, and that saving must repay loading the weights onto the chip. There
+    is no saving when one step is enough work to fill the chip. With `tf32`, cuDNN's steps multiply in TF32, while ours
+    keep full precision. The products over all steps cost the same on both sides, so they are left out.
     """
+    ours = sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
+    theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip, tf32) for tiling in tilings)
+    if ours >= theirs:
+        return math.inf
     block_weight_bytes = sum(PACKET_BYTES * tiling.fragments * tiling.product_threads for tiling in tilings)
-    loading = block_weight_bytes / _BLOCK_LOADING_RATE
-    ours = loading / steps + sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
-    theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)
-    return ours > theirs
+    return block_weight_bytes / _BLOCK_LOADING_RATE / (theirs - ours)

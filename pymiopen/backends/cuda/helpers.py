@@ -1,83 +1,124 @@
-"""The work around the recurrence: the kernels of helpers.cu, and the products that take all steps at once."""
+"""The work around the recurrence: launching the kernels of helpers.cu."""
 
 import struct
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
-from pymiopen.backends.cuda.blas import Matrix
+import numpy as np
+
+from pymiopen.backends.cuda.memory import bias_sum_bytes, packed_layer_bytes
 from pymiopen.backends.cuda.schedule import Schedule
-from pymiopen.backends.cuda.tiling import biases, ceil_div
+from pymiopen.backends.cuda.tiling import PACKET_BYTES, biases, ceil_div, packet_values
 from pymiopen.backends.cuda.tools import Tools
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.support.types import Array
 
-# Up to this many multiply-adds and this depth, cuBLAS takes longer to start than to multiply.
-_SMALL_WORK = 1 << 20
-_SMALL_DEPTH = 256
-_LANES_FOR_A_SUM = 8
-_SUMS_IN_A_WARP = 4
+SUMS_IN_A_WARP = 4
+
+# The most that one launch takes in its argument, as in helpers.cu.
+_MOST_LAYERS = 8
+_MOST_WORDS = 500
+
+_WORD_BYTES = 8
+_WORD_WARPS = 8  # that write one launch's words
 _DROPOUT_LEVELS = 2**24  # the kernel draws a number below this for each value
+
+
+class Setup(NamedTuple):
+    """The fields of PrepareJob that come before the packing. By default there is nothing to do."""
+
+    starts: int = 0
+    start_count: int = 0
+    margin: int = 0
+    step_stride: int = 0
+    mailboxes: int = 0
+    mailbox_packets: int = 0
 
 
 class Helpers:
     """Each method queues its work on a stream. Arrays are given by address. Hold the lock of `tools`."""
 
-    def __init__(self, tools: Tools, problem: Problem, schedule: Schedule) -> None:
-        self._net = problem.network
-        self._batch = problem.batch
-        self._schedule = schedule
-        self._blas = tools.blas
-        self._run = partial(tools.kernels.run_helper, problem.dtype)
+    def __init__(self, tools: Tools, net: Network) -> None:
+        self._net = net
+        self._run = partial(tools.kernels.run_helper, net.dtype)
+        self._directions = net.directions
+        self._packed_layer_bytes = packed_layer_bytes(net)
+        self._row_pairs = ceil_div(net.hidden_size, 2)
+        self._row_packets = ceil_div(net.hidden_size, packet_values(net.dtype))
 
-    def multiply(
-        self, stream: int, a: Matrix, b: Matrix, c: Matrix, shape: tuple[int, int, int], count: int = 1
+    def prepare(self, stream: int, setup: Setup, matrices: Sequence[int], forward: int = 0, backward: int = 0) -> None:
+        """Do `setup`, and pack the recurrent matrices, of which there is one for each layer and direction.
+
+        `forward` and `backward` are where the first layer goes in each pass's form, or 0 if that form is not wanted.
+        """
+        net, directions = self._net, self._directions
+        layer_bytes = self._packed_layer_bytes
+        # The forward form is packed a pair of rows to a warp, and the backward form a packet of rows to a warp.
+        gate_warps = self._row_packets if backward and not forward else self._row_pairs
+        columns = self._row_pairs if backward else self._row_packets
+        for first in range(0, len(matrices) // directions, _MOST_LAYERS):
+            some = matrices[first * directions : (first + _MOST_LAYERS) * directions]
+            offset = first * layer_bytes
+            targets = forward + offset if forward else 0, backward + offset if backward else 0
+            sizes = layer_bytes // PACKET_BYTES, len(some) // directions, directions, net.gates, net.hidden_size
+            self._run("prepare", stream, (len(some) * net.gates * gate_warps, columns), *setup, *targets, *sizes, *some)
+
+    def write(self, stream: int, target: int, table: Array) -> None:
+        """Bring a table from the host without waiting, in a way that a graph can capture. It must fill whole words."""
+        words = table.view(np.uint64).tolist()
+        for first in range(0, len(words), _MOST_WORDS):
+            some = words[first : first + _MOST_WORDS]
+            self._run("write_words", stream, (_WORD_WARPS, 1), target + first * _WORD_BYTES, len(some), *some)
+
+    def _move_rows(
+        self, stream: int, schedule: Schedule, padded: int, packed: int, width: int, to_padded: bool
     ) -> None:
-        """c = a b, `count` times over. `shape` is c's rows and columns, and the depth."""
-        rows, columns, depth = shape
-        sums = rows * columns * count
-        if depth > _SMALL_DEPTH or sums * max(depth, _LANES_FOR_A_SUM) > _SMALL_WORK:
-            self._blas.multiply(self._net.dtype, a, b, c, shape, count)
-            return
-        operands: list[int] = []
-        for matrix in a, b, c:
-            operands += matrix.pointer, matrix.batch_stride, *matrix.strides
-        self._run("small_product", stream, (ceil_div(sums, _SUMS_IN_A_WARP), 1), *operands, *shape, count)
+        fields = schedule.fields
+        job = *fields, padded, packed, width, *schedule.strides, to_padded
+        self._run("move_rows", stream, (fields.steps * fields.sequences, width), *job)
 
-    def _move_rows(self, stream: int, padded: int, packed: int, width: int, to_padded: bool) -> None:
-        job = *self._schedule.fields, padded, packed, width, *self._schedule.strides, to_padded
-        self._run("move_rows", stream, (self._batch.steps * self._batch.size, width), *job)
-
-    def without_padding(self, stream: int, rows: int, room: int, width: int) -> int:
+    def without_padding(self, stream: int, schedule: Schedule, rows: int, room: int, width: int) -> int:
         """The address of the caller's rows without padding: `rows` if they have none, else a copy in `room`."""
-        if not self._schedule.has_padding:
+        if not schedule.has_padding:
             return rows
-        self._move_rows(stream, rows, room, width, to_padded=False)
+        self._move_rows(stream, schedule, rows, room, width, to_padded=False)
         return room
 
-    def add_padding(self, stream: int, packed: int, padded: int, width: int) -> None:
-        self._move_rows(stream, padded, packed, width, to_padded=True)
+    def add_padding(self, stream: int, schedule: Schedule, packed: int, padded: int, width: int) -> None:
+        self._move_rows(stream, schedule, padded, packed, width, to_padded=True)
 
-    def drop(self, stream: int, values: int, layer: int, seed_address: int, scale: float) -> None:
+    def drop(self, stream: int, rows: int, values: int, layer: int, seed_address: int, scale: float) -> None:
         """Dropout on a layer's output or its gradient, in place."""
         (scale_bits,) = struct.unpack("<I", struct.pack("<f", scale))
         threshold = int(self._net.dropout * _DROPOUT_LEVELS)
-        extent = self._batch.rows, self._net.output_size
+        extent = rows, self._net.output_size
         self._run("dropout", stream, extent, values, seed_address, *extent, layer, threshold, scale_bits)
 
-    def _skip_input(self, kernel: str, stream: int, x: int, gates: int) -> None:
-        extent = self._batch.rows, self._net.hidden_size
-        self._run(kernel, stream, extent, x, gates, *extent, self._net.gates * self._net.directions)
+    def _skip_input(self, kernel: str, stream: int, rows: int, x: int, gates: int) -> None:
+        extent = rows, self._net.hidden_size
+        self._run(kernel, stream, extent, x, gates, *extent, self._net.gates * self._directions)
 
-    def spread_input(self, stream: int, x: int, gates: int) -> None:
+    def spread_input(self, stream: int, rows: int, x: int, gates: int) -> None:
         """For skip input: copy x to every gate."""
-        self._skip_input("spread_input", stream, x, gates)
+        self._skip_input("spread_input", stream, rows, x, gates)
 
-    def sum_gates(self, stream: int, dx: int, d_gates: int) -> None:
+    def sum_gates(self, stream: int, rows: int, dx: int, d_gates: int) -> None:
         """For skip input: dx is the sum of the gates' gradients."""
-        self._skip_input("sum_gates", stream, dx, d_gates)
+        self._skip_input("sum_gates", stream, rows, dx, d_gates)
 
-    def sum_biases(self, stream: int, parts: int, part_count: int, gradients: int) -> None:
-        """Add up the partial sums that the backward kernel left, for all layers."""
-        net = self._net
+    def sum_biases(self, stream: int, parts: int, part_count: int, gradients: Sequence[int]) -> None:
+        """Add up the partial sums that the backward kernel left, for consecutive layers.
+
+        `gradients` has the input side's and the recurrent side's for each layer and direction. 0 skips one.
+        """
+        net, directions = self._net, self._directions
         vectors = biases(net.mode)
-        sums = net.num_layers * vectors * net.output_size
-        job = parts, gradients, net.num_layers, part_count, net.directions, net.gates, vectors, net.hidden_size
-        self._run("sum_biases", stream, (ceil_div(sums, _SUMS_IN_A_WARP), 1), *job)
+        of_a_layer = 2 * directions
+        for first in range(0, len(gradients) // of_a_layer, _MOST_LAYERS):
+            some = gradients[first * of_a_layer : (first + _MOST_LAYERS) * of_a_layer]
+            layers = len(some) // of_a_layer
+            sums = layers * directions * vectors * net.hidden_size
+            own_parts = parts + first * bias_sum_bytes(net, part_count)
+            job = own_parts, layers, part_count, directions, net.gates, vectors, net.hidden_size, *some
+            self._run("sum_biases", stream, (ceil_div(sums, SUMS_IN_A_WARP), 1), *job)

@@ -11,12 +11,13 @@ from pymiopen.backends.cuda.tiling import NUMBERS, WARP_THREADS, Chip, Tiling, c
 from pymiopen.devices.cuda import CudaDevice
 from pymiopen.errors import DeviceError
 from pymiopen.libraries.cuda_driver import driver
+from pymiopen.ops.rnn.problem import GATES
 from pymiopen.support import forks
 
 _Source = tuple[str, Mapping[str, object]]  # a file in kernels/, and the macros to compile it with
 
 _LARGEST_CLUSTER = 16  # blocks
-_JOB_BYTES = 256  # enough for any kernel's argument
+_JOB_BYTES = 4096  # enough for any kernel's argument
 
 # The grid of a kernel in helpers.cu.
 _HELPER_THREADS = 256
@@ -107,8 +108,10 @@ def _recurrence_name(tiling: Tiling) -> str:
     return "backward" if tiling.sweep.backward else "forward"
 
 
-def recurrence_source(tiling: Tiling) -> _Source:
-    return f"{_recurrence_name(tiling)}.cu", tiling.macros
+def recurrence_source(tiling: Tiling, torch_order: bool = False) -> _Source:
+    """`torch_order` takes the gates in PyTorch's order. A cell with one gate has the same kernel in either order."""
+    reordered = torch_order and GATES[tiling.sweep.mode] > 1
+    return f"{_recurrence_name(tiling)}.cu", tiling.macros | {"TORCH_ORDER": int(reordered)}
 
 
 def helper_source(dtype: str) -> _Source:
@@ -134,7 +137,7 @@ class Kernels:
         minor = self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.architecture = 10 * major + minor
         self._modules: dict[str, Any] = {}  # by the repr of the source, whose macros are not hashable
-        self._recurrences: dict[Tiling, Kernel] = {}
+        self._recurrences: dict[tuple[Tiling, bool], Kernel] = {}  # by tiling and gate order
         self._helpers: dict[tuple[str, str], Kernel] = {}  # by name and type
 
     def _attribute(self, name: str) -> int:
@@ -176,16 +179,16 @@ class Kernels:
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]
 
-    def load_for(self, tilings: Sequence[Tiling]) -> None:
-        """Load every kernel that a plan with those tilings launches."""
+    def load_for(self, tilings: Sequence[Tiling], torch_order: bool = False) -> None:
+        """Load every kernel that passes with those tilings launch."""
         dtype = tilings[0].sweep.dtype
-        self.load([helper_source(dtype), *map(recurrence_source, tilings)])
+        self.load([helper_source(dtype), *(recurrence_source(tiling, torch_order) for tiling in tilings)])
 
-    def recurrence(self, tiling: Tiling) -> Kernel:
+    def recurrence(self, tiling: Tiling, torch_order: bool) -> Kernel:
         """The forward or backward kernel of a tiling."""
-        if tiling not in self._recurrences:
-            (module,) = self.load([recurrence_source(tiling)])
-            self._recurrences[tiling] = Kernel(
+        if (tiling, torch_order) not in self._recurrences:
+            (module,) = self.load([recurrence_source(tiling, torch_order)])
+            self._recurrences[tiling, torch_order] = Kernel(
                 self._device,
                 module,
                 _recurrence_name(tiling),
@@ -194,7 +197,7 @@ class Kernels:
                 cluster=tiling.blocks if tiling.exchange == "cluster" else 0,
                 cooperative=tiling.has_mailboxes,
             )
-        return self._recurrences[tiling]
+        return self._recurrences[tiling, torch_order]
 
     def run_helper(self, dtype: str, name: str, stream: int, extent: tuple[int, int], *job: int) -> None:
         """Queue a kernel of helpers.cu. `extent` is the rows and columns of its work, and each row gets a warp."""

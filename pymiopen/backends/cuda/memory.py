@@ -12,6 +12,23 @@ _FLOAT_BYTES = 4
 _SEED_BYTES = 8
 
 
+def packed_layer_bytes(net: Network) -> int:
+    """The room for one layer's recurrent matrices, packed for either pass."""
+    row_pairs = net.directions * net.gates * ceil_div(net.hidden_size, 2)
+    fragments = row_pairs * ceil_div(net.hidden_size, 4 * packet_values(net.dtype))
+    return aligned(fragments * _FRAGMENT_BYTES)
+
+
+def bias_sum_bytes(net: Network, bias_parts: int) -> int:
+    """Of one layer's partial sums of the bias gradients. Layers follow each other with no alignment between them."""
+    return _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
+
+
+def _blas_bytes(net: Network) -> int:
+    """cuBLAS uses its room to split a long sum among blocks. Small problems need little."""
+    return min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers)
+
+
 class Area(NamedTuple):
     """Equal parts, one for each layer, at an offset in a block of memory."""
 
@@ -37,10 +54,8 @@ class WeightAreas(_Block):
 
     def __init__(self, net: Network) -> None:
         self.flat = self._add(net.weight_count * net.numpy_dtype.itemsize)
-        row_pairs = net.directions * net.gates * ceil_div(net.hidden_size, 2)
-        fragments = row_pairs * ceil_div(net.hidden_size, 4 * packet_values(net.dtype))
-        self.forward = self._add(fragments * _FRAGMENT_BYTES, net.num_layers)
-        self.backward = self._add(fragments * _FRAGMENT_BYTES, net.num_layers)
+        self.forward = self._add(packed_layer_bytes(net), net.num_layers)
+        self.backward = self._add(packed_layer_bytes(net), net.num_layers)
 
 
 class Mailboxes(_Block):
@@ -51,9 +66,8 @@ class Mailboxes(_Block):
 
 
 class Reserve(_Block):
-    def __init__(self, problem: Problem, has_padding: bool) -> None:
-        net = problem.network
-        column_bytes = problem.batch.rows * net.numpy_dtype.itemsize
+    def __init__(self, net: Network, rows: int, has_padding: bool) -> None:
+        column_bytes = rows * net.numpy_dtype.itemsize
         self.seed = self._add(_SEED_BYTES)
         self.packed_x = self._add(column_bytes * net.input_size if has_padding else 0)
         self.outputs = self._add(column_bytes * net.output_size, net.num_layers - 1)  # after dropout
@@ -67,8 +81,7 @@ class Workspace(_Block):
         gate_bytes = column_bytes * net.gates * net.output_size
         gradient_layers = 0 if problem.inference else net.num_layers
 
-        # cuBLAS uses its room to split a long sum among blocks. Small problems need little.
-        self.blas = self._add(min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers))
+        self.blas = self._add(_blas_bytes(net))
         # x without its padding in inference, and dx in training.
         self.packed_x = self._add(column_bytes * net.input_size if has_padding else 0)
         # A layer's y or dy, where the caller's array cannot hold it.
@@ -77,6 +90,5 @@ class Workspace(_Block):
         self.gates = self._add(gate_bytes, max(gradient_layers, 1))
         # Only in a GRU does the recurrent side have a different gradient.
         self.d_recurrent = self._add(gate_bytes, gradient_layers) if net.mode == "gru" else self.gates
-        # The partial sums of the bias gradients. The layers follow each other with no alignment between them.
-        self.bias_layer_bytes = _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
+        self.bias_layer_bytes = bias_sum_bytes(net, bias_parts)
         self.d_biases = self._add(self.bias_layer_bytes * gradient_layers)

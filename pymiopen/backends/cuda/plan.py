@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pymiopen.backends.base import Call
-from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.helpers import Helpers
 from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace
+from pymiopen.backends.cuda.products import Products
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import SAVED, Tiling
@@ -34,19 +34,24 @@ class CudaPlan(GraphedPlan):
         self._rows = problem.batch.rows
         self._drops = problem.drops
         self._itemsize = net.numpy_dtype.itemsize
-        self._gate_width = net.gates * net.output_size
         # In the flat weights, in bytes. The reverse direction's block follows the forward one's.
         self._offsets = {(b.kind, b.layer): b.offset * self._itemsize for b in blocks(net) if b.direction == 0}
+        # For each layer, in the kernels' order: by direction, and then by side.
+        self._bias_offsets: list[list[int]] = [[] for _ in range(net.num_layers)]
+        for block in sorted(blocks(net), key=lambda block: block.direction):
+            if block.is_bias:
+                self._bias_offsets[block.layer].append(block.offset * self._itemsize)
 
         tools.kernels.load_for(tilings)
         self._blas = tools.blas
         self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
         self._schedule = Schedule(problem.batch, tools.device)
-        self._helpers = Helpers(tools, problem, self._schedule)
+        self._helpers = Helpers(tools, net)
+        self._products = Products(tools, net)
         self._has_padding = self._schedule.has_padding
 
         self._weights = WeightAreas(net)
-        self._reserve = Reserve(problem, self._has_padding)
+        self._reserve = Reserve(net, self._rows, self._has_padding)
         self._work = Workspace(problem, self._has_padding, self._recurrences[-1].bias_parts)
         self.workspace_bytes = self._work.nbytes
         self.reserve_bytes = 0 if problem.inference else self._reserve.nbytes
@@ -66,6 +71,12 @@ class CudaPlan(GraphedPlan):
         """One layer's part of each state array. An absent one stays 0."""
         offset = layer * self.problem.batch.size * self._net.output_size * self._itemsize
         return [address + offset if address else 0 for address in addresses]
+
+    def _biases_of(self, layer: int, flat: int) -> list[int]:
+        """The addresses of one layer's biases, or of their gradients. Without biases they are 0."""
+        if not self._net.bias:
+            return [0, 0] * self._net.directions
+        return [flat + offset for offset in self._bias_offsets[layer]]
 
     def forward(self, call: Call) -> None:
         if self._drops:
@@ -98,31 +109,31 @@ class CudaPlan(GraphedPlan):
         flat = self._weights.flat.at(w)
         gates = self._work.gates.at(workspace)
         room_for_x = self._reserve.packed_x.at(reserve) if reserve else self._work.packed_x.at(workspace)
-        rows = helpers.without_padding(stream, x, room_for_x, net.input_size)  # each layer's input, then its output
+        # Each layer's input, then its output.
+        rows = helpers.without_padding(stream, self._schedule, x, room_for_x, net.input_size)
         for layer in range(net.num_layers):
-            if columns := net.input_columns(layer):
-                matrix = Matrix(flat + self._offsets["weight_ih", layer], columns, transposed=True)
-                shape = self._rows, self._gate_width, columns
-                helpers.multiply(stream, Matrix(rows, columns), matrix, Matrix(gates, self._gate_width), shape)
+            if net.input_columns(layer):
+                weights = [flat + self._offsets["weight_ih", layer]]
+                self._products.project(stream, layer, self._rows, rows, weights, gates)
             else:
-                helpers.spread_input(stream, rows, gates)
+                helpers.spread_input(stream, self._rows, rows, gates)
             rows = self._output_room(layer, y, workspace, reserve)
             self._recurrences[0](  # the fields of ForwardJob
                 stream,
-                self._schedule,
+                self._schedule.fields,
                 self._mailboxes[0],
                 self._weights.forward.at(w, layer),
                 gates,
-                flat + self._offsets["bias_ih", layer] if net.bias else 0,
+                *self._biases_of(layer, flat),
                 *self._states_of(layer, hx, cx),
                 rows,
                 *self._states_of(layer, hy, cy),
                 self._reserve.saved.at(reserve, layer) if reserve else 0,
             )
             if self._drops and layer < net.num_layers - 1:
-                helpers.drop(stream, rows, layer, self._reserve.seed.at(reserve), net.dropout_scale)
+                helpers.drop(stream, self._rows, rows, layer, self._reserve.seed.at(reserve), net.dropout_scale)
         if self._has_padding:
-            helpers.add_padding(stream, rows, y, net.output_size)
+            helpers.add_padding(stream, self._schedule, rows, y, net.output_size)
 
     def _backward_data(self, addresses: Addresses, stream: int) -> None:
         dy, dx, dhy, dcy, dhx, dcx, w, workspace, reserve = addresses
@@ -131,12 +142,12 @@ class CudaPlan(GraphedPlan):
         flat = self._weights.flat.at(w)
         packed_dx = self._work.packed_x.at(workspace) if self._has_padding else dx
         # The gradient of each layer's output, then of its input.
-        rows = helpers.without_padding(stream, dy, self._work.rows.at(workspace), net.output_size)
+        rows = helpers.without_padding(stream, self._schedule, dy, self._work.rows.at(workspace), net.output_size)
         for layer in reversed(range(net.num_layers)):
             d_gates = self._work.gates.at(workspace, layer)
             self._recurrences[1](  # the fields of BackwardJob
                 stream,
-                self._schedule,
+                self._schedule.fields,
                 self._mailboxes[1],
                 self._weights.backward.at(w, layer),
                 self._reserve.saved.at(reserve, layer),
@@ -147,16 +158,15 @@ class CudaPlan(GraphedPlan):
                 self._work.d_biases.at(workspace) + layer * self._work.bias_layer_bytes,
             )
             rows = self._work.rows.at(workspace) if layer > 0 else packed_dx
-            if columns := net.input_columns(layer):
-                matrix = Matrix(flat + self._offsets["weight_ih", layer], columns)
-                shape = self._rows, columns, self._gate_width
-                helpers.multiply(stream, Matrix(d_gates, self._gate_width), matrix, Matrix(rows, columns), shape)
+            if net.input_columns(layer):
+                weights = [flat + self._offsets["weight_ih", layer]]
+                self._products.input_gradient(stream, layer, self._rows, d_gates, weights, rows)
             else:
-                helpers.sum_gates(stream, rows, d_gates)
+                helpers.sum_gates(stream, self._rows, rows, d_gates)
             if self._drops and layer > 0:
-                helpers.drop(stream, rows, layer - 1, self._reserve.seed.at(reserve), net.dropout_scale)
+                helpers.drop(stream, self._rows, rows, layer - 1, self._reserve.seed.at(reserve), net.dropout_scale)
         if self._has_padding:
-            helpers.add_padding(stream, rows, dx, net.input_size)
+            helpers.add_padding(stream, self._schedule, rows, dx, net.input_size)
 
     def _backward_weights(self, addresses: Addresses, stream: int) -> None:
         x, dw, workspace, reserve = addresses
@@ -164,32 +174,19 @@ class CudaPlan(GraphedPlan):
         self._set_up_blas(stream, workspace)
         layer_input = self._reserve.packed_x.at(reserve) if self._has_padding else x
         for layer in range(net.num_layers):
-            if columns := net.input_columns(layer):
-                d_gates = Matrix(self._work.gates.at(workspace, layer), self._gate_width, transposed=True)
-                gradient = Matrix(dw + self._offsets["weight_ih", layer], columns)
-                shape = self._gate_width, columns, self._rows
-                self._helpers.multiply(stream, d_gates, Matrix(layer_input, columns), gradient, shape)
-            self._recurrent_gradient(stream, layer, dw, workspace, reserve)
+            if net.input_columns(layer):
+                d_gates = self._work.gates.at(workspace, layer)
+                gradients = [dw + self._offsets["weight_ih", layer]]
+                self._products.input_weight_gradients(stream, layer, self._rows, d_gates, layer_input, gradients)
+            d_recurrent = self._work.d_recurrent.at(workspace, layer)
+            saved = self._reserve.saved.at(reserve, layer)
+            gradients = [dw + self._offsets["weight_hh", layer]]
+            self._products.recurrent_weight_gradients(stream, self._rows, d_recurrent, saved, gradients)
             layer_input = self._reserve.outputs.at(reserve, layer)
         if net.bias:
+            gradients = [address for layer in range(net.num_layers) for address in self._biases_of(layer, dw)]
             parts = self._work.d_biases.at(workspace)
-            self._helpers.sum_biases(stream, parts, self._recurrences[1].bias_parts, dw + self._offsets["bias_ih", 0])
-
-    def _recurrent_gradient(self, stream: int, layer: int, dw: int, workspace: int, reserve: int) -> None:
-        """One batched product gives the gradient of both directions' recurrent matrices."""
-        net = self._net
-        hidden = net.hidden_size
-        height = net.gates * hidden
-        saved_width = SAVED[net.mode] * hidden  # of one direction. Its last vector is the previous h.
-        previous_h = self._reserve.saved.at(reserve, layer) + (saved_width - hidden) * self._itemsize
-        self._helpers.multiply(
-            stream,
-            Matrix(self._work.d_recurrent.at(workspace, layer), self._gate_width, height, transposed=True),
-            Matrix(previous_h, net.directions * saved_width, saved_width),
-            Matrix(dw + self._offsets["weight_hh", layer], hidden, height * hidden),
-            (height, hidden, self._rows),
-            net.directions,
-        )
+            self._helpers.sum_biases(stream, parts, self._recurrences[1].bias_parts, gradients)
 
     def _in_packed_order(self, layers: list[Array]) -> Array:
         """The kernels work on a full batch as it lies, and on any other in packed order."""
@@ -201,11 +198,12 @@ class CudaPlan(GraphedPlan):
         """The masks are never stored, so they are drawn again on an array of ones."""
         assert call.reserve is not None
         ones = np.ones((self._rows, self._net.output_size), self._net.numpy_dtype)
+        seed = self._reserve.seed.at(call.reserve.pointer)
         masks = []
         for layer in range(self._net.num_layers - 1):
             values = DeviceArray.from_numpy(ones, self._device)
             with self._lock:
-                self._helpers.drop(call.stream, values.pointer, layer, self._reserve.seed.at(call.reserve.pointer), 1)
+                self._helpers.drop(call.stream, self._rows, values.pointer, layer, seed, 1)
             masks.append(values.numpy(call.stream) != 0)
         return self._in_packed_order(masks)
 

@@ -1,7 +1,7 @@
 """The launches that take a batch through one layer."""
 
 from pymiopen.backends.cuda.launch import Kernels
-from pymiopen.backends.cuda.schedule import Schedule
+from pymiopen.backends.cuda.schedule import ScheduleFields
 from pymiopen.backends.cuda.tiling import PACKET_BYTES, Tiling, ceil_div
 
 _BOXES = 2  # in each mailbox; steps alternate between them
@@ -14,8 +14,8 @@ class Recurrence:
     use mailboxes wait for each other and must all be running, so a large batch of those takes several launches.
     """
 
-    def __init__(self, kernels: Kernels, tiling: Tiling, sequences: int) -> None:
-        self._kernel = kernels.recurrence(tiling)
+    def __init__(self, kernels: Kernels, tiling: Tiling, sequences: int, torch_order: bool = False) -> None:
+        self._kernel = kernels.recurrence(tiling, torch_order)
         self._group_blocks = tiling.blocks
         self._directions = tiling.sweep.directions
         self._groups = ceil_div(sequences, tiling.batch)
@@ -30,9 +30,9 @@ class Recurrence:
             self._launch_groups = self._groups
             self.mailbox_bytes = 0
 
-    def __call__(self, stream: int, schedule: Schedule, *job: int) -> None:
+    def __call__(self, stream: int, schedule: ScheduleFields, *job: int) -> None:
         """Queue the layer. `job` holds the fields of ForwardJob or BackwardJob, from `mailboxes` on."""
         for first_group in range(0, self._groups, self._launch_groups):
             groups = min(self._launch_groups, self._groups - first_group)
             grid = groups * self._group_blocks, self._directions
-            self._kernel(stream, grid, *schedule.fields, first_group, *job)
+            self._kernel(stream, grid, *schedule, first_group, *job)

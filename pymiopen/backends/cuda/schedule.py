@@ -1,17 +1,47 @@
 """Where the kernels find each step of each sequence."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.ops.rnn.problem import Batch, Layout
 
-_MARGIN = 8  # the kernels look ahead, so they may read this many entries beyond either end of `starts`
+MARGIN = 8  # the kernels look ahead, so they may read this many entries beyond either end of `starts`
 _ENTRY_BYTES = 4  # the tables are int32
 
 
+class ScheduleFields(NamedTuple):
+    """The struct of kernels/schedule.cuh, for a launch. The first three are the addresses of its tables."""
+
+    starts: int
+    lengths: int
+    order: int
+    steps: int
+    sequences: int
+    sequence_stride: int
+
+
+def row_strides(size: int, steps: int, batch_first: bool) -> tuple[int, int]:
+    """In rows of an array that has room for every step: from step to step, and from sequence to sequence."""
+    return (1, steps) if batch_first else (size, 1)
+
+
+def table_fields(
+    tables: int, steps: int, size: int, sequence_stride: int = 1, has_lengths: bool = False, has_order: bool = False
+) -> ScheduleFields:
+    """For tables at that address: `starts` between its margins, then any `lengths`, then any `order`."""
+    starts = tables + _ENTRY_BYTES * MARGIN
+    lengths = starts + _ENTRY_BYTES * (steps + MARGIN)
+    order = lengths + _ENTRY_BYTES * size
+    return ScheduleFields(
+        starts, lengths if has_lengths else 0, order if has_order else 0, steps, size, sequence_stride
+    )
+
+
 class Schedule:
-    """The tables of kernels/schedule.cuh, on the device. `fields` holds that struct's fields, for a launch.
+    """A plan's tables, on the device.
 
     If every sequence has every step, the kernels work on the caller's arrays in any layout. Otherwise they work on
     packed rows, and if `has_padding`, the plan must copy the caller's arrays to and from that form.
@@ -19,8 +49,7 @@ class Schedule:
 
     def __init__(self, batch: Batch, device: Device) -> None:
         self.has_padding = batch.layout is not Layout.PACKED and not batch.is_full
-        # In rows of the caller's arrays: from step to step, and from sequence to sequence.
-        self.strides = (1, batch.steps) if batch.layout is Layout.BATCH_FIRST else (batch.size, 1)
+        self.strides = row_strides(batch.size, batch.steps, batch.layout is Layout.BATCH_FIRST)
 
         if batch.is_full:
             step_stride, sequence_stride = self.strides
@@ -33,15 +62,8 @@ class Schedule:
             order = batch.order
             tables_by_rank = [batch.lengths[order], order]
 
-        margin = np.zeros(_MARGIN, np.int32)
+        margin = np.zeros(MARGIN, np.int32)
         tables = np.concatenate([margin, starts, margin, *tables_by_rank], dtype=np.int32)
         self._tables = DeviceArray.from_numpy(tables, device)
-
-        starts_pointer = self._tables.pointer + _ENTRY_BYTES * _MARGIN
-        if batch.is_full:
-            lengths_pointer = 0
-            order_pointer = 0
-        else:
-            lengths_pointer = starts_pointer + _ENTRY_BYTES * (batch.steps + _MARGIN)
-            order_pointer = lengths_pointer + _ENTRY_BYTES * batch.size
-        self.fields = starts_pointer, lengths_pointer, order_pointer, batch.steps, batch.size, sequence_stride
+        by_rank = not batch.is_full
+        self.fields = table_fields(self._tables.pointer, batch.steps, batch.size, sequence_stride, by_rank, by_rank)

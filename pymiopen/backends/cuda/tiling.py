@@ -25,6 +25,9 @@ CHUNK_PACKETS = 4
 TILE_ROWS = 16
 TILE_SEQUENCES = 8  # that one tensor-core instruction multiplies by a tile
 
+# Only on these architectures are TF32 products several times as fast as fp32 multiply-adds.
+_FAST_TF32 = (80, 90, 100, 103)
+
 _FLOAT_BYTES = 4
 _SUM_PADDING = 4  # floats after each sequence's partial sums, to avoid bank conflicts in shared memory
 _CLUSTER_BARRIER_PACKETS = 8  # the shared memory that a cluster's barriers take
@@ -45,6 +48,10 @@ def biases(mode: str) -> int:
     A gate's input-side and recurrent-side biases are added into one, except in a GRU's last gate.
     """
     return GATES[mode] + 1 if mode == "gru" else GATES[mode]
+
+
+def allows_tf32(network: Network) -> bool:
+    return network.precision == "tf32" and network.dtype == "float32"
 
 
 class Sweep(NamedTuple):
@@ -87,6 +94,10 @@ class Chip(NamedTuple):
     multiprocessors: int
     shared_bytes: int  # the most that a block can have
     clusters: tuple[int, ...] = ()  # how many clusters of 1, 2, 3... whole multiprocessors run at once
+
+    @property
+    def has_fast_tf32(self) -> bool:
+        return self.architecture in _FAST_TF32
 
     def groups(self, sweep: Sweep, exchange: str, blocks: int) -> int:
         """How many groups of so many blocks run at once in each direction; 0 if the exchange has no such groups."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pymiopen.backends.cuda.helpers import Helpers, Setup
 from pymiopen.backends.cuda.memory import WeightAreas
-from pymiopen.backends.cuda.tiling import ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.rnn import DeviceLoader
 from pymiopen.devices.array import DeviceArray
@@ -18,16 +18,11 @@ from pymiopen.support.types import Array
 
 def _pack(tools: Tools, net: Network, areas: WeightAreas, base: int, stream: int) -> None:
     """Queue the packed copies of the recurrent matrices, from the flat weights beside them."""
-    row_pairs = ceil_div(net.hidden_size, 2)
-    extent = net.directions * net.gates * row_pairs, row_pairs
-    for block in blocks(net):
-        if block.kind == "weight_hh" and block.direction == 0:  # one launch packs both directions
-            matrices = areas.flat.at(base) + block.offset * net.numpy_dtype.itemsize
-            forward = areas.forward.at(base, block.layer)
-            backward = areas.backward.at(base, block.layer)
-            job = matrices, forward, backward, net.directions, net.gates, net.hidden_size
-            with tools.lock:
-                tools.kernels.run_helper(net.dtype, "pack_weights", stream, extent, *job)
+    flat = areas.flat.at(base)
+    itemsize = net.numpy_dtype.itemsize
+    matrices = [flat + block.offset * itemsize for block in blocks(net) if block.kind == "weight_hh"]
+    with tools.lock:
+        Helpers(tools, net).prepare(stream, Setup(), matrices, areas.forward.at(base), areas.backward.at(base))
 
 
 class HostWeights:

@@ -1,4 +1,4 @@
-// The cells, for one hidden unit of one sequence. CELL names one of them. Gates are in MIOpen's order. Each has:
+// The cells, for one hidden unit of one sequence. CELL names one of them. Each has:
 //
 //   forward   Takes the input side and the recurrent side of each gate, and advances h and c.
 //   save      Gives the step's slopes: the derivatives that `backward` multiplies dh and dc by. Saving the gates
@@ -7,6 +7,8 @@
 //             gradient that does not go through the recurrent weights.
 //
 // SIDES_DIFFER says that the last gate's two sides are not simply added, so they need separate biases and gradients.
+//
+// Gates are in PyTorch's order if TORCH_ORDER is 1, and otherwise in MIOpen's.
 #pragma once
 #include "numbers.cuh"
 
@@ -42,13 +44,14 @@ struct Tanh : OneGate {
 struct Lstm {
     static constexpr int GATES = 4, SLOPES = 6;
     static constexpr bool HAS_C = true, SIDES_DIFFER = false;
+    static constexpr int OUTPUT_GATE = TORCH_ORDER ? 3 : 2, CELL_GATE = TORCH_ORDER ? 2 : 3;
     float i, f, o, g, previous_c, squashed;
 
     DEVICE void forward(const float *input, const float *recurrent, float &h, float &c) {
         i = Number::sigmoid(input[0] + recurrent[0]);
         f = Number::sigmoid(input[1] + recurrent[1]);
-        o = Number::sigmoid(input[2] + recurrent[2]);
-        g = Number::tanh(input[3] + recurrent[3]);
+        o = Number::sigmoid(input[OUTPUT_GATE] + recurrent[OUTPUT_GATE]);
+        g = Number::tanh(input[CELL_GATE] + recurrent[CELL_GATE]);
         previous_c = c;
         c = f * c + i * g;
         squashed = Number::tanh(c);
@@ -58,13 +61,12 @@ struct Lstm {
         // The first four belong to the gates. The output gate's multiplies dh, and the others multiply dc.
         slopes[0] = g * i * (1 - i);
         slopes[1] = previous_c * f * (1 - f);
-        slopes[2] = squashed * o * (1 - o);
-        slopes[3] = i * (1 - g * g);
+        slopes[OUTPUT_GATE] = squashed * o * (1 - o);
+        slopes[CELL_GATE] = i * (1 - g * g);
         slopes[4] = o * (1 - squashed * squashed); // from dh to dc
         slopes[5] = f;                             // from dc to the previous step's dc
     }
     static DEVICE void backward(const float *slopes, float &dh, float &dc, float *d_input, float *d_recurrent) {
-        constexpr int OUTPUT_GATE = 2;
         dc += dh * slopes[4];
         FOR_UNROLLED (int gate = 0; gate < GATES; gate++)
             d_input[gate] = d_recurrent[gate] = (gate == OUTPUT_GATE ? dh : dc) * slopes[gate];
@@ -77,11 +79,12 @@ struct Lstm {
 struct Gru {
     static constexpr int GATES = 3, SLOPES = 5;
     static constexpr bool HAS_C = false, SIDES_DIFFER = true;
+    static constexpr int UPDATE_GATE = TORCH_ORDER ? 1 : 0, RESET_GATE = TORCH_ORDER ? 0 : 1;
     float z, r, n, recurrent_n, previous_h;
 
     DEVICE void forward(const float *input, const float *recurrent, float &h, float &) {
-        z = Number::sigmoid(input[0] + recurrent[0]);
-        r = Number::sigmoid(input[1] + recurrent[1]);
+        z = Number::sigmoid(input[UPDATE_GATE] + recurrent[UPDATE_GATE]);
+        r = Number::sigmoid(input[RESET_GATE] + recurrent[RESET_GATE]);
         recurrent_n = recurrent[2];
         previous_h = h;
         n = Number::tanh(input[2] + r * recurrent_n);
@@ -95,10 +98,10 @@ struct Gru {
         slopes[4] = z;                              // from dh to the previous step's dh
     }
     static DEVICE void backward(const float *slopes, float &dh, float &, float *d_input, float *d_recurrent) {
-        d_input[0] = d_recurrent[0] = dh * slopes[0];
+        d_input[UPDATE_GATE] = d_recurrent[UPDATE_GATE] = dh * slopes[0];
         d_input[2] = dh * slopes[2];
         d_recurrent[2] = d_input[2] * slopes[3];
-        d_input[1] = d_recurrent[1] = d_recurrent[2] * slopes[1];
+        d_input[RESET_GATE] = d_recurrent[RESET_GATE] = d_recurrent[2] * slopes[1];
         dh *= slopes[4];
     }
 };

@@ -6,21 +6,21 @@ struct ForwardJob {
     alignas(8) int first_group; // of this launch; a large batch may take several
     uint4 *mailboxes;
     const uint4 *weights;
-    const Value *projected; // [rows][DIRECTIONS][GATES][HIDDEN]: the input side of the gates, without biases
-    const Value *biases;    // [2][DIRECTIONS][GATES][HIDDEN], or null
+    const Value *projected;             // [rows][DIRECTIONS][GATES][HIDDEN]: the gates' input side, without biases
+    const Value *biases[DIRECTIONS][2]; // the input side's and the recurrent side's, each [GATES][HIDDEN]; or null
     const Value *hx, *cx;
     Value *y, *hy, *cy;
     Value *saved; // [rows][DIRECTIONS][SAVED][HIDDEN]; null in inference
 };
 
 // Adds each gate's input-side and recurrent-side bias into one, except in a last gate whose sides differ.
-DEVICE void load_biases(float (&biases)[2][BIASES], const Value *all, const Place &place) {
-    if (!all || place.unit >= HIDDEN) return;
+DEVICE void load_biases(float (&biases)[2][BIASES], const Value *const (&sides)[2], const Place &place) {
+    if (!sides[0] || place.unit >= HIDDEN) return;
     FOR_UNROLLED (int half = 0; half < 2; half++)
         FOR_UNROLLED (int gate = 0; gate < GATES; gate++) {
-            const Value *own = all + (blockIdx.y * GATES + gate) * HIDDEN + place.unit + half * place.has_second();
-            biases[half][gate] += widen(own[0]);
-            biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(own[DIRECTIONS * GATES * HIDDEN]);
+            const int own = gate * HIDDEN + place.unit + half * place.has_second();
+            biases[half][gate] += widen(sides[0][own]);
+            biases[half][gate == GATES - 1 ? BIASES - 1 : gate] += widen(sides[1][own]);
         }
 }
 
@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     // The first row of this step and of the next. They are read from the schedule ahead of their use.
     int start = place.start(0);
     int next_start = place.start(1);
-    load_biases(biases, job.biases, place);
+    load_biases(biases, job.biases[DIRECTIONS == 2 ? blockIdx.y : 0], place);
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         place.load_state(h[i], job.hx, i);
         place.load_state(c[i], Cell::HAS_C ? job.cx : nullptr, i);

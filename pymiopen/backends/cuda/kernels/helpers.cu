@@ -4,7 +4,18 @@
 
 #define KERNEL(name, Job) extern "C" __global__ void name(const __grid_constant__ Job job)
 
+// The most that one launch takes in its argument. helpers.py repeats these.
+constexpr int MOST_LAYERS = 8;
+constexpr int MOST_WORDS = 500;
+
 DEVICE u64 warp_index() { return (u64(blockIdx.x) * blockDim.x + threadIdx.x) / 32; }
+
+// Calls `work(index)` for every index below `count`, whatever the size of the grid.
+template <class Work> DEVICE void for_each(u64 count, Work work) {
+    const u64 block = u64(blockIdx.y) * gridDim.x + blockIdx.x;
+    const u64 threads = u64(gridDim.y) * gridDim.x * blockDim.x;
+    for (u64 index = block * blockDim.x + threadIdx.x; index < count; index += threads) work(index);
+}
 
 // Calls `work(row, column)` for every element. Along x the grid has a warp for each row, and y splits the columns.
 template <class Work> DEVICE void for_each(u64 rows, u32 columns, Work work) {
@@ -24,12 +35,13 @@ template <class Term> DEVICE float sum_of(u32 count, Term term) {
     return sum;
 }
 
-// Rearranges a layer's recurrent matrices into the fragments of weights.cuh: as they are for the forward pass, and
-// transposed for the backward pass.
+// Rearranges recurrent matrices into the fragments of weights.cuh: as they are for the forward pass, and transposed for
+// the backward pass.
 struct PackJob {
-    const Value *matrices; // [directions][gates][hidden][hidden]
-    uint4 *forward, *backward;
-    alignas(8) int directions, gates, hidden;
+    uint4 *forward, *backward; // the first layer's; null for a form that is not wanted
+    u64 layer_stride;
+    alignas(8) int layers, directions, gates, hidden;
+    const Value *matrices[2 * MOST_LAYERS]; // [layers][directions], each [gates][hidden][hidden]
 };
 
 // Writes the two fragments that hold one packet of two neighbouring rows. From `first` on, the matrix has `rows` more
@@ -46,27 +58,67 @@ DEVICE void pack_pair(uint4 *pair, u32 packet, const Value *first, u64 row_strid
     pair[packet / 4 * 8 + packet % 4 + 4] = make_uint4(words[0][2], words[1][2], words[0][3], words[1][3]);
 }
 
-KERNEL(pack_weights, PackJob) {
+DEVICE void pack_forward(const PackJob &job) {
     const u32 hidden = job.hidden;
     const u32 gates = job.gates;
     const u32 pairs = ceil_div(hidden, 2);
     const u32 packets = ceil_div(hidden, PACKET_VALUES);
-    for_each(job.directions * gates * pairs, packets, [&](u32 index, u32 packet) {
-        const u32 matrix = index / pairs;
+    const u32 layer_pairs = job.directions * gates * pairs;
+    for_each(job.layers * layer_pairs, packets, [&](u32 index, u32 packet) {
+        const u32 gate = index / pairs % gates;
         const u32 row = index % pairs * 2;
         const u32 column = packet * PACKET_VALUES;
-        pack_pair(job.forward + u64(index) * ceil_div(packets, 4) * 8, packet,
-                  job.matrices + (u64(matrix) * hidden + row) * hidden + column, hidden, 1, hidden - row,
-                  hidden - column);
+        const Value *from = job.matrices[index / pairs / gates] + (u64(gate) * hidden + row) * hidden + column;
+        uint4 *layer = job.forward + index / layer_pairs * job.layer_stride;
+        uint4 *to = layer + u64(index % layer_pairs) * ceil_div(packets, 4) * 8;
+        pack_pair(to, packet, from, hidden, 1, hidden - row, hidden - column);
     });
-    for_each(job.directions * gates * packets, pairs, [&](u32 index, u32 pair) {
+}
+
+DEVICE void pack_backward(const PackJob &job) {
+    const u32 hidden = job.hidden;
+    const u32 pairs = ceil_div(hidden, 2);
+    const u32 gate_packets = ceil_div(hidden, PACKET_VALUES);
+    const u32 packets = job.gates * gate_packets;
+    for_each(job.layers * job.directions * packets, pairs, [&](u32 index, u32 pair) {
         const u32 matrix = index / packets;
         const u32 packet = index % packets;
-        const u32 row = packet * PACKET_VALUES;
-        pack_pair(job.backward + u64(matrix / gates * pairs + pair) * ceil_div(gates * packets, 4) * 8,
-                  matrix % gates * packets + packet, job.matrices + (u64(matrix) * hidden + row) * hidden + 2 * pair, 1,
-                  hidden, hidden - 2 * pair, hidden - row);
+        const u32 gate = packet / gate_packets;
+        const u32 row = packet % gate_packets * PACKET_VALUES;
+        const Value *from = job.matrices[matrix] + (u64(gate) * hidden + row) * hidden + 2 * pair;
+        uint4 *layer = job.backward + matrix / job.directions * job.layer_stride;
+        uint4 *to = layer + u64(matrix % job.directions * pairs + pair) * ceil_div(packets, 4) * 8;
+        pack_pair(to, packet, from, 1, hidden, hidden - 2 * pair, hidden - row);
     });
+}
+
+// Writes what the recurrence kernels need before they start. It is one kernel, since a small call's time goes on its
+// launches. Any of the three parts may be empty.
+struct PrepareJob {
+    int *starts; // a full batch's Schedule::starts, with its margins
+    alignas(8) u32 start_count, margin, step_stride;
+    uint4 *mailboxes; // to be zeroed
+    u64 mailbox_packets;
+    PackJob pack;
+};
+
+KERNEL(prepare, PrepareJob) {
+    for_each(job.start_count, [&](u32 index) { job.starts[index] = (index - job.margin) * job.step_stride; });
+    for_each(job.mailbox_packets, [&](u64 index) { job.mailboxes[index] = make_uint4(0, 0, 0, 0); });
+    if (job.pack.forward) pack_forward(job.pack);
+    if (job.pack.backward) pack_backward(job.pack);
+}
+
+// Brings a small table from the host in the kernel's argument. A copy from host memory may wait, and a CUDA graph
+// would keep only its address.
+struct WordsJob {
+    u64 *target;
+    u64 count;
+    u64 words[MOST_WORDS];
+};
+
+KERNEL(write_words, WordsJob) {
+    for_each(job.count, [&](u32 index) { job.target[index] = job.words[index]; });
 }
 
 // Copies between a padded array and packed rows, in either direction. Padding is never read, and is written as zeros.
@@ -106,6 +158,7 @@ struct Operand {
 struct ProductJob {
     Operand a, b, c;
     alignas(8) u32 rows, columns, depth, count;
+    alignas(8) u32 adds; // whether to add the product to c
 };
 
 KERNEL(small_product, ProductJob) {
@@ -115,7 +168,9 @@ KERNEL(small_product, ProductJob) {
     const u32 batch = index / job.columns / job.rows;
     const float sum = sum_of(batch < job.count ? job.depth : 0,
                              [&](u32 k) { return widen(job.a(batch, row, k)) * widen(job.b(batch, k, column)); });
-    if (batch < job.count && leads_sum()) job.c(batch, row, column) = narrow(sum);
+    if (batch >= job.count || !leads_sum()) return;
+    Value &result = job.c(batch, row, column);
+    result = narrow(job.adds ? widen(result) + sum : sum);
 }
 
 // Skip input: every gate of every direction takes x itself, and dx is the sum of their gradients.
@@ -171,8 +226,9 @@ KERNEL(dropout, DropoutJob) {
 // Adds up the partial sums of the biases' gradients that backward.cu left.
 struct BiasJob {
     const float *parts; // [layers][count][directions][biases][hidden]
-    Value *gradients;   // [layers][2][directions][gates][hidden]
     alignas(8) int layers, count, directions, gates, biases, hidden;
+    // [layers][directions]: the input side's and the recurrent side's, each [gates][hidden], or null if not wanted
+    Value *gradients[2 * MOST_LAYERS][2];
 };
 
 KERNEL(sum_biases, BiasJob) {
@@ -186,10 +242,11 @@ KERNEL(sum_biases, BiasJob) {
     const int bias = column / job.hidden % job.biases;
     const int direction = column / job.hidden / job.biases;
     const int gate = min(bias, job.gates - 1);
-    const u64 side = job.directions * job.gates * job.hidden;
-    Value *to = job.gradients + 2 * layer * side + (direction * job.gates + gate) * job.hidden + unit;
+    Value *input_side = job.gradients[layer * job.directions + direction][0];
+    Value *recurrent_side = job.gradients[layer * job.directions + direction][1];
+    const int index = gate * job.hidden + unit;
     // A gate's input-side and recurrent-side biases have the same gradient. The exception is a cell with one more bias
     // than gates: its last gate's recurrent side gets that extra sum instead.
-    if (bias < job.gates) to[0] = narrow(sum);
-    if (bias != job.gates - 1 || job.biases == job.gates) to[side] = narrow(sum);
+    if (input_side && bias < job.gates) input_side[index] = narrow(sum);
+    if (recurrent_side && (bias != job.gates - 1 || job.biases == job.gates)) recurrent_side[index] = narrow(sum);
 }

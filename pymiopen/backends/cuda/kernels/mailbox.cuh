@@ -4,8 +4,8 @@
 // packet gives up one bit as its own flag: the lowest mantissa bit of its first value, which is rounded to make room.
 // The flag does not depend on the data, so not even a NaN can stall a reader.
 //
-// Rounds alternate between two boxes, and a box's flag is inverted each time the box is used. The host zeroes the boxes
-// only once, so each launch reads the flags that the last one left, and starts with their opposites.
+// Rounds alternate between two boxes, and a box's flag is inverted each time the box is used. The boxes are not zeroed
+// between launches, so each launch reads the flags that the last one left, and starts with their opposites.
 #pragma once
 #include "exchange.cuh"
 

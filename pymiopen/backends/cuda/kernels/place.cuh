@@ -17,7 +17,7 @@ struct LoosePair {
     DEVICE Value operator[](int half) const { return halves[half]; }
 };
 
-// A pair in an array that the plan allocated, which is aligned unless HIDDEN is odd.
+// A pair in the workspace or the reserve, which is aligned unless HIDDEN is odd.
 using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type;
 
 template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
@@ -77,7 +77,8 @@ struct Place {
         FOR_UNROLLED (int k = 0; k < VECTORS; k++) store(to + k * HIDDEN, halves[0][k], halves[1][k]);
     }
 
-    // States are [directions][sequences][HIDDEN], in the caller's order of sequences. A null state means zeros.
+    // States are [directions][sequences][HIDDEN], in the caller's order of sequences. A null state is read as zeros,
+    // and is not written.
     DEVICE bool has_state(int item) const { return has(item) && unit < HIDDEN && rank(item) < schedule.sequences; }
     DEVICE u64 state_index(int item) const {
         return u64(blockIdx.y * schedule.sequences + schedule.sequence(rank(item))) * HIDDEN + unit;
@@ -90,7 +91,7 @@ struct Place {
         to[1] = with_plain_nan(widen(from[has_second()]));
     }
     DEVICE void store_state(Value *state, const float (&from)[2], int item) const {
-        if (has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
+        if (state && has_state(item)) store_loosely(state + state_index(item), from[0], from[1]);
     }
 
     // An item's part of the next vector, from each gate's value for the first and the second unit.

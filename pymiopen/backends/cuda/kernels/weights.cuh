@@ -61,7 +61,7 @@ class Weights : public Share {
   public:
     static constexpr int SHARED_PACKETS = SHARED_FRAGMENTS * PRODUCT_THREADS;
 
-    // `all` is [DIRECTIONS][GATES_OUT][pairs of rows][chunks][2 halves][4 quarters], from pack_weights. It is null if
+    // `all` is [DIRECTIONS][GATES_OUT][pairs of rows][chunks][2 halves][4 quarters], from helpers.cu. It is null if
     // the kernel will run no product.
     DEVICE Weights(uint4 *memory, const uint4 *all) : overflow(memory + product_thread()) {
         if (!all) return;

@@ -1,0 +1,68 @@
+"""Which tilings run a network's batch, and from how many steps on they are preferred to cuDNN."""
+
+import math
+import os
+from collections.abc import Sequence
+
+from pymiopen.backends.cuda.choice import choose
+from pymiopen.backends.cuda.cost import break_even_steps
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling, allows_tf32
+from pymiopen.backends.cuda.tools import Tools
+from pymiopen.ops.rnn.problem import Network
+from pymiopen.support.checks import INT_MAX
+
+MOST_ROWS = INT_MAX  # that the kernels take
+
+
+class NoTilingError(Exception):
+    """Our kernels cannot run the problem. The message says why."""
+
+
+def _forced_exchange() -> str | None:
+    forced = os.environ.get("PYMIOPEN_CUDA_EXCHANGE")
+    if forced and forced not in EXCHANGES:
+        raise ValueError(f"PYMIOPEN_CUDA_EXCHANGE must be one of {', '.join(EXCHANGES)}, not {forced!r}")
+    return forced or None
+
+
+class Selection:
+    """For one network, and PYMIOPEN_CUDA_EXCHANGE as it is now. `torch_order` is the order of the kernels' gates."""
+
+    def __init__(self, tools: Tools, network: Network, torch_order: bool = False) -> None:
+        self.forced = _forced_exchange()
+        self._tools = tools
+        self._network = network
+        self._torch_order = torch_order
+
+    def _tiling(self, sequences: int, backward: bool) -> Tiling:
+        sweep = Sweep.of(self._network, backward)
+        with self._tools.lock:
+            tiling = choose(sweep, sequences, self._tools.kernels.chip, (self.forced,) if self.forced else EXCHANGES)
+        if tiling is None:
+            raise NoTilingError(
+                "no tiling suits this shape and chip" if self.forced else "the weights do not fit on the chip"
+            )
+        return tiling
+
+    def tilings(self, sequences: int, training: bool) -> list[Tiling]:
+        """The forward pass's, and in training the backward pass's."""
+        if self._tools.why_no_kernels:
+            raise NoTilingError(self._tools.why_no_kernels)
+        tilings = [self._tiling(sequences, backward=False)]
+        if training:
+            tilings.append(self._tiling(sequences, backward=True))
+        return tilings
+
+    def fewest_steps(self, tilings: Sequence[Tiling], sequences: int, training: bool) -> float:
+        """A call with fewer steps should go to cuDNN. Infinity means every call."""
+        if self.forced:
+            return 0
+        kernels = self._tools.kernels
+        steps = break_even_steps(tilings, sequences, kernels.chip, allows_tf32(self._network))
+        if steps == math.inf:
+            return steps
+        # Compile now even if cuDNN takes this call, so that a longer sequence will not stall.
+        with self._tools.lock:
+            kernels.load_for(tilings, self._torch_order)
+        # The time of a short training call is mostly spent on the host, where we do less than cuDNN.
+        return 0 if training else steps
