@@ -56,7 +56,7 @@ def test_a_chosen_tiling_fits_its_chip(sweep, sequences, chip):
 
 
 def varied_sources(chip):
-    """Every exchange in every type and both passes, with cells and batch sizes taken in rotation."""
+    """Every exchange in every type and both passes, with cells, batch sizes and gate orders taken in rotation."""
     sources = [("probe.cu", {}), *map(helper_source, DTYPES)]
     hidden_sizes = {"block": 67, "cluster": 200, "grid": 650, "stream": 1024}
     batch_sizes = (3, 20, 100)
@@ -70,7 +70,7 @@ def varied_sources(chip):
                 tiling = choose(Sweep(mode, dtype, hidden, 1, backward), sequences, chip, (exchange,))
                 assert (tiling is None) == (exchange == "cluster" and chip is A100)
                 if tiling:
-                    sources.append(recurrence_source(tiling))
+                    sources.append(recurrence_source(tiling, torch_order=index % 2 == 1))
     return sources
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pymiopen.backends.base import aligned
+from pymiopen.backends.cuda.schedule import table_bytes
 from pymiopen.backends.cuda.tiling import SAVED, biases, ceil_div, packet_values
 from pymiopen.ops.rnn.problem import Network, Problem
 
@@ -73,8 +74,18 @@ class Reserve(_Block):
         self.outputs = self._add(column_bytes * net.output_size, net.num_layers - 1)  # after dropout
         self.saved = self._add(column_bytes * net.output_size * SAVED[net.mode], net.num_layers)
 
+    @staticmethod
+    def upper_bound(net: Network) -> tuple[int, int]:
+        """Without padding, `nbytes` is at most the first number for each row, plus the second."""
+        outputs = net.num_layers - 1
+        row_bytes = net.numpy_dtype.itemsize * net.output_size * (outputs + SAVED[net.mode] * net.num_layers)
+        most_for_alignment = aligned(1) * (outputs + net.num_layers)
+        return row_bytes, aligned(_SEED_BYTES) + most_for_alignment
+
 
 class Workspace(_Block):
+    """A plan's, for all its passes."""
+
     def __init__(self, problem: Problem, has_padding: bool, bias_parts: int) -> None:
         net = problem.network
         column_bytes = problem.batch.rows * net.numpy_dtype.itemsize
@@ -92,3 +103,27 @@ class Workspace(_Block):
         self.d_recurrent = self._add(gate_bytes, gradient_layers) if net.mode == "gru" else self.gates
         self.bias_layer_bytes = bias_sum_bytes(net, bias_parts)
         self.d_biases = self._add(self.bias_layer_bytes * gradient_layers)
+
+
+class FixedAreas(_Block):
+    """The start of a direct pass's workspace, which does not depend on the lengths."""
+
+    def __init__(self, net: Network, mailbox_bytes: int, bias_parts: int) -> None:
+        self.blas = self._add(_blas_bytes(net))
+        self.mailboxes = self._add(mailbox_bytes)
+        self.packed = self._add(packed_layer_bytes(net), net.num_layers)
+        self.bias_layer_bytes = bias_sum_bytes(net, bias_parts)
+        self.d_biases = self._add(self.bias_layer_bytes * net.num_layers)
+
+
+class RowAreas(_Block):
+    """The rest of a direct pass's workspace. The layers use it one after another."""
+
+    def __init__(self, net: Network, size: int, steps: int, rows: int, backward: bool) -> None:
+        output_bytes = rows * net.output_size * net.numpy_dtype.itemsize
+        self.tables = self._add(table_bytes(steps, size))
+        # A layer's y or dy, where the caller's array cannot hold it.
+        self.rows = self._add(output_bytes)
+        # The input side of the gates, or its gradient. Only in a GRU does the recurrent side have a different gradient.
+        self.gates = self._add(output_bytes * net.gates)
+        self.d_recurrent = self._add(output_bytes * net.gates) if backward and net.mode == "gru" else self.gates

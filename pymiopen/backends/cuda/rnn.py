@@ -3,11 +3,13 @@
 from contextlib import suppress
 
 from pymiopen.backends.base import Plan
+from pymiopen.backends.cuda.direct import CudaDirect
 from pymiopen.backends.cuda.handover import HandedPlan
 from pymiopen.backends.cuda.plan import CudaPlan
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import HostWeights, WeightLoader
+from pymiopen.backends.direct import DirectRnn, HostThreads
 from pymiopen.backends.rnn import DeviceLoader, RnnImplementation
 from pymiopen.devices.pool import Allocator
 from pymiopen.errors import BackendUnavailableError, UnsupportedError
@@ -25,6 +27,9 @@ class CudaRnn(RnnImplementation):
 
     def device_loader(self, network: Network, stream: int, allocator: Allocator) -> DeviceLoader:
         return WeightLoader(self._tools, network, stream, allocator).load
+
+    def direct(self, network: Network, threads: HostThreads) -> DirectRnn:
+        return CudaDirect(self._tools, network)
 
     def _handed(self, problem: Problem, reason: str) -> HandedPlan:
         try:

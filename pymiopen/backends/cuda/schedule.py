@@ -7,6 +7,7 @@ import numpy as np
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.ops.rnn.problem import Batch, Layout
+from pymiopen.support.types import Array
 
 MARGIN = 8  # the kernels look ahead, so they may read this many entries beyond either end of `starts`
 _ENTRY_BYTES = 4  # the tables are int32
@@ -38,6 +39,24 @@ def table_fields(
     return ScheduleFields(
         starts, lengths if has_lengths else 0, order if has_order else 0, steps, size, sequence_stride
     )
+
+
+def table_bytes(steps: int, size: int) -> int:
+    """The room for `starts` and `lengths`, in whole 8-byte words."""
+    entries = MARGIN + steps + MARGIN + size
+    return _ENTRY_BYTES * (entries + entries % 2)
+
+
+def packed_tables(batch_sizes: Array, size: int) -> Array:
+    """`starts` and `lengths` for packed rows, whose sequences are in order already."""
+    steps = len(batch_sizes)
+    tables = np.zeros(table_bytes(steps, size) // _ENTRY_BYTES, np.int32)
+    tables[MARGIN : MARGIN + steps] = batch_sizes.cumsum() - batch_sizes
+    # A sequence lacks the steps whose batch is no larger than its rank.
+    steps_lacked = batch_sizes[::-1].searchsorted(np.arange(size), side="right")
+    first_length = MARGIN + steps + MARGIN
+    tables[first_length : first_length + size] = steps - steps_lacked
+    return tables
 
 
 class Schedule:

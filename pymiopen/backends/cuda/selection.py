@@ -8,13 +8,14 @@ from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling, allows_tf32
 from pymiopen.backends.cuda.tools import Tools
+from pymiopen.errors import UnsupportedError
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.checks import INT_MAX
 
 MOST_ROWS = INT_MAX  # that the kernels take
 
 
-class NoTilingError(Exception):
+class NoTilingError(UnsupportedError):
     """Our kernels cannot run the problem. The message says why."""
 
 
