@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pymiopen.devices.cuda import CudaDevice
 from pymiopen.libraries.cublas import load_cublas
 from pymiopen.libraries.nvidia import version_text
+from pymiopen.support.checks import INT_MAX
 from pymiopen.support.resource import Resource
 
 # Values of cuBLAS's enums.
@@ -48,6 +49,8 @@ class Blas:
         number = ctypes.c_int()
         self._cublas.GetVersion_v2(pointer, ctypes.byref(number))
         self.version = version_text(number.value)
+        self._gemm = self._cublas.without_range_checks("GemmEx")
+        self._batched_gemm = self._cublas.without_range_checks("GemmStridedBatchedEx")
         self._pending_use: tuple[int, int, int] | None = None
 
     def use(self, stream: int, workspace: int, nbytes: int) -> None:
@@ -82,12 +85,15 @@ class Blas:
         if self._pending_use:
             self._apply_use(*self._pending_use)
         rows, columns, depth = shape
+        largest = max(rows, columns, depth, count, a.row_stride, b.row_stride, c.row_stride)
+        if largest > INT_MAX:
+            raise OverflowError(f"cuBLAS takes sizes and strides up to {INT_MAX:,}, not {largest:,}")
         data_type = _DATA_TYPES[dtype]
         compute_type = _COMPUTE_32F_FAST_TF32 if tf32 else _COMPUTE_32F
         beta = _ONE if adds else _ZERO
         # cuBLAS is column-major, so it sees each matrix transposed. It is asked for c^T = b^T a^T, with b first.
         if count > 1:
-            self._cublas.GemmStridedBatchedEx(
+            self._batched_gemm(
                 self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
                 _ONE,
                 b.pointer, data_type, b.row_stride, b.batch_stride,
@@ -97,7 +103,7 @@ class Blas:
                 count, compute_type, _DEFAULT_ALGORITHM,
             )  # fmt: skip
         else:
-            self._cublas.GemmEx(
+            self._gemm(
                 self._handle.pointer, b.transposed, a.transposed, columns, rows, depth,
                 _ONE,
                 b.pointer, data_type, b.row_stride,
