@@ -16,6 +16,8 @@ from pymiopen.cli import main
 
 # Users get these from other calls. Their constructors take private types.
 NOT_CONSTRUCTED = ("Tape",)
+# A release defined these itself. They still count where they come from another package's base class.
+INHERITED = ("flatten_parameters",)
 
 
 def is_ours(value):
@@ -39,6 +41,7 @@ def describe_function(function):
 def public_members(cls):
     names = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
     names |= {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
+    names |= {name for name in INHERITED if hasattr(cls, name)}
     protocols = {"__call__", "__enter__", "__exit__", "__array__", "__dlpack__", "__dlpack_device__"}
     return sorted(name for name in names if not name.startswith("_") or name in protocols)
 
