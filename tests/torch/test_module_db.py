@@ -74,6 +74,7 @@ def check_all():
 
     import pymiopen.torch
 
+    torch.manual_seed(0)
     counts = Counter()
     entries = [entry for entry in module_db if entry.module_cls in (torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN)]
     for entry, dtype in itertools.product(entries, (torch.float32, torch.float64)):
