@@ -93,6 +93,6 @@ class DirectRnn(ABC):
         the call can be repeated.
         """
 
-    def dropout_mask(self, sequences: Sequences, layer: int, seed: int) -> Array | None:
-        """True where dropout keeps a value of that layer's output, in the order of y. None if it cannot tell."""
-        return None
+    @abstractmethod
+    def dropout_mask(self, sequences: Sequences, layer: int, seed: int, stream: int) -> Array:
+        """True where dropout keeps a value of that layer's output, in the order of y. It waits for the stream."""

@@ -37,8 +37,10 @@ def convert(model: _Model, backend: str = "auto", precision: str = "pytorch") ->
     """Make the model's LSTM, GRU and RNN layers ours, in place, and return it. The model may be a bare layer.
 
     Parameters, hooks, parametrizations and optimisers stay as they are. A subclass with its own `forward` is left
-    alone, with a warning. The back end "auto" follows the tensors' device. `precision` is "ieee" for true fp32, "tf32"
-    to allow TF32 products on a GPU, or "pytorch" to follow PyTorch's setting for cuDNN's RNNs.
+    alone, with a warning, and a layer that is ours already keeps its options.
+
+    The back end "auto" follows the tensors' device. `precision` is "ieee" for true fp32, "tf32" to allow TF32 products
+    on a GPU, or "pytorch" to follow PyTorch's setting for cuDNN's RNNs.
     """
     _conversion.convert_layers(model, _TWINS, backend, precision)
     return model
@@ -46,5 +48,5 @@ def convert(model: _Model, backend: str = "auto", precision: str = "pytorch") ->
 
 def revert(model: _Model) -> _Model:
     """Make the model's layers `torch.nn`'s again, in place, and return it."""
-    _conversion.revert_layers(model, _TWINS)
+    _conversion.revert_layers(model)
     return model

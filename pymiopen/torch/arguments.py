@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pymiopen.backends.direct import Sequences
+from pymiopen.torch.route import DTYPES
 
 
 def tensor_sequences(layer: nn.RNNBase, x: Tensor) -> Sequences:
@@ -57,6 +58,11 @@ def initial_states(layer: nn.RNNBase, hx: Any, size: int, unbatched: bool) -> li
     return states
 
 
+def with_sign_applied(tensor: Tensor | None) -> Tensor | None:
+    """A view such as `z.conj().imag` only notes its minus sign, and the kernels read its memory."""
+    return tensor.resolve_neg() if tensor is not None and tensor.is_neg() else tensor
+
+
 def autocast_dtype(x: Tensor) -> torch.dtype | None:
     kind = "cuda" if x.is_cuda else "cpu"
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
@@ -65,7 +71,9 @@ def autocast_dtype(x: Tensor) -> torch.dtype | None:
 def check_like_weight(layer: nn.RNNBase, x: Tensor, states: list[Any], weight: Tensor, is_cast: bool) -> None:
     device, dtype = weight.device, weight.dtype
     for name, tensor in ("input", x), ("h_0", states[0]), ("c_0", states[1]):
-        if tensor is None or (tensor.device == device and (tensor.dtype is dtype or is_cast)):
+        if tensor is None:
+            continue
+        if tensor.device == device and (tensor.dtype is dtype or (is_cast and tensor.dtype in DTYPES)):
             continue
         if tensor is x and x.dtype is not dtype:
             layer.check_input(x, None)  # its exception's type depends on the release of PyTorch

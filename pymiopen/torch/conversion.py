@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 from torch.nn.utils import parametrize
 
-from pymiopen.torch.layer import Layer, check_options
+from pymiopen.torch.layer import Layer, check_options, standard_class
 
 _OPTIONS = ("backend", "precision")
 Twins = Mapping[type[nn.RNNBase], type]  # ours for each of torch.nn's classes
@@ -70,13 +70,11 @@ def convert_layers(model: nn.Module, twins: Twins, backend: str, precision: str)
         module.precision = precision
 
 
-def revert_layers(model: nn.Module, twins: Twins) -> None:
-    standard_classes = {ours: base for base, ours in twins.items()}
+def revert_layers(model: nn.Module) -> None:
     for name, module in _named_modules(model):
         if not isinstance(module, Layer):
             continue
-        ours = parametrize.type_before_parametrizations(module)
-        original = standard_classes.get(ours) or vars(ours).get("_class_before_convert")
+        original = standard_class(parametrize.type_before_parametrizations(module))
         if original is None:
             _warn("revert", name, module, "its class is written as a subclass of pymiopen's")
             continue

@@ -1,9 +1,10 @@
 """The passes on a back end that works directly in PyTorch's memory. They know nothing of autograd.
 
 Throughout, `inputs` are x, h_0, c_0 and the parameters, all contiguous. Only an LSTM has c, and None means zeros.
+Call the passes inside `route.on_device`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from pymiopen.backends.direct import Sequences
 from pymiopen.backends.logged import log_pass
 from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Batch, Layout, Problem
-from pymiopen.torch.route import Route, Tensors
+from pymiopen.torch.route import Route, Tensors, current_stream
 
 _RESERVE_ALIGNMENT = 64
 
@@ -22,13 +23,8 @@ def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
 
 
-def _queue(run: Callable[..., None], x: Tensor, *arguments: Any) -> None:
-    """Call a pass, with PyTorch's current stream as its last argument."""
-    if not x.is_cuda:
-        run(*arguments, 0)
-        return
-    with torch.cuda.device(x.device):
-        run(*arguments, torch.cuda.current_stream().cuda_stream)
+def _memory(workspace: Tensor, reserve: Tensor | None, seed: Tensor | None) -> tuple[int, int, int]:
+    return workspace.data_ptr(), 0 if reserve is None else reserve.data_ptr(), 0 if seed is None else seed.data_ptr()
 
 
 def _log(route: Route, sequences: Sequences, steps: Sequence[Pass], training: bool, seed: Tensor | None) -> None:
@@ -69,7 +65,7 @@ def forward(
     cy = torch.empty_like(hy) if network.mode == "lstm" else None
     workspace = x.new_empty(direct.workspace_bytes(sequences, training, False), dtype=torch.uint8)
     arrays = _addresses((x, hx, cx, y, hy, cy))
-    _queue(direct.forward, x, sequences, arrays, _addresses(parameters), *_addresses((workspace, reserve, seed)))
+    direct.forward(sequences, arrays, _addresses(parameters), *_memory(workspace, reserve, seed), current_stream(x))
     return y, hy, cy
 
 
@@ -102,5 +98,5 @@ def backward(
     workspace = x.new_empty(direct.workspace_bytes(sequences, True, True), dtype=torch.uint8)
     arrays = _addresses((x, *given, *gradients[:3]))
     lists = _addresses(parameters), _addresses(gradients[3:])
-    _queue(direct.backward, x, sequences, arrays, *lists, *_addresses((workspace, reserve, seed)))
+    direct.backward(sequences, arrays, *lists, *_memory(workspace, reserve, seed), current_stream(x))
     return gradients

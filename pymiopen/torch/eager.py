@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from pymiopen.backends.direct import Sequences
-from pymiopen.torch import direct, planned, standard
-from pymiopen.torch.route import Route, Tensors
+from pymiopen.torch import arguments, direct, planned, standard
+from pymiopen.torch.route import Route, Tensors, on_device
 
 _SEEDS = 2**62
 _UNCOMPILED: dict[Callable[..., Any], Any] = {}  # functools.cache would draw a warning from the compiler
@@ -50,14 +50,16 @@ def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None]) -> Tensors:
     given = [gradient for gradient in output_gradients if gradient is not None]
     if not given:
         return [None] * len(inputs)
-    if gap := standard.gap_in_backward(given):
-        standard.give_way(gap, route.settings.backend, job.told)
-        return standard.gradients(route, sequences, inputs, seed, output_gradients, wanted)
-    if job.is_direct:
-        return direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)
-    if tape is None:  # a second backward pass, after retain_graph=True
-        _, tape = planned.train(route, sequences, inputs, seed)
-    return planned.backward(route, tape, inputs[0], output_gradients, wanted)
+    with on_device(route.device):
+        if gap := standard.gap_in_backward(given):
+            standard.give_way(gap, route.settings.backend, job.told)
+            return standard.gradients(route, sequences, inputs, seed, output_gradients, wanted)
+        output_gradients = [arguments.with_sign_applied(gradient) for gradient in output_gradients]
+        if job.is_direct:
+            return direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)
+        if tape is None:  # a second backward pass, after retain_graph=True
+            _, tape = planned.train(route, sequences, inputs, seed)
+        return planned.backward(route, tape, inputs[0], output_gradients, wanted)
 
 
 class _Passes(torch.autograd.Function):

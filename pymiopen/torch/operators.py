@@ -13,7 +13,7 @@ from torch import Tensor
 from pymiopen import backends
 from pymiopen.backends.direct import Sequences
 from pymiopen.torch import direct, eager, planned, standard
-from pymiopen.torch.route import Route, Settings, resolved_precision
+from pymiopen.torch.route import Route, Settings, on_device, resolved_precision
 
 _CACHED_ROUTES = 32
 # Both operators end with these: the batch, and then the fields of Settings.
@@ -28,7 +28,16 @@ _cached_route = lru_cache(_CACHED_ROUTES)(Route)
 def _route(x: Tensor, description: Sequence[Any]) -> Route:
     settings = Settings(*description[3:])
     backend, precision = backends.requested_name(settings.backend), resolved_precision(settings.precision, x)
-    return _cached_route(settings._replace(backend=backend, precision=precision), x.device, x.dtype)
+    with on_device(x.device):
+        return _cached_route(settings._replace(backend=backend, precision=precision), x.device, x.dtype)
+
+
+def _is_direct(route: Route, sequences: Sequences, training: bool) -> bool:
+    if route.direct and route.direct.can_run(sequences, training):
+        return True
+    if route.device.type == "cuda" and torch.cuda.is_current_stream_capturing():  # a plan allocates memory, and waits
+        raise RuntimeError(f"{standard.GRAPH_CAPTURE.reason} under torch.compile; use pymiopen.torch.revert(model)")
+    return False
 
 
 def _sequences(x: Tensor, description: Sequence[Any]) -> Sequences:
@@ -62,12 +71,13 @@ def _forward(
     route, sequences = _route(x, description), _sequences(x, description)
     inputs = _contiguous(x, hx, cx, *parameters)
     reserve = _new_reserve(route, x, sequences.size, training)
-    if route.direct and route.direct.can_run(sequences, training):
-        y, hy, cy = direct.forward(route, sequences, inputs, reserve if training else None, seed)
-    elif training:
-        (y, hy, cy), _ = planned.train(route, sequences, inputs, seed)
-    else:
-        y, hy, cy = planned.infer(route, sequences, inputs)
+    with on_device(x.device):
+        if _is_direct(route, sequences, training):
+            y, hy, cy = direct.forward(route, sequences, inputs, reserve if training else None, seed)
+        elif training:
+            (y, hy, cy), _ = planned.train(route, sequences, inputs, seed)
+        else:
+            y, hy, cy = planned.infer(route, sequences, inputs)
     return y, hy, x.new_empty(0) if cy is None else cy, reserve
 
 
@@ -102,11 +112,12 @@ def _backward(
     """Returns the gradients of those among x, hx, cx and the parameters that are wanted."""
     route, sequences = _route(x, description), _sequences(x, description)
     inputs = _contiguous(x, hx, cx, *parameters)
-    if route.direct and route.direct.can_run(sequences, True):
-        gradients = direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)
-    else:
-        _, tape = planned.train(route, sequences, inputs, seed)
-        gradients = planned.backward(route, tape, x, output_gradients, wanted)
+    with on_device(x.device):
+        if _is_direct(route, sequences, training=True):
+            gradients = direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)
+        else:
+            _, tape = planned.train(route, sequences, inputs, seed)
+            gradients = planned.backward(route, tape, x, output_gradients, wanted)
     return [gradient for gradient in gradients if gradient is not None]
 
 

@@ -1,11 +1,10 @@
 """The passes on a back end that needs a plan for each shape, and flat weights. They know nothing of autograd.
 
-`inputs` are as in direct.py.
+`inputs` are as in direct.py. Call the passes inside `route.on_device`.
 """
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,7 @@ from pymiopen.ops.rnn.weights import TORCH_GATES
 from pymiopen.rnn.executor import Weights
 from pymiopen.rnn.tape import Tape
 from pymiopen.support.types import Array
-from pymiopen.torch.route import Route, Tensors
-
-
-def _on_device(route: Route) -> AbstractContextManager[Any]:
-    return torch.cuda.device(route.device.index if route.device.type == "cuda" else -1)  # -1 changes nothing
-
-
-def _stream(route: Route) -> int:
-    return torch.cuda.current_stream(route.device).cuda_stream if route.device.type == "cuda" else 0
+from pymiopen.torch.route import Route, Tensors, current_stream
 
 
 def _lengths(sequences: Sequences) -> Array | None:
@@ -83,23 +74,21 @@ def _weights(route: Route, parameters: list[Tensor], stream: int) -> Weights:
 def infer(route: Route, sequences: Sequences, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """Returns y, h_n and c_n."""
     x, hx, cx = (_as_array(route, tensor) for tensor in inputs[:3])
-    stream = _stream(route)
-    with _on_device(route):
-        weights = _weights(route, list(inputs[3:]), stream)
-        outputs = route.executor.infer(weights, x, hx, cx, _lengths(sequences), sequences.batch_first, stream)
-        return tuple([_as_tensor(array, inputs[0], stream) for array in outputs])
+    stream = current_stream(inputs[0])
+    weights = _weights(route, list(inputs[3:]), stream)
+    outputs = route.executor.infer(weights, x, hx, cx, _lengths(sequences), sequences.batch_first, stream)
+    return tuple([_as_tensor(array, inputs[0], stream) for array in outputs])
 
 
 def train(route: Route, sequences: Sequences, inputs: Sequence[Any], seed: Tensor | None) -> tuple[Any, Tape]:
     """Returns `(y, h_n, c_n), tape`."""
     x, hx, cx = (_as_array(route, tensor) for tensor in inputs[:3])
     number = 0 if seed is None else int(seed)
-    stream = _stream(route)
-    with _on_device(route):
-        weights = _weights(route, list(inputs[3:]), stream)
-        lengths, batch_first = _lengths(sequences), sequences.batch_first
-        outputs, tape = route.executor.train(weights, x, hx, cx, lambda: number, lengths, batch_first, stream)
-        return tuple([_as_tensor(array, inputs[0], stream) for array in outputs]), tape
+    stream = current_stream(inputs[0])
+    weights = _weights(route, list(inputs[3:]), stream)
+    lengths, batch_first = _lengths(sequences), sequences.batch_first
+    outputs, tape = route.executor.train(weights, x, hx, cx, lambda: number, lengths, batch_first, stream)
+    return tuple([_as_tensor(array, inputs[0], stream) for array in outputs]), tape
 
 
 def backward(
@@ -110,13 +99,12 @@ def backward(
     dy, dhy, dcy = output_gradients
     if dy is None:
         dy = x.new_zeros(*x.shape[:-1], network.output_size)
-    stream = _stream(route)
+    stream = current_stream(x)
     gradients: Tensors = []
-    with _on_device(route):
-        *data_gradients, dw = tape.backward(_as_array(route, dy), _as_array(route, dhy), _as_array(route, dcy))
-        for array, is_wanted in zip(data_gradients, wanted[:3], strict=True):
-            gradients.append(_as_tensor(array, x, stream) if is_wanted else None)
-        flat = _as_tensor(dw, x, stream)
+    *data_gradients, dw = tape.backward(_as_array(route, dy), _as_array(route, dhy), _as_array(route, dcy))
+    for array, is_wanted in zip(data_gradients, wanted[:3], strict=True):
+        gradients.append(_as_tensor(array, x, stream) if is_wanted else None)
+    flat = _as_tensor(dw, x, stream)
     for block, is_wanted in zip(route.parameters, wanted[3:], strict=True):
         gates = flat[block.offset : block.offset + math.prod(block.shape)].chunk(network.gates)
         gradients.append(torch.cat(_swapped(network, gates)).view(block.shape) if is_wanted else None)

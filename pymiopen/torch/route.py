@@ -1,8 +1,10 @@
 """Where a layer's calls run: its network, on the back end that suits its tensors."""
 
+import os
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +23,9 @@ from pymiopen.support import forks
 
 MODES = {"RNN_RELU": "relu", "RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
 DTYPES = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
-_THREADS = HostThreads(torch.get_num_threads, str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+_OPENMP_LIBRARY = str(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
+_IMPORTING_PROCESS = os.getpid()
+_NO_DEVICE = nullcontext()
 _CACHED_NETWORKS = 256
 Tensors = list[Tensor | None]
 
@@ -40,8 +44,19 @@ class Settings(NamedTuple):
     precision: str
 
 
+def on_device(device: torch.device) -> AbstractContextManager[Any]:
+    """Use a back end only inside this. It makes its own GPU the thread's current one, and PyTorch would follow."""
+    return torch.cuda.device(device.index) if device.type == "cuda" else _NO_DEVICE
+
+
+def current_stream(x: Tensor) -> int:
+    return torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
+
+
 def torch_allows_tf32() -> bool:
     """For RNNs on cuDNN. From PyTorch 2.9 on they have a setting of their own, which `allow_tf32` sets too."""
+    if not torch.backends.cudnn.enabled:
+        return False
     precision = getattr(getattr(torch.backends.cudnn, "rnn", None), "fp32_precision", None)
     return bool(torch.backends.cudnn.allow_tf32) if precision is None else precision == "tf32"
 
@@ -65,8 +80,10 @@ def _default_backend(device: torch.device) -> Backend:
 
 @lru_cache(_CACHED_NETWORKS)
 def _direct(backend: Backend, network: Network) -> DirectRnn | None:
-    """It holds no memory, so equal layers share it, and so do the replicas that DataParallel makes for each call."""
-    return rnn_implementation(backend).direct(network, _THREADS)
+    """It holds no memory, so equal layers share it."""
+    # OpenMP hangs in a forked child. The kernels notice a fork themselves, but only one made after they were loaded.
+    openmp_library = _OPENMP_LIBRARY if os.getpid() == _IMPORTING_PROCESS else None
+    return rnn_implementation(backend).direct(network, HostThreads(torch.get_num_threads, openmp_library))
 
 
 class Route:

@@ -11,7 +11,10 @@ from torch.autograd import forward_ad
 
 from pymiopen import backends
 from pymiopen.backends.direct import Sequences
-from pymiopen.torch.route import DTYPES, Route, Tensors
+from pymiopen.support import forks
+from pymiopen.torch.route import DTYPES, Route, Tensors, current_stream, on_device
+
+_CUDNN_SWITCH = forks.RLock()
 
 
 class Gap(NamedTuple):
@@ -66,28 +69,35 @@ def give_way(gap: Gap, backend: str, told: set[str]) -> None:
     refuse_if_named(gap, backend)
     if gap.reason not in told:
         told.add(gap.reason)
-        warnings.warn(f"{gap.reason}, so torch.nn runs this layer", RuntimeWarning, stacklevel=2)
+        message = f"{gap.reason}, so torch.nn runs this layer, with PyTorch's own settings"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 @contextmanager
-def _without_cudnn() -> Iterator[None]:
+def _without_cudnn(device: torch.device) -> Iterator[None]:
     """cuDNN has no second derivatives either. `cudnn.flags` would reset its other settings too."""
-    was_enabled = torch.backends.cudnn.enabled
-    torch._C._set_cudnn_enabled(False)  # noqa: SLF001
-    try:
+    if device.type != "cuda":
         yield
-    finally:
-        torch._C._set_cudnn_enabled(was_enabled)  # noqa: SLF001
+        return
+    with _CUDNN_SWITCH:  # the switch is the whole process's, and autograd has a thread for each GPU
+        was_enabled = torch.backends.cudnn.enabled
+        torch._C._set_cudnn_enabled(False)  # noqa: SLF001
+        try:
+            yield
+        finally:
+            torch._C._set_cudnn_enabled(was_enabled)  # noqa: SLF001
 
 
 def _dropped(route: Route, sequences: Sequences, y: Tensor, layer: int, seed: Tensor) -> Tensor:
     """With the mask that our forward pass used."""
-    mask = route.direct.dropout_mask(sequences, layer, seed.data_ptr()) if route.direct else None
-    if mask is None:
+    # A plan's seed is on the host, and a plan that is handed to cuDNN draws other masks.
+    if route.direct is None or seed.device != route.device or not route.direct.can_run(sequences, True):
         raise RuntimeError(
             f"the {route.backend.name} back end cannot give torch.nn its dropout masks, so this layer has no second "
             "derivatives or batched gradients in training mode; use pymiopen.torch.revert(model)"
         )
+    with on_device(route.device):
+        mask = route.direct.dropout_mask(sequences, layer, seed.data_ptr(), current_stream(y))
     return y * torch.from_numpy(mask).to(y).reshape(y.shape) * route.network.dropout_scale
 
 
@@ -131,10 +141,11 @@ def gradients(
 ) -> Tensors:
     """Like direct.backward, by running the forward pass again in operators that autograd can see into."""
     create_graph = torch.is_grad_enabled()
-    with torch.enable_grad(), _without_cudnn(), torch.autocast(route.device.type, enabled=False):
+    with torch.enable_grad(), torch.autocast(route.device.type, enabled=False):
         # A view for each place, or a tensor that is in two places would get its whole gradient twice.
         inputs = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
-        outputs = _outputs(route, sequences, inputs, seed)
+        with _without_cudnn(route.device):
+            outputs = _outputs(route, sequences, inputs, seed)
         used = [pair for pair in zip(outputs, output_gradients, strict=False) if pair[1] is not None]
         used_outputs, given = zip(*used, strict=True)
         leaves = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]

@@ -302,6 +302,7 @@ def test_dropout_masks_both_passes_alike():
         step.train()
         kept.append(step.results()["dweight_ih_l1"].any(axis=0))
     assert 0.55 < np.mean(kept) < 0.95
+    assert (step.rnn.dropout_mask(step.sequences, 0, step.seed.pointer, 0) == kept).all()
     step.arrays["dy"].write(dy)
     step.train()
 
@@ -396,6 +397,10 @@ def test_what_has_no_tiling_cannot_run(monkeypatch):
     assert not direct_rnn(LSTM).can_run(full(SIZE, 2**30), True)
     monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", "block")
     assert not direct_rnn(Network("lstm", 4, 512)).can_run(full(2, 9), False)
+
+
+def test_one_step_is_not_left_to_the_frameworks_cudnn():
+    assert direct_rnn(Network("lstm", 4, 256)).is_fastest(full(1, 1), False)
 
 
 class TestTf32:

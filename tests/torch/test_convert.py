@@ -119,10 +119,25 @@ def test_a_refused_model_stays_as_it_was():
     assert type(model[0]) is nn.GRU
 
 
-@pytest.mark.parametrize("allowed", [True, False])
-def test_pytorchs_setting_for_tf32_is_read(allowed):
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=allowed):
-        assert torch_allows_tf32() is allowed
+def test_a_layer_adds_no_name_that_a_subclass_might_use():
+    added = set(dir(convert(nn.GRU(6, 8)))) - set(dir(nn.GRU(6, 8)))
+    assert added == {"backend", "precision", "__prepare_scriptable__"}
+
+
+@pytest.mark.parametrize(("enabled", "allowed"), [(True, True), (True, False), (False, True)])
+def test_pytorchs_setting_for_tf32_is_read(enabled, allowed):
+    with torch.backends.cudnn.flags(enabled=enabled, allow_tf32=allowed):
+        assert torch_allows_tf32() is (enabled and allowed)
+
+
+def test_data_parallels_replicas_do_not_each_warn():
+    layer = convert(nn.GRU(6, 8)).double()
+    with pytest.warns(RuntimeWarning, match="float64"):
+        expected = layer(X.double())
+    replica = layer._replicate_for_data_parallel()  # noqa: SLF001
+    for name, parameter in layer.named_parameters():  # as `replicate` does, which needs a GPU
+        setattr(replica, name, parameter.clone())
+    torch.testing.assert_close(replica(X.double()), expected)
 
 
 @pytest.mark.cudnn

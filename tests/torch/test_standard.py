@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch import nn
 from torch.autograd import forward_ad
+from torch.nn.utils.parametrizations import weight_norm
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from helpers import MODES, torch_module
-from pymiopen.torch import LSTM, convert, revert
+from pymiopen.torch import GRU, LSTM, convert, revert
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 X = torch.linspace(-1, 1, 120).view(5, 4, 6)
@@ -120,6 +121,25 @@ def test_traces_and_scripts_have_the_standard_operator():
         torch.jit.save(module, file := io.BytesIO())
         torch.testing.assert_close(torch.jit.load(io.BytesIO(file.getvalue()))(X[:3]), expected)
     assert "aten::gru" in str(traced.inlined_graph)
+
+
+class Doubled(GRU):
+    def forward(self, x):
+        return super().forward(2 * x)
+
+
+@pytest.mark.parametrize("make", [lambda: Doubled(6, 8), lambda: weight_norm(GRU(6, 8), "weight_hh_l0")])
+def test_a_subclass_is_not_scripted_as_the_plain_layer(make):
+    model = nn.Sequential(layer := make())
+    with pytest.raises(RuntimeError, match=r"cannot compile \w+, which is a subclass"):
+        torch.jit.script(model)
+    assert model[0] is layer
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Sequential(Doubled(6, 8)), lambda: GRU(6, 8)])
+def test_fx_refuses_what_it_refuses_of_torch_nn(make):
+    with pytest.raises(torch.fx.proxy.TraceError):
+        torch.fx.symbolic_trace(make())
 
 
 @pytest.mark.parametrize(

@@ -208,10 +208,39 @@ def test_the_cpu_kernels_use_pytorchs_threads_and_survive_a_fork():
     assert done.stdout == f"0\nTrue {min(2, len(usable_cpus()))}\n", done.stderr
 
 
-@pytest.mark.parametrize("backend", ["auto", ON_NVIDIA[0]])
+def test_a_forked_child_may_make_the_first_call():
+    done = python(
+        "import os, signal, torch, pymiopen.torch\n"
+        "torch.set_num_threads(2); torch.ones(10**6).sin()\n"
+        "layer, x = pymiopen.torch.LSTM(128, 128).requires_grad_(False), torch.randn(9, 8, 128)\n"
+        "if os.fork() == 0: signal.alarm(60); print(layer(x)[0].shape[0], flush=True); os._exit(0)\n"
+        "os.wait()",
+        env={"PYMIOPEN_THREADS": "2"},
+    )
+    assert done.stdout == "9\n", done.stderr
+
+
+def test_a_minus_sign_that_is_only_noted_on_a_view_counts():
+    ours, theirs = pair("cpu", "gru", 1, 1, 1)
+    value = torch.tensor([[0.5 + 2j]]).conj().imag
+    assert value.is_neg()
+    for layer, x in (ours, value), (theirs, value.double()):
+        layer(x, x)[0].backward(x)
+    assert_close(*(as_numpy(p.grad for p in layer.parameters()) for layer in (ours, theirs)))
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float64])
+def test_autocast_takes_no_type_that_it_does_not_cast(dtype):
+    with torch.autocast("cpu"), pytest.raises((RuntimeError, ValueError), match=str(dtype)):
+        pymiopen.torch.GRU(6, 8)(torch.ones(5, 4, 6, dtype=dtype))
+
+
+@pytest.mark.filterwarnings("ignore:pymiopen cannot run this layer in a CUDA graph")
+@pytest.mark.parametrize(("backend", "hidden"), [("auto", 8), ("cuda", 8), ("auto", 2048)])
 @pytest.mark.cudnn
-def test_a_training_step_in_a_cuda_graph(backend):
-    theirs = torch.nn.LSTM(6, 8, 2, dropout=1e-9).double()
+def test_a_training_step_in_a_cuda_graph(backend, hidden, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # torch.nn runs the layer that does not fit
+    theirs = torch.nn.LSTM(6, hidden, 2, dropout=1e-9).double()
     ours = pymiopen.torch.convert(copy.deepcopy(theirs).float().cuda(), backend, "ieee")
     x = torch.zeros(5, 4, 6, device="cuda")
     with torch.cuda.stream(torch.cuda.Stream()):

@@ -129,7 +129,7 @@ class CpuDirectRnn(DirectRnn):
         lists = [*parameters, *gradients]
         self._run(self._kernels.rnn_direct_backward, sequences, without_x, lists, workspace, reserve, seed)
 
-    def dropout_mask(self, sequences: Sequences, layer: int, seed: int) -> Array:
+    def dropout_mask(self, sequences: Sequences, layer: int, seed: int, stream: int) -> Array:
         plan = self._sizes_of(sequences, training=True).plan
         arguments = CArguments(plan=ctypes.addressof(plan), seed=_seed_at(seed))
         factors = read_layer(self._kernels.rnn_dropout_factors, arguments, plan, layer)

@@ -17,6 +17,7 @@ from pymiopen.backends.cuda.tiling import PACKET_BYTES
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.direct import Addresses, DirectRnn, Sequences
 from pymiopen.ops.rnn.problem import Network
+from pymiopen.support.types import Array
 
 _REMEMBERED = 256  # entries in each cache
 
@@ -50,7 +51,7 @@ class CudaDirect(DirectRnn):
 
         # A small call's time goes on the host, so nothing is worked out twice.
         self._has_tilings = lru_cache(_REMEMBERED)(self._look_for_tilings)
-        self._fewest_steps = lru_cache(_REMEMBERED)(self._find_fewest_steps)
+        self._has_faster_steps = lru_cache(_REMEMBERED)(self._compare_steps)
         self._pass = lru_cache(_REMEMBERED)(self._make_pass)
         self._row_areas = lru_cache(_REMEMBERED)(partial(RowAreas, network))
         self._reserve = lru_cache(_REMEMBERED)(partial(Reserve, network, has_padding=False))
@@ -62,10 +63,15 @@ class CudaDirect(DirectRnn):
             return False
         return True
 
-    def _find_fewest_steps(self, size: int, training: bool) -> float:
+    def _compare_steps(self, size: int, training: bool) -> bool:
+        """Whether one of our steps should beat one of cuDNN's.
+
+        The number of steps does not count, as it does for a plan. A framework's call of cuDNN spends longer on the host
+        than packing and loading the weights can take.
+        """
         if not self._has_tilings(size, training):
-            return math.inf
-        return self._selection.fewest_steps(self._selection.tilings(size, training), size, training)
+            return False
+        return self._selection.fewest_steps(self._selection.tilings(size, training), size, training) < math.inf
 
     def _make_pass(self, size: int, training: bool, backward: bool) -> _Pass:
         tilings = self._selection.tilings(size, training)
@@ -81,7 +87,7 @@ class CudaDirect(DirectRnn):
         return sequences.rows <= MOST_ROWS and self._has_tilings(sequences.size, training)
 
     def is_fastest(self, sequences: Sequences, training: bool) -> bool:
-        return sequences.rows <= MOST_ROWS and sequences.steps >= self._fewest_steps(sequences.size, training)
+        return sequences.rows <= MOST_ROWS and self._has_faster_steps(sequences.size, training)
 
     def reserve_bytes(self, rows: int, size: int) -> int:
         row_bytes, other_bytes = self._reserve_bound
@@ -262,3 +268,7 @@ class CudaDirect(DirectRnn):
             if any(bias_gradients):
                 parts = d_biases + lowest * fixed.bias_layer_bytes
                 self._helpers.sum_biases(stream, parts, recurrence.bias_parts, bias_gradients)
+
+    def dropout_mask(self, sequences: Sequences, layer: int, seed: int, stream: int) -> Array:
+        with self._tools.lock:
+            return self._helpers.dropout_mask(stream, sequences.rows, layer, seed)

@@ -11,6 +11,7 @@ from pymiopen.backends.cuda.memory import bias_sum_bytes, packed_layer_bytes
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import PACKET_BYTES, biases, ceil_div, packet_values
 from pymiopen.backends.cuda.tools import Tools
+from pymiopen.devices.array import DeviceArray
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
 
@@ -41,6 +42,7 @@ class Helpers:
 
     def __init__(self, tools: Tools, net: Network) -> None:
         self._net = net
+        self._device = tools.device
         self._run = partial(tools.kernels.run_helper, net.dtype)
         self._directions = net.directions
         self._packed_layer_bytes = packed_layer_bytes(net)
@@ -94,6 +96,14 @@ class Helpers:
         threshold = int(self._net.dropout * _DROPOUT_LEVELS)
         extent = rows, self._net.output_size
         self._run("dropout", stream, extent, values, seed_address, *extent, layer, threshold, scale_bits)
+
+    def dropout_mask(self, stream: int, rows: int, layer: int, seed_address: int) -> Array:
+        """A mask is never stored, so it is drawn again on an array of ones. This waits for the stream."""
+        ones = np.ones((rows, self._net.output_size), self._net.numpy_dtype)
+        values = DeviceArray.from_numpy(ones, self._device)
+        self.drop(stream, rows, values.pointer, layer, seed_address, 1)
+        mask: Array = values.numpy(stream) != 0
+        return mask
 
     def _skip_input(self, kernel: str, stream: int, rows: int, x: int, gates: int) -> None:
         extent = rows, self._net.hidden_size

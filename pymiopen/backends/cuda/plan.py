@@ -195,16 +195,11 @@ class CudaPlan(GraphedPlan):
         return stacked[:, batch.row_index] if batch.is_full else stacked
 
     def dropout_masks(self, call: Call) -> Array:
-        """The masks are never stored, so they are drawn again on an array of ones."""
         assert call.reserve is not None
-        ones = np.ones((self._rows, self._net.output_size), self._net.numpy_dtype)
         seed = self._reserve.seed.at(call.reserve.pointer)
-        masks = []
-        for layer in range(self._net.num_layers - 1):
-            values = DeviceArray.from_numpy(ones, self._device)
-            with self._lock:
-                self._helpers.drop(call.stream, self._rows, values.pointer, layer, seed, 1)
-            masks.append(values.numpy(call.stream) != 0)
+        layers = range(self._net.num_layers - 1)
+        with self._lock:
+            masks = [self._helpers.dropout_mask(call.stream, self._rows, layer, seed) for layer in layers]
         return self._in_packed_order(masks)
 
     def relu_gates(self, call: Call) -> Array:

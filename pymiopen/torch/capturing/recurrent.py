@@ -23,7 +23,7 @@ from pymiopen.torch.capturing.calls import (
     dtype_name,
     given,
 )
-from pymiopen.torch.layer import MODES
+from pymiopen.torch.route import MODES
 
 _SEQUENCES = ("x", "y", "dx", "dy")
 _STATES = ("hx", "cx", "hy", "cy", "dhx", "dcx", "dhy", "dcy")
