@@ -1,6 +1,7 @@
 """The cuda back end's choice of a tiling, its compiler and its cache. None of this needs a GPU."""
 
 import json
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -112,7 +113,7 @@ class TestTheCache:
 
     @staticmethod
     def files(folder):
-        return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.iterdir()}
+        return {path.name: path.stat().st_ino for path in folder.iterdir()}  # a file that is written anew has another
 
     def run(self, folder, command=COMMAND):
         done = cli(command, env={"PYMIOPEN_CACHE": str(folder)})
@@ -145,6 +146,22 @@ class TestTheCache:
             path.write_bytes(damaged[path])
         self.run(tmp_path)
         assert all(path.read_bytes() != data for path, data in damaged.items())
+
+    def test_past_256_mib_the_kernels_used_longest_ago_go(self, tmp_path):
+        inference = f"{self.COMMAND} -c 1"
+        self.run(tmp_path, inference)
+        in_use = self.files(tmp_path)
+        for name in in_use:
+            os.utime(tmp_path / name, (0, 0))
+        others = ["my-small-file.bin", *(f"forward-sm80-{index:032x}.bin" for index in range(3))]
+        for seconds, name in enumerate(others, 1):
+            with open(tmp_path / name, "wb") as file:
+                file.truncate(100 << 20)
+            os.utime(tmp_path / name, (seconds, seconds))
+        self.run(tmp_path, inference)
+        self.run(tmp_path)  # it compiles the backward kernel
+        assert [(tmp_path / name).exists() for name in others] == [True, False, True, True]
+        assert in_use.items() < self.files(tmp_path).items()
 
     def test_a_folder_that_cannot_be_written_costs_one_warning(self, tmp_path):
         (tmp_path / "file").touch()

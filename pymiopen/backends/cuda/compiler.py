@@ -4,6 +4,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from pymiopen.support.files import replacing
 _KERNELS = Path(__file__).with_name("kernels")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _KEY_DIGITS = 32  # of the hash in a cached file's name
+_CACHED_FILES = f"*-sm*-{'[0-9a-f]' * _KEY_DIGITS}.bin"  # the folder may hold a user's files too
+_MOST_CACHED_BYTES = 256 << 20
 
 version = nvrtc.version
 knows = nvrtc.knows
@@ -71,12 +74,27 @@ def _warn_of_no_cache(reason: str) -> None:
     warnings.warn(f"{reason}; set PYMIOPEN_CACHE to a folder", RuntimeWarning, stacklevel=1)
 
 
+def _prune(folder: Path) -> None:
+    """Delete the kernels that were used longest ago, until the rest fit. Other processes may be doing the same."""
+    files = []
+    for path in folder.glob(_CACHED_FILES):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            files.append((status.st_mtime_ns, status.st_size, path))
+    kept_bytes = 0
+    for _, size, path in sorted(files, reverse=True):
+        kept_bytes += size
+        if kept_bytes > _MOST_CACHED_BYTES:
+            path.unlink(missing_ok=True)
+
+
 def _write_cached(path: Path, code: bytes) -> None:
     """The file appears whole or not at all, so processes can share the cache without a lock."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(_digest(code) + code)
+        _prune(path.parent)
     except OSError as error:
         _warn_of_no_cache(f"compiled kernels cannot be kept in {path.parent}: {error.strerror}")
 
@@ -92,4 +110,7 @@ def machine_code(name: str, macros: Mapping[str, object], architecture: int) -> 
     if code is None:
         code, _ = compile_file(name, macros, architecture)
         _write_cached(path, code)
+    else:
+        with suppress(OSError):  # a read-only cache is still of use
+            os.utime(path)  # marks it as used, for `_prune`
     return code
