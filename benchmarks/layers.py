@@ -2,7 +2,8 @@
 
 SHAPES has a driver command on each line. The mark "# packed" gives each call a PackedSequence with new lengths, and
 "# steps" a new number of steps, from half of -k. A layer of one step is given its state, as in streaming. Training is a
-whole step: forward, loss, backward and SGD. On a GPU each line also runs under fp16 autocast.
+whole step: forward, loss, backward and SGD. On a GPU each line also runs under fp16 autocast, and † marks the
+ratios of calls that the layer hands to torch.nn.
 """
 
 import copy
@@ -17,9 +18,11 @@ from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 import pymiopen.torch
+from pymiopen.backends.direct import Sequences
 from pymiopen.ops.catalog import parse
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Batch, Problem
 from pymiopen.results.text import number
+from pymiopen.torch.choice import job_for
 from timing import ROUNDS, SteadyCalls, geometric_mean, medians_in_turn, print_table, read_shapes
 
 MODES = ("inference", "training")
@@ -80,14 +83,20 @@ def one_round(layer: nn.Module, calls: list[tuple[Any, ...]], mode: str, autocas
     return training if mode == "training" else inference
 
 
-def measure(line: str, device: str, autocast: bool, seconds: float) -> Iterator[tuple[float, float]]:
-    """For each mode, our milliseconds for a call, and torch.nn's."""
+def is_handed(layer: nn.Module, batch: Batch, mode: str, autocast: bool) -> bool:
+    weight = next(layer.parameters())
+    dtype = torch.float16 if autocast else weight.dtype
+    return job_for(layer, weight, dtype, Sequences(batch.size, batch.steps, batch.rows), mode == "training") is None
+
+
+def measure(line: str, device: str, autocast: bool, seconds: float) -> Iterator[tuple[float, float, bool]]:
+    """For each mode: our milliseconds for a call, torch.nn's, and whether our layer hands the call to torch.nn."""
     command, _, mark = line.partition("#")
     problem = parse(command).problem
     torch.manual_seed(0)
     theirs = standard_layer(problem, device).eval()
     ours = pymiopen.torch.convert(copy.deepcopy(theirs))
-    ours.flatten_parameters()
+    ours.flatten_parameters()  # a copy's parameters are no longer in cuDNN's one block
     calls = list(batches(problem, mark.strip(), device))
     with torch.no_grad():
         got, expected = (output_of(layer, calls[0], autocast).float() for layer in (ours, theirs))
@@ -101,7 +110,7 @@ def measure(line: str, device: str, autocast: bool, seconds: float) -> Iterator[
             for layer in (ours, theirs)
         }
         medians = medians_in_turn(samplers)
-        yield medians[ours] / len(calls), medians[theirs] / len(calls)
+        yield medians[ours] / len(calls), medians[theirs] / len(calls), is_handed(ours, problem.batch, mode, autocast)
 
 
 @click.command(help=__doc__)
@@ -118,9 +127,10 @@ def main(shapes: Path, device: str, seconds: float) -> None:
     for autocast, line in itertools.product((False, True) if device == "cuda" else (False,), read_shapes(shapes)):
         click.echo(line, err=True)
         row = [f"{line}, autocast" if autocast else line]
-        for mode, (ours, theirs) in zip(MODES, measure(line, device, autocast, seconds), strict=True):
+        for mode, (ours, theirs, handed) in zip(MODES, measure(line, device, autocast, seconds), strict=True):
             ratios[mode].append(theirs / ours)
-            row += [number(ours), number(theirs), f"{theirs / ours:.2f}"]
+            ratio = f"{theirs / ours:.2f}"
+            row += [number(ours), number(theirs), f"† {ratio}" if handed else ratio]
         rows.append(row)
     for title, summarise in ("geometric mean", geometric_mean), ("lowest", min):
         rows.append([title, *itertools.chain(*(["", "", f"{summarise(ratios[mode]):.2f}"] for mode in MODES))])

@@ -5,8 +5,8 @@ All sides go through their public Python interface, on the same weights and data
 until the device is idle. They take turns, so that a change in the machine's speed reaches all of them. Training is
 the forward pass and the gradients of x and of the weights. A ratio above 1 means that pymiopen is faster.
 
-The cuda back end is also compared with the cudnn back end. PyTorch and ONNX Runtime sit out the shapes that have skip
-input, dropout, unequal lengths or batch-first data.
+The cuda back end is also compared with the cudnn back end, and † marks the lines that it hands to cuDNN. PyTorch and
+ONNX Runtime sit out the shapes that have skip input, dropout, unequal lengths or batch-first data.
 """
 
 from collections.abc import Callable, Iterable
@@ -41,6 +41,7 @@ class Result:
     milliseconds: dict[str, float]  # by side
     peak_gflops: float | None = None  # on the cpu back end
     share_of_peak: float | None = None  # on the cpu back end, for the modes in PASSES
+    is_handed: bool = False  # by the cuda back end, to cuDNN
 
     def speed_up(self, peers: list[str]) -> float | None:
         """The time of the fastest of those peers over ours; None if none of them ran."""
@@ -92,6 +93,7 @@ def measure(problem: Problem, backend: str, seconds: float, layers: bool) -> dic
         if result.peak_gflops is not None:
             gflops = cpu_flops(problem, mode) / result.milliseconds[OURS] / 1e6
             result.share_of_peak = gflops / result.peak_gflops
+        result.is_handed = sides.is_handed(case, training=mode == "training")
         results[mode] = result
     if layers and case.is_plain:
         steps = {
@@ -131,7 +133,7 @@ class Report:
 
     def _shape_row(self, shape: str) -> list[str]:
         result = self._results[shape]
-        row = [shape]
+        row = [f"{shape} †" if result.is_handed else shape]
         for side in OURS, *self._peers:
             row.append(number(result.milliseconds[side]) if side in result.milliseconds else "")
         for peers in self._comparisons.values():

@@ -10,6 +10,10 @@ import numpy as np
 import torch
 
 import pymiopen
+from pymiopen.backends import open_backend
+from pymiopen.backends.cuda.handover import HandedPlan
+from pymiopen.backends.rnn import rnn_implementation
+from pymiopen.ops.catalog import parse
 from pymiopen.ops.rnn.problem import Layout, Network, Problem
 
 HOST_BACKENDS = ("cpu", "reference")
@@ -73,6 +77,15 @@ def ours(case: Case) -> Calls:
         return tape.backward(dy)
 
     return {"inference": inference, "training": training}
+
+
+def is_handed(case: Case, training: bool) -> bool:
+    """Whether the cuda back end has cuDNN run our side."""
+    rnn = case.rnn
+    if rnn.backend != "cuda":
+        return False
+    problem = parse(rnn.command(case.x, training=training, **case.options)).problem
+    return isinstance(rnn_implementation(open_backend("cuda")).plan(problem), HandedPlan)
 
 
 def cudnn(case: Case) -> Calls:
