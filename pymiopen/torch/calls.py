@@ -42,7 +42,7 @@ def _run(layer: Any, x: Tensor, states: list[Any], sequences: Sequences, batch_s
     names = layer._flat_weights_names  # noqa: SLF001
     parameters = [own[name] if name in own else getattr(layer, name) for name in names]
     if gap := standard.gap_in_forward(parameters[0]):
-        choice.give_way(layer, *gap)
+        choice.give_way(layer, gap)
         return None
     cast_dtype = arguments.autocast_dtype(x)
     arguments.check_like_weight(layer, x, states, parameters[0], is_cast=cast_dtype is not None)

@@ -43,8 +43,16 @@ def share_memory(layer: nn.Module, replica: nn.Module) -> None:
     _MEMORIES[replica] = _memory_of(layer)
 
 
-def give_way(layer: Any, reason: str, error: type[Exception]) -> None:
-    standard.give_way(standard.Gap(reason, error), layer.backend, _memory_of(layer).told)
+def _give_way_in_graph(reason: str, error: type[Exception], backend: str) -> None:
+    """It warns once for each graph. The compiler can pass it only plain values, so it cannot have the layer."""
+    standard.give_way(standard.Gap(reason, error), backend, set())
+
+
+def give_way(layer: Any, gap: standard.Gap) -> None:
+    if torch.compiler.is_dynamo_compiling():
+        _give_way_in_graph(gap.reason, gap.error, layer.backend)
+    else:
+        standard.give_way(gap, layer.backend, _memory_of(layer).told)
 
 
 def refuse_export_if_named(backend: str) -> None:
@@ -52,7 +60,7 @@ def refuse_export_if_named(backend: str) -> None:
 
 
 # What torch.compiler.assume_constant_result does, without importing the compiler: call these while tracing.
-for _function in give_way, refuse_export_if_named:
+for _function in _give_way_in_graph, refuse_export_if_named:
     _function._dynamo_marked_constant = True  # type: ignore[union-attr]  # noqa: SLF001
 
 
@@ -85,6 +93,6 @@ def job_for(layer: Any, x: Tensor, dtype: torch.dtype, sequences: Sequences, nee
         if torch.cuda.is_current_stream_capturing():  # a plan allocates memory of its own, and waits
             is_direct = route.direct is not None and route.direct.can_run(sequences, training)
             if not is_direct:
-                give_way(layer, *standard.GRAPH_CAPTURE)
+                give_way(layer, standard.GRAPH_CAPTURE)
                 return None
     return eager.Job(route, sequences, training, is_direct, memory.told)

@@ -55,7 +55,7 @@ class Layer(nn.RNNBase):
             raise RuntimeError(
                 f"torch.jit.script cannot compile {type(self).__name__}, which is a subclass of pymiopen's layer"
             )
-        choice.give_way(self, *standard.SCRIPT)
+        choice.give_way(self, standard.SCRIPT)
         twin: nn.Module = object.__new__(original)
         vars(twin).update(vars(self))
         return twin
@@ -77,9 +77,9 @@ class Layer(nn.RNNBase):
         elif standard.is_exporting():
             choice.refuse_export_if_named(self.backend)
         elif self.proj_size:
-            choice.give_way(self, *standard.PROJECTIONS)
+            choice.give_way(self, standard.PROJECTIONS)
         elif standard.is_transforming():
-            choice.give_way(self, *standard.TRANSFORMS)
+            choice.give_way(self, standard.TRANSFORMS)
         elif isinstance(input, PackedSequence):  # its batch sizes are data, which torch.compile cannot trace
             outputs = eager.uncompiled(calls.on_packed)(self, input, hx)
         elif torch.compiler.is_dynamo_compiling():

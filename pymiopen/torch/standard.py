@@ -15,6 +15,9 @@ from pymiopen.support import forks
 from pymiopen.torch.route import DTYPES, Route, Tensors, current_stream, on_device
 
 _CUDNN_SWITCH = forks.RLock()
+# The public `torch.compiler.is_exporting()` will not do: the compiler of PyTorch 2.11 takes it to be always true.
+# Before PyTorch 2.7, only an export sets the second flag.
+_EXPORT_FLAG = "_is_exporting_flag" if hasattr(torch.compiler, "_is_exporting_flag") else "_is_compiling_flag"
 
 
 class Gap(NamedTuple):
@@ -33,9 +36,8 @@ GRAPH_CAPTURE = Gap("pymiopen cannot run this layer in a CUDA graph")
 
 
 def is_exporting() -> bool:
-    """By torch.export, for ONNX, or by torch.jit.trace. PyTorch before 2.7 cannot tell the first from compiling."""
-    is_in_export = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
-    return bool(is_in_export() or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+    """By torch.export, for ONNX, or by torch.jit.trace."""
+    return bool(getattr(torch.compiler, _EXPORT_FLAG) or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def is_transforming() -> bool:

@@ -56,7 +56,7 @@ def assert_trains_alike(compiled, ours, theirs, shapes):
 
 def test_changing_lengths_with_pytorchs_default_settings():
     theirs = Model()
-    ours = convert(copy.deepcopy(theirs))
+    ours = convert(copy.deepcopy(theirs), "cpu")  # by name, so that torch.nn cannot take over
     assert_trains_alike(torch.compile(ours, backend="aot_eager"), ours, theirs, [(steps, 4) for steps in range(5, 17)])
 
 
