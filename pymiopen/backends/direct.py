@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
 
@@ -22,6 +24,13 @@ class Sequences(NamedTuple):
     rows: int
     batch_first: bool = False  # only where every sequence has every step
     batch_sizes: Array | None = None  # of packed rows: int64, one for each step, never rising. None means all `size`.
+
+    def lengths(self) -> Array | None:
+        """Of packed sequences. Each lacks the steps whose batch is no larger than its rank."""
+        if self.batch_sizes is None:
+            return None
+        lengths: Array = self.steps - self.batch_sizes[::-1].searchsorted(np.arange(self.size), side="right")
+        return lengths
 
 
 class HostThreads(NamedTuple):

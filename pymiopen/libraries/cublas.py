@@ -1,6 +1,5 @@
 """cuBLAS: finding it, and the few functions that matrix products need."""
 
-from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from functools import cache
 
@@ -72,18 +71,6 @@ class Cublas(Library):
     title = "cuBLAS"
     soname = "libcublas.so.13"
     prototypes = _PROTOTYPES
-
-    def without_range_checks(self, name: str) -> Callable[..., None]:
-        """A function for a caller who checks that its integers fit. Checking each one takes most of a call's time."""
-        function = self._dll[self.prefix + name]
-        function.argtypes = tuple(self.prototypes[name].values())
-
-        def call(*arguments: object) -> None:
-            status = function(*arguments)
-            if status:
-                raise self._error(self.prefix + name, status)
-
-        return call
 
     def _error(self, function: str, status: int) -> Exception:
         self._dll.cublasGetStatusString.restype = c_char_p

@@ -3,7 +3,7 @@
 import ctypes
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from pymiopen.errors import BackendUnavailableError
@@ -54,8 +54,17 @@ class Library(ABC):
         """Bind a function at its first use. Later uses find it as an ordinary attribute."""
         if name not in self.prototypes:
             raise AttributeError(name)
+        call = self._bind(name, without_truncation(self.prototypes[name].values()))
+        setattr(self, name, call)
+        return call
+
+    def without_range_checks(self, name: str) -> Callable[..., None]:
+        """A function for a caller who checks that its integers fit. Checking each one takes most of a call's time."""
+        return self._bind(name, self.prototypes[name].values())
+
+    def _bind(self, name: str, kinds: Iterable[Any]) -> Callable[..., None]:
         function = self._dll[self.prefix + name]
-        converters = [kind.from_param for kind in without_truncation(self.prototypes[name].values())]
+        converters = [kind.from_param for kind in kinds]
 
         def call(*arguments: object) -> None:
             # If `argtypes` did the conversion, ctypes would turn a Ctrl-C during it into an ArgumentError.
@@ -64,7 +73,6 @@ class Library(ABC):
             if status:
                 raise self._error(self.prefix + name, status)
 
-        setattr(self, name, call)
         return call
 
     @abstractmethod

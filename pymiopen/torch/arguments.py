@@ -1,6 +1,7 @@
 """Checking the arguments of a layer's call. The exceptions have the types of torch.nn's."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -56,6 +57,12 @@ def initial_states(layer: nn.RNNBase, hx: Any, size: int, unbatched: bool) -> li
             raise RuntimeError(f"{'hc'[index]}_0 must have shape {expected}, not {tuple(state.shape)}")
         states[index] = state.unsqueeze(1) if unbatched else state
     return states
+
+
+def contiguous(tensors: Iterable[Tensor | None], cast_dtype: torch.dtype | None = None) -> list[Any]:
+    if cast_dtype is None:
+        return [None if tensor is None else tensor.contiguous() for tensor in tensors]
+    return [None if tensor is None else tensor.to(cast_dtype).contiguous() for tensor in tensors]
 
 
 def with_sign_applied(tensor: Tensor | None) -> Tensor | None:

@@ -27,12 +27,6 @@ def _reordered(states: list[Any], order: Tensor | None) -> list[Any]:
     return [None if state is None else state.index_select(1, order) for state in states]
 
 
-def _contiguous(inputs: list[Any], cast_dtype: torch.dtype | None) -> list[Any]:
-    if cast_dtype is None:
-        return [None if tensor is None else tensor.contiguous() for tensor in inputs]
-    return [None if tensor is None else tensor.to(cast_dtype).contiguous() for tensor in inputs]
-
-
 def _run(layer: Any, x: Tensor, states: list[Any], sequences: Sequences, batch_sizes: Tensor | None) -> Any:
     if x.shape[-1] != layer.input_size:
         raise RuntimeError(
@@ -61,12 +55,12 @@ def _run(layer: Any, x: Tensor, states: list[Any], sequences: Sequences, batch_s
     if not are_plain or _operators_are_watched():
         settings = choice.settings_of(layer, layer.backend, layer.precision)
         training = needs_gradients or bool(settings.dropout)
-        inputs = _contiguous(inputs, cast_dtype)
+        inputs = arguments.contiguous(inputs, cast_dtype)
         return operators.run(settings, inputs, batch_sizes, sequences.size, sequences.batch_first, training)
     inputs[:3] = map(arguments.with_sign_applied, inputs[:3])
     with on_device(x.device):
         job = choice.job_for(layer, x, cast_dtype or x.dtype, sequences, needs_gradients)
-        return None if job is None else eager.run(job, _contiguous(inputs, cast_dtype))
+        return None if job is None else eager.run(job, arguments.contiguous(inputs, cast_dtype))
 
 
 def on_packed(layer: nn.RNNBase, packed: PackedSequence, hx: Any) -> Any:

@@ -14,6 +14,7 @@ from pymiopen.backends.direct import Sequences
 from pymiopen.backends.logged import log_pass
 from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Batch, Layout, Problem
+from pymiopen.torch import arguments
 from pymiopen.torch.route import Route, Tensors, current_stream
 
 _RESERVE_ALIGNMENT = 64
@@ -21,10 +22,6 @@ _RESERVE_ALIGNMENT = 64
 
 def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
     return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-
-
-def _memory(workspace: Tensor, reserve: Tensor | None, seed: Tensor | None) -> tuple[int, int, int]:
-    return workspace.data_ptr(), 0 if reserve is None else reserve.data_ptr(), 0 if seed is None else seed.data_ptr()
 
 
 def _log(route: Route, sequences: Sequences, steps: Sequence[Pass], training: bool, seed: Tensor | None) -> None:
@@ -65,7 +62,8 @@ def forward(
     cy = torch.empty_like(hy) if network.mode == "lstm" else None
     workspace = x.new_empty(direct.workspace_bytes(sequences, training, False), dtype=torch.uint8)
     arrays = _addresses((x, hx, cx, y, hy, cy))
-    direct.forward(sequences, arrays, _addresses(parameters), *_memory(workspace, reserve, seed), current_stream(x))
+    workspace_at, reserve_at, seed_at = _addresses((workspace, reserve, seed))
+    direct.forward(sequences, arrays, _addresses(parameters), workspace_at, reserve_at, seed_at, current_stream(x))
     return y, hy, cy
 
 
@@ -91,12 +89,13 @@ def backward(
         steps = [Pass.BACKWARD_DATA, Pass.BACKWARD_WEIGHTS] if any(wanted[3:]) else [Pass.BACKWARD_DATA]
         _log(route, sequences, steps, True, seed)
 
-    given = [None if gradient is None else gradient.contiguous() for gradient in output_gradients]
+    given = arguments.contiguous(output_gradients)
     gradients: Tensors = []
     for tensor, is_wanted in zip(inputs, wanted, strict=True):
         gradients.append(x.new_empty(*tensor.shape) if is_wanted else None)
     workspace = x.new_empty(direct.workspace_bytes(sequences, True, True), dtype=torch.uint8)
     arrays = _addresses((x, *given, *gradients[:3]))
     lists = _addresses(parameters), _addresses(gradients[3:])
-    direct.backward(sequences, arrays, *lists, *_memory(workspace, reserve, seed), current_stream(x))
+    workspace_at, reserve_at, seed_at = _addresses((workspace, reserve, seed))
+    direct.backward(sequences, arrays, *lists, workspace_at, reserve_at, seed_at, current_stream(x))
     return gradients

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pymiopen import backends
 from pymiopen.backends.direct import Sequences
-from pymiopen.torch import direct, eager, planned, standard
+from pymiopen.torch import arguments, direct, eager, planned, standard
 from pymiopen.torch.route import Route, Settings, on_device, resolved_precision
 
 _CACHED_ROUTES = 32
@@ -48,10 +48,6 @@ def _sequences(x: Tensor, description: Sequence[Any]) -> Sequences:
     return Sequences(size, steps, size * steps, batch_first)
 
 
-def _contiguous(*tensors: Tensor | None) -> list[Tensor | None]:
-    return [None if tensor is None else tensor.contiguous() for tensor in tensors]
-
-
 def _new_reserve(route: Route, x: Tensor, size: int, training: bool) -> Tensor:
     """Its size follows from the shapes alone. It holds zeros, since an operator's results must be repeatable."""
     rows = x.shape[0] if x.dim() == 2 else x.shape[0] * x.shape[1]
@@ -69,7 +65,7 @@ def _forward(
 ) -> tuple[Tensor, ...]:
     """Returns y, h_n, c_n and the reserve. Those that a call lacks are empty."""
     route, sequences = _route(x, description), _sequences(x, description)
-    inputs = _contiguous(x, hx, cx, *parameters)
+    inputs = arguments.contiguous([x, hx, cx, *parameters])
     reserve = _new_reserve(route, x, sequences.size, training)
     with on_device(x.device):
         if _is_direct(route, sequences, training):
@@ -111,7 +107,7 @@ def _backward(
 ) -> list[Tensor]:
     """Returns the gradients of those among x, hx, cx and the parameters that are wanted."""
     route, sequences = _route(x, description), _sequences(x, description)
-    inputs = _contiguous(x, hx, cx, *parameters)
+    inputs = arguments.contiguous([x, hx, cx, *parameters])
     with on_device(x.device):
         if _is_direct(route, sequences, training=True):
             gradients = direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)

@@ -17,16 +17,7 @@ from pymiopen.ops.rnn.problem import Network
 from pymiopen.ops.rnn.weights import TORCH_GATES
 from pymiopen.rnn.executor import Weights
 from pymiopen.rnn.tape import Tape
-from pymiopen.support.types import Array
 from pymiopen.torch.route import Route, Tensors, current_stream
-
-
-def _lengths(sequences: Sequences) -> Array | None:
-    """Of packed sequences: the number of steps whose batch size reaches each one."""
-    if sequences.batch_sizes is None:
-        return None
-    lengths: Array = (sequences.batch_sizes[:, None] > np.arange(sequences.size)).sum(0)
-    return lengths
 
 
 def _swapped(network: Network, gates: Sequence[Tensor]) -> list[Tensor]:
@@ -76,7 +67,7 @@ def infer(route: Route, sequences: Sequences, inputs: Sequence[Any]) -> tuple[An
     x, hx, cx = (_as_array(route, tensor) for tensor in inputs[:3])
     stream = current_stream(inputs[0])
     weights = _weights(route, list(inputs[3:]), stream)
-    outputs = route.executor.infer(weights, x, hx, cx, _lengths(sequences), sequences.batch_first, stream)
+    outputs = route.executor.infer(weights, x, hx, cx, sequences.lengths(), sequences.batch_first, stream)
     return tuple([_as_tensor(array, inputs[0], stream) for array in outputs])
 
 
@@ -86,7 +77,7 @@ def train(route: Route, sequences: Sequences, inputs: Sequence[Any], seed: Tenso
     number = 0 if seed is None else int(seed)
     stream = current_stream(inputs[0])
     weights = _weights(route, list(inputs[3:]), stream)
-    lengths, batch_first = _lengths(sequences), sequences.batch_first
+    lengths, batch_first = sequences.lengths(), sequences.batch_first
     outputs, tape = route.executor.train(weights, x, hx, cx, lambda: number, lengths, batch_first, stream)
     return tuple([_as_tensor(array, inputs[0], stream) for array in outputs]), tape
 

@@ -54,17 +54,20 @@ def current_stream(x: Tensor) -> int:
 
 
 def torch_allows_tf32() -> bool:
-    """For RNNs on cuDNN. From PyTorch 2.9 on they have a setting of their own, which `allow_tf32` sets too."""
-    if not torch.backends.cudnn.enabled:
+    """For an RNN on a GPU. Without cuDNN, that runs as plain matrix products."""
+    switches: Any = torch.backends
+    if torch.version.hip:
         return False
-    precision = getattr(getattr(torch.backends.cudnn, "rnn", None), "fp32_precision", None)
-    return bool(torch.backends.cudnn.allow_tf32) if precision is None else precision == "tf32"
+    if hasattr(switches.cudnn, "conv"):  # from 2.9 on, when reading the older switches may raise
+        owner = switches.cudnn.rnn if switches.cudnn.enabled else switches.cuda.matmul
+        return bool(owner.fp32_precision == "tf32")
+    return bool((switches.cudnn if switches.cudnn.enabled else switches.cuda.matmul).allow_tf32)
 
 
 def resolved_precision(precision: str, x: Tensor) -> str:
     if precision != "pytorch":
         return precision
-    return "tf32" if x.is_cuda and not torch.version.hip and torch_allows_tf32() else "ieee"
+    return "tf32" if x.is_cuda and torch.backends.cudnn.enabled and torch_allows_tf32() else "ieee"
 
 
 @cache

@@ -15,7 +15,7 @@ import sympy
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from helpers import assert_close, distance, random
+from helpers import assert_close, distance, random, torch_module
 from pymiopen import DeviceArray, UnsupportedError
 from pymiopen.backends import open_backend
 from pymiopen.backends.base import Call
@@ -57,10 +57,7 @@ def direct_rnn(net):
 
 def torch_layer(net):
     options = {"num_layers": net.num_layers, "bias": net.bias, "bidirectional": net.bidirectional}
-    if net.mode in ("relu", "tanh"):
-        options["nonlinearity"] = net.mode
-    kind = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}.get(net.mode, torch.nn.RNN)
-    return kind(net.input_size, net.hidden_size, dtype=torch.float64, **options)
+    return torch_module(net.mode, net.input_size, net.hidden_size, dtype=torch.float64, **options)
 
 
 class Step:

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from pymiopen.backends.cuda.helpers import Helpers, Setup
-from pymiopen.backends.cuda.memory import FixedAreas, Reserve, RowAreas
+from pymiopen.backends.cuda.memory import FixedAreas, Reserve, RowAreas, layer_states
 from pymiopen.backends.cuda.products import Products
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import MARGIN, ScheduleFields, packed_tables, row_strides, table_fields
@@ -38,7 +38,7 @@ class CudaDirect(DirectRnn):
     def __init__(self, tools: Tools, network: Network) -> None:
         super().__init__(network)
         self._tools = tools
-        self._selection = Selection(tools, network, torch_order=True)
+        self._selection = Selection(tools, network)
         self._helpers = Helpers(tools, network)
         self._products = Products(tools, network)
 
@@ -109,7 +109,7 @@ class CudaDirect(DirectRnn):
             step_stride, sequence_stride = row_strides(size, steps, batch_first)
             setup = Setup(tables, MARGIN + steps + MARGIN, MARGIN, step_stride, mailboxes, mailbox_packets)
             return table_fields(tables, steps, size, sequence_stride), setup
-        self._helpers.write(stream, tables, packed_tables(batch_sizes, size))
+        self._helpers.write(stream, tables, packed_tables(sequences))
         setup = Setup(mailboxes=mailboxes, mailbox_packets=mailbox_packets)
         return table_fields(tables, steps, size, has_lengths=True), setup
 
@@ -128,11 +128,6 @@ class CudaDirect(DirectRnn):
             first = direction * self._direction_parameters + _BIAS_IH
             biases += parameters[first : first + 2]
         return biases
-
-    def _states(self, size: int, layer: int, *addresses: int) -> list[int]:
-        """One layer's part of each state array. An absent one stays 0."""
-        offset = layer * size * self._output_bytes
-        return [address + offset if address else 0 for address in addresses]
 
     def forward(
         self,
@@ -172,7 +167,7 @@ class CudaDirect(DirectRnn):
                     output = kept.outputs.at(reserve, layer)
                 else:
                     output = spare_rows
-                own_hx, own_cx, own_hy, own_cy = self._states(size, layer, hx, cx, hy, cy)
+                own_hx, own_cx, own_hy, own_cy = layer_states(layer, size * self._output_bytes, hx, cx, hy, cy)
                 recurrence(  # the fields of ForwardJob
                     stream,
                     schedule,
@@ -244,7 +239,7 @@ class CudaDirect(DirectRnn):
                     fixed.packed.at(workspace, layer),
                     saved,
                     d_output,
-                    *self._states(size, layer, dhy, dcy, dhx, dcx),
+                    *layer_states(layer, size * self._output_bytes, dhy, dcy, dhx, dcx),
                     d_gates,
                     d_recurrent,
                     d_biases + layer * fixed.bias_layer_bytes,

@@ -25,6 +25,11 @@ def bias_sum_bytes(net: Network, bias_parts: int) -> int:
     return _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
 
 
+def layer_states(layer: int, layer_bytes: int, *addresses: int) -> list[int]:
+    """One layer's part of each state array. An absent one stays 0."""
+    return [address + layer * layer_bytes if address else 0 for address in addresses]
+
+
 def _blas_bytes(net: Network) -> int:
     """cuBLAS uses its room to split a long sum among blocks. Small problems need little."""
     return min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers)

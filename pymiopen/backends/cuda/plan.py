@@ -6,7 +6,7 @@ import numpy as np
 
 from pymiopen.backends.base import Call
 from pymiopen.backends.cuda.helpers import Helpers
-from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace
+from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace, layer_states
 from pymiopen.backends.cuda.products import Products
 from pymiopen.backends.cuda.recurrence import Recurrence
 from pymiopen.backends.cuda.schedule import Schedule
@@ -34,6 +34,7 @@ class CudaPlan(GraphedPlan):
         self._rows = problem.batch.rows
         self._drops = problem.drops
         self._itemsize = net.numpy_dtype.itemsize
+        self._state_bytes = problem.batch.size * net.output_size * self._itemsize  # of one layer
         # In the flat weights, in bytes. The reverse direction's block follows the forward one's.
         self._offsets = {(b.kind, b.layer): b.offset * self._itemsize for b in blocks(net) if b.direction == 0}
         # For each layer, in the kernels' order: by direction, and then by side.
@@ -66,11 +67,6 @@ class CudaPlan(GraphedPlan):
 
     def _set_up_blas(self, stream: int, workspace: int) -> None:
         self._blas.use(stream, self._work.blas.at(workspace), self._work.blas.nbytes)
-
-    def _states_of(self, layer: int, *addresses: int) -> list[int]:
-        """One layer's part of each state array. An absent one stays 0."""
-        offset = layer * self.problem.batch.size * self._net.output_size * self._itemsize
-        return [address + offset if address else 0 for address in addresses]
 
     def _biases_of(self, layer: int, flat: int) -> list[int]:
         """The addresses of one layer's biases, or of their gradients. Without biases they are 0."""
@@ -125,9 +121,9 @@ class CudaPlan(GraphedPlan):
                 self._weights.forward.at(w, layer),
                 gates,
                 *self._biases_of(layer, flat),
-                *self._states_of(layer, hx, cx),
+                *layer_states(layer, self._state_bytes, hx, cx),
                 rows,
-                *self._states_of(layer, hy, cy),
+                *layer_states(layer, self._state_bytes, hy, cy),
                 self._reserve.saved.at(reserve, layer) if reserve else 0,
             )
             if self._drops and layer < net.num_layers - 1:
@@ -152,7 +148,7 @@ class CudaPlan(GraphedPlan):
                 self._weights.backward.at(w, layer),
                 self._reserve.saved.at(reserve, layer),
                 rows,
-                *self._states_of(layer, dhy, dcy, dhx, dcx),
+                *layer_states(layer, self._state_bytes, dhy, dcy, dhx, dcx),
                 d_gates,
                 self._work.d_recurrent.at(workspace, layer),
                 self._work.d_biases.at(workspace) + layer * self._work.bias_layer_bytes,

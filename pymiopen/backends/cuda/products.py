@@ -5,7 +5,7 @@ from functools import partial
 
 from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.helpers import SUMS_IN_A_WARP
-from pymiopen.backends.cuda.tiling import SAVED, allows_tf32, ceil_div
+from pymiopen.backends.cuda.tiling import SAVED, ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.ops.rnn.problem import Network
 
@@ -28,7 +28,7 @@ class Products:
         self._net = net
         self._blas = tools.blas
         self._run_small = partial(tools.kernels.run_helper, net.dtype, "small_product")
-        self._tf32 = allows_tf32(net)
+        self._tf32 = net.precision == "tf32"
         self._itemsize = net.numpy_dtype.itemsize
         self._gate_width = net.gates * net.output_size
         self._columns = [net.input_columns(layer) for layer in range(net.num_layers)]

@@ -1,5 +1,6 @@
 """RNNs on this back end. A plan runs on our own kernels, or is handed to cuDNN."""
 
+import math
 from contextlib import suppress
 
 from pymiopen.backends.base import Plan
@@ -50,7 +51,12 @@ class CudaRnn(RnnImplementation):
             if selection.forced:
                 raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={selection.forced}, {reason}") from None
             return self._handed(problem, str(reason))
-        if batch.steps < selection.fewest_steps(tilings, batch.size, training):
+        fewest_steps = selection.fewest_steps(tilings, batch.size, training)
+        if batch.steps < fewest_steps:
+            if fewest_steps < math.inf:
+                # Compile now even though cuDNN takes this call, so that a longer sequence will not stall.
+                with self._tools.lock:
+                    self._tools.kernels.load_for(tilings)
             # Without cuDNN our own kernels run. That only costs speed, and `engine` says which ran.
             with suppress(UnsupportedError):
                 return self._handed(problem, "cuDNN is faster for this shape")

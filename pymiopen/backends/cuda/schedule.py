@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymiopen.backends.direct import Sequences
 from pymiopen.devices.array import DeviceArray
 from pymiopen.devices.base import Device
 from pymiopen.ops.rnn.problem import Batch, Layout
@@ -47,15 +48,16 @@ def table_bytes(steps: int, size: int) -> int:
     return _ENTRY_BYTES * (entries + entries % 2)
 
 
-def packed_tables(batch_sizes: Array, size: int) -> Array:
+def packed_tables(sequences: Sequences) -> Array:
     """`starts` and `lengths` for packed rows, whose sequences are in order already."""
-    steps = len(batch_sizes)
+    size, steps, batch_sizes = sequences.size, sequences.steps, sequences.batch_sizes
+    lengths = sequences.lengths()
+    assert batch_sizes is not None
+    assert lengths is not None
     tables = np.zeros(table_bytes(steps, size) // _ENTRY_BYTES, np.int32)
     tables[MARGIN : MARGIN + steps] = batch_sizes.cumsum() - batch_sizes
-    # A sequence lacks the steps whose batch is no larger than its rank.
-    steps_lacked = batch_sizes[::-1].searchsorted(np.arange(size), side="right")
     first_length = MARGIN + steps + MARGIN
-    tables[first_length : first_length + size] = steps - steps_lacked
+    tables[first_length : first_length + size] = lengths
     return tables
 
 

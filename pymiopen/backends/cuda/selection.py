@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
-from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling, allows_tf32
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.rnn.problem import Network
@@ -27,13 +27,12 @@ def _forced_exchange() -> str | None:
 
 
 class Selection:
-    """For one network, and PYMIOPEN_CUDA_EXCHANGE as it is now. `torch_order` is the order of the kernels' gates."""
+    """For one network, and PYMIOPEN_CUDA_EXCHANGE as it is now."""
 
-    def __init__(self, tools: Tools, network: Network, torch_order: bool = False) -> None:
+    def __init__(self, tools: Tools, network: Network) -> None:
         self.forced = _forced_exchange()
         self._tools = tools
         self._network = network
-        self._torch_order = torch_order
 
     def _tiling(self, sequences: int, backward: bool) -> Tiling:
         sweep = Sweep.of(self._network, backward)
@@ -58,12 +57,8 @@ class Selection:
         """A call with fewer steps should go to cuDNN. Infinity means every call."""
         if self.forced:
             return 0
-        kernels = self._tools.kernels
-        steps = break_even_steps(tilings, sequences, kernels.chip, allows_tf32(self._network))
+        steps = break_even_steps(tilings, sequences, self._tools.kernels.chip, self._network.precision == "tf32")
         if steps == math.inf:
             return steps
-        # Compile now even if cuDNN takes this call, so that a longer sequence will not stall.
-        with self._tools.lock:
-            kernels.load_for(tilings, self._torch_order)
         # The time of a short training call is mostly spent on the host, where we do less than cuDNN.
         return 0 if training else steps

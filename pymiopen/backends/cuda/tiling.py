@@ -50,10 +50,6 @@ def biases(mode: str) -> int:
     return GATES[mode] + 1 if mode == "gru" else GATES[mode]
 
 
-def allows_tf32(network: Network) -> bool:
-    return network.precision == "tf32" and network.dtype == "float32"
-
-
 class Sweep(NamedTuple):
     """One pass over the steps of a layer.
 

@@ -23,7 +23,7 @@ from pymiopen.torch.capturing.calls import (
     dtype_name,
     given,
 )
-from pymiopen.torch.route import MODES
+from pymiopen.torch.route import MODES, torch_allows_tf32
 
 _SEQUENCES = ("x", "y", "dx", "dy")
 _STATES = ("hx", "cx", "hy", "cy", "dhx", "dcx", "dhy", "dcy")
@@ -34,17 +34,6 @@ def _dtype_of_products(y: Tensor) -> str:
     if y.dtype is torch.float32 and torch.is_autocast_enabled(y.device.type):
         return dtype_name(y.new_empty(0, dtype=torch.get_autocast_dtype(y.device.type)))
     return dtype_name(y)
-
-
-def _pytorch_allows_tf32() -> bool:
-    """For an RNN on a GPU. Without cuDNN, that runs as plain matrix products."""
-    backends: Any = torch.backends
-    if torch.version.hip:
-        return False
-    if hasattr(backends.cudnn, "conv"):  # from 2.9 on, when reading the older switches may raise
-        owner = backends.cudnn.rnn if backends.cudnn.enabled else backends.cuda.matmul
-        return bool(owner.fp32_precision == "tf32")
-    return bool((backends.cudnn if backends.cudnn.enabled else backends.cuda.matmul).allow_tf32)
 
 
 class _Recurrence(Call):
@@ -75,7 +64,7 @@ class _Recurrence(Call):
         self._forward = Problem(self.network, batch, inference=not module.training, passes=Pass.FORWARD)
         precision = getattr(module, "precision", "pytorch")  # only our own layers have one
         self._follows_settings = y.is_cuda and precision != "ieee"
-        self._began_in_tf32 = precision == "tf32" or (self._follows_settings and _pytorch_allows_tf32())
+        self._began_in_tf32 = precision == "tf32" or (self._follows_settings and torch_allows_tf32())
 
     def _ieee_problem(self, passes: Pass) -> Problem:
         return (
@@ -86,7 +75,7 @@ class _Recurrence(Call):
 
     def problem(self, passes: Pass) -> Problem:
         # PyTorch reads its settings again for the backward pass.
-        may_round = self._began_in_tf32 or (self._follows_settings and _pytorch_allows_tf32())
+        may_round = self._began_in_tf32 or (self._follows_settings and torch_allows_tf32())
         return self._ieee_problem(passes).with_precision("tf32" if may_round else "ieee")
 
     def logged(self, passes: Pass) -> list[BaseProblem]:
