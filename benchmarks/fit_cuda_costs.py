@@ -18,9 +18,10 @@ import numpy as np
 
 from pymiopen import DeviceArray, PymiopenError
 from pymiopen.backends.cuda import cost
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
 from pymiopen.backends.cuda.choice import candidates
 from pymiopen.backends.cuda.launch import recurrence_source
-from pymiopen.backends.cuda.recurrence import Recurrence
+from pymiopen.backends.cuda.recurrence import BulkRecurrence, LayerJob, Recurrence, Room
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.tiling import EXCHANGES, SAVED, Chip, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
@@ -32,6 +33,7 @@ CHEAPEST_TILINGS = 8
 MOST_TILINGS = 20
 HOPELESS = 1.4  # times the lowest predicted cost
 VARIED_FIELDS = ("cell_warps", "blocks", "product_threads")
+VARIED_BULK_FIELDS = ("warpgroups", "parts", "batch")
 
 # How they are timed.
 STEPS = 64
@@ -53,7 +55,7 @@ class Case(NamedTuple):
     sequences: int
 
 
-Timings = dict[tuple[Case, Chip], dict[Tiling, float]]  # nanoseconds a step
+Timings = dict[tuple[Case, Chip], dict[AnyTiling, float]]  # nanoseconds a step
 
 
 class Sample(NamedTuple):
@@ -63,38 +65,37 @@ class Sample(NamedTuple):
     nanoseconds: np.ndarray  # [tilings]
 
 
-def worth_timing(case: Case, chip: Chip) -> list[Tiling]:
+def worth_timing(case: Case, chip: Chip) -> list[AnyTiling]:
     """The tilings that the rule finds cheapest, and then the cheapest of each other kind that is not hopeless."""
     costs = {
         tiling: cost.step_nanoseconds(tiling, case.sequences, chip)
         for tiling in candidates(case.sweep, case.sequences, chip, EXCHANGES)
     }
     ranked = sorted(costs, key=lambda tiling: costs[tiling])
-    cheapest_of_kind: dict[object, Tiling] = {}
+    cheapest_of_kind: dict[object, AnyTiling] = {}
     for tiling in ranked:
         if costs[tiling] >= HOPELESS * costs[ranked[0]]:
             break
-        for field in VARIED_FIELDS:
+        for field in VARIED_BULK_FIELDS if isinstance(tiling, BulkTiling) else VARIED_FIELDS:
             kind = tiling.exchange, field, getattr(tiling, field)
             cheapest_of_kind.setdefault(kind, tiling)
     distinct = dict.fromkeys([*ranked[:CHEAPEST_TILINGS], *cheapest_of_kind.values()])
     return list(distinct)[:MOST_TILINGS]
 
 
-def job_fields(sweep: Sweep, inputs: int, outputs: list[int]) -> tuple[int, ...]:
-    """The fields of the kernel's job that follow `mailboxes`. Only time matters, so arrays share their memory."""
+def layer_job(sweep: Sweep, inputs: int, outputs: list[int]) -> LayerJob:
+    """Only time matters, so arrays share their memory."""
     first, second, states = outputs
     if sweep.backward:
-        fields = {"weights": inputs, "saved": inputs, "dy": inputs, "dhy": 0, "dcy": 0}
+        fields = {"saved": inputs, "dhy": 0, "dcy": 0}
         fields |= {"dhx": states, "dcx": states, "d_input": first, "d_recurrent": second, "d_biases": states}
     else:
-        fields = {"weights": inputs, "projected": inputs}
-        fields |= {f"biases {index}": inputs for index in range(2 * sweep.directions)}
+        fields = {f"biases {index}": inputs for index in range(2 * sweep.directions)}
         fields |= {"hx": 0, "cx": 0, "y": first, "hy": states, "cy": states, "saved": second}
-    return tuple(fields.values())
+    return LayerJob(inputs, [inputs] * sweep.directions, inputs, tuple(fields.values()))
 
 
-def measure(tools: Tools, case: Case, tilings: list[Tiling]) -> list[float]:
+def measure(tools: Tools, case: Case, tilings: list[AnyTiling]) -> list[float]:
     """Each tiling's nanoseconds a step, with its share of loading the weights."""
     sweep, sequences = case
     device = tools.device
@@ -103,8 +104,9 @@ def measure(tools: Tools, case: Case, tilings: list[Tiling]) -> list[float]:
     size = max(saved_size, weights_size)
     values = np.random.default_rng(0).uniform(-0.02, 0.02, 1 << 16).astype(sweep.dtype)
     inputs = DeviceArray.from_numpy(np.resize(values, size), device)
+    rows = STEPS * sequences
     outputs = [DeviceArray(size, sweep.dtype, device) for _ in range(3)]
-    job = job_fields(sweep, inputs.pointer, [array.pointer for array in outputs])
+    job = layer_job(sweep, inputs.pointer, [array.pointer for array in outputs])
     schedule = Schedule(Batch.uniform(sequences, STEPS), device)
     timer = device.create_timer()
     stream = 0
@@ -112,14 +114,19 @@ def measure(tools: Tools, case: Case, tilings: list[Tiling]) -> list[float]:
     tools.kernels.load(map(recurrence_source, tilings))
     results = []
     for tiling in tilings:
-        recurrence = Recurrence(tools.kernels, tiling, sequences)
+        if isinstance(tiling, BulkTiling):
+            recurrence: Recurrence = BulkRecurrence(tools, tiling, sequences, torch_order=False)
+        else:
+            recurrence = Recurrence(tools, tiling, sequences, torch_order=False)
         mailboxes = DeviceArray.zeros(recurrence.mailbox_bytes, np.uint8, device)
+        scratch = DeviceArray(recurrence.scratch_bytes(STEPS, rows), np.uint8, device)
+        room = Room(mailboxes.pointer, scratch.pointer)
         milliseconds = []
         for _ in range(REPEATS):
             # The first launch keeps the GPU busy while the timed one is queued.
-            recurrence(stream, schedule.fields, mailboxes.pointer, *job)
+            recurrence(stream, schedule.fields, rows, room, [job])
             timer.start(stream)
-            recurrence(stream, schedule.fields, mailboxes.pointer, *job)
+            recurrence(stream, schedule.fields, rows, room, [job])
             milliseconds.append(timer.stop(stream))
         results.append((min(milliseconds) * 1e6 - LAUNCH_NANOSECONDS) / STEPS)
     return results
@@ -184,7 +191,8 @@ def read_timings(path: Path) -> Timings:
     for line in path.read_text().splitlines():
         tiling_fields, sequences, chip_fields, nanoseconds = json.loads(line)
         sweep_fields, *other_fields = tiling_fields
-        tiling = Tiling(Sweep(*sweep_fields), *other_fields)
+        kind = Tiling if other_fields[0] in EXCHANGES else BulkTiling
+        tiling = kind(Sweep(*sweep_fields), *other_fields)
         architecture, multiprocessors, shared_bytes, clusters = chip_fields
         chip = Chip(architecture, multiprocessors, shared_bytes, tuple(clusters))
         timings[Case(tiling.sweep, sequences), chip][tiling] = nanoseconds

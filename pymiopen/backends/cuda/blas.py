@@ -34,6 +34,9 @@ class Matrix(NamedTuple):
         """From row to row and from column to column, after any transposition."""
         return (1, self.row_stride) if self.transposed else (self.row_stride, 1)
 
+    def of_batch(self, index: int, itemsize: int) -> "Matrix":
+        return self._replace(pointer=self.pointer + index * self.batch_stride * itemsize)
+
 
 class Blas:
     """A cuBLAS handle on one device, for one thread at a time."""
@@ -52,6 +55,7 @@ class Blas:
         self._gemm = self._cublas.without_range_checks("GemmEx")
         self._batched_gemm = self._cublas.without_range_checks("GemmStridedBatchedEx")
         self._pending_use: tuple[int, int, int] | None = None
+        self.workspace = 0, 0  # its address and size. Between two products, other work on the stream may use it.
 
     def use(self, stream: int, workspace: int, nbytes: int) -> None:
         """Queue the next products on this stream, with this workspace.
@@ -60,6 +64,7 @@ class Blas:
         graph is captured.
         """
         self._pending_use = stream, workspace, nbytes  # a small pass may never call cuBLAS, so it is told only then
+        self.workspace = workspace, nbytes
 
     def _apply_use(self, stream: int, workspace: int, nbytes: int) -> None:
         self._device.activate()

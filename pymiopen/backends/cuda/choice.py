@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from pymiopen.backends.cuda.cost import step_nanoseconds
+from pymiopen.backends.cuda.bulk_choice import bulk_candidates
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling
+from pymiopen.backends.cuda.cost import stack_step_nanoseconds, step_nanoseconds
 from pymiopen.backends.cuda.registers import MULTIPROCESSOR_REGISTER_BYTES, room_for_fragments
 from pymiopen.backends.cuda.tiling import (
     CHUNK_PACKETS,
@@ -33,6 +35,8 @@ _MOST_CELL_WARPS = 4
 _MOST_WARP_TILES = 8
 _MOST_ITEMS = 4
 _FEWEST_REGISTER_FRAGMENTS = 2
+_MOST_RELAY_LOADS = 8
+_MOST_WAVE_LAYERS = 8  # as in kernels/wavefront.cuh
 
 # The packets that a thread requests from a mailbox in one trip.
 _LONG_TRIP = 8
@@ -43,7 +47,7 @@ _SMALL_BLOCK_THREADS = 128  # with no more threads than this, each has the regis
 def _uses_tensor_cores(sweep: Sweep, batch: int, chip: Chip) -> bool:
     if sweep.dtype != "float32":
         return True
-    # fp32 on tensor cores takes three TF32 products.
+    # For a few sequences, plain multiply-adds are as fast.
     return batch >= _SMALLEST_TENSOR_CORE_BATCH and chip.has_fast_tf32
 
 
@@ -74,7 +78,7 @@ def _in_flight(tiling: Tiling) -> int:
 
 def _fitted(tiling: Tiling, chip: Chip) -> Tiling | None:
     """The tiling with `in_flight` and `shared_fragments` filled in, or None if its block does not fit on the chip."""
-    if tiling.items > _MOST_ITEMS:
+    if tiling.items > _MOST_ITEMS or tiling.relay_loads > _MOST_RELAY_LOADS:
         return None
     if tiling.has_mailboxes:
         tiling = tiling._replace(in_flight=_in_flight(tiling))
@@ -149,18 +153,42 @@ def _block_sizes(sweep: Sweep, chip: Chip) -> list[int]:
     return sorted(units for units in sizes if units * unit_bytes <= block_bytes)
 
 
-def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[Tiling]:
+def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[AnyTiling]:
     """The tilings worth pricing. Each fits on the chip, and has one of those exchanges."""
-    for units in _block_sizes(sweep, chip):
-        for exchange in exchanges:
-            yield from _group_tilings(sweep, exchange, units, sequences, chip)
+    for exchange in exchanges:
+        if exchange == "bulk":
+            yield from bulk_candidates(sweep, sequences, chip)
+        elif exchange != "stream" or sweep.layers == 1:  # a projector needs room for its vectors in shared memory
+            for units in _block_sizes(sweep, chip):
+                yield from _group_tilings(sweep, exchange, units, sequences, chip)
 
 
 @lru_cache(1024)
-def choose(sweep: Sweep, sequences: int, chip: Chip, exchanges: tuple[str, ...]) -> Tiling | None:
-    """The best tiling with one of those exchanges, or None if the weights do not fit on the chip."""
+def choose(sweep: Sweep, sequences: int, chip: Chip, exchanges: tuple[str, ...]) -> AnyTiling | None:
+    """The best tiling with one of those exchanges, or None if none fits on the chip."""
     return min(
         candidates(sweep, sequences, chip, exchanges),
         key=lambda tiling: step_nanoseconds(tiling, sequences, chip),
         default=None,
     )
+
+
+def _wave_sizes(sweep: Sweep, layers: int) -> list[int]:
+    """The numbers of layers to run at once that divide a stack most evenly."""
+    if sweep.directions == 2:
+        return [1]  # a layer's first step needs the last step of the layer before
+    most = min(layers, _MOST_WAVE_LAYERS)
+    return sorted({ceil_div(layers, ceil_div(layers, size)) for size in range(1, most + 1)})
+
+
+def choose_for_stack(
+    sweep: Sweep, layers: int, sequences: int, chip: Chip, exchanges: tuple[str, ...]
+) -> AnyTiling | None:
+    """As `choose`, and also whether to run that many layers as wavefronts."""
+    tilings = []
+    for size in _wave_sizes(sweep, layers):
+        tiling = choose(sweep._replace(layers=size), sequences, chip, exchanges)
+        if tiling is None:
+            break
+        tilings.append(tiling)
+    return min(tilings, key=lambda tiling: stack_step_nanoseconds(tiling, layers, sequences, chip), default=None)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from pymiopen.backends.cuda.tiling import HOPPER
 from pymiopen.libraries import nvrtc
 from pymiopen.support.files import replacing
 
@@ -31,7 +32,8 @@ def _sources() -> dict[str, bytes]:
 
 def _options(macros: Mapping[str, object], architecture: int) -> list[str]:
     definitions = [f"-D{name}={value}" for name, value in macros.items()]
-    return [f"-arch=sm_{architecture}", "-std=c++17", *definitions]
+    suffix = "a" if architecture == HOPPER else ""  # allows the instructions that later architectures lack
+    return [f"-arch=sm_{architecture}{suffix}", "-std=c++17", *definitions]
 
 
 def compile_file(name: str, macros: Mapping[str, object], architecture: int) -> tuple[bytes, str]:

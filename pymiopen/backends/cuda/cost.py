@@ -7,9 +7,11 @@ benchmarks/fit_cuda_costs.py fits to timings.
 import math
 from collections.abc import Sequence
 
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
 from pymiopen.backends.cuda.tiling import (
     CHUNK_PACKETS,
     PACKET_BYTES,
+    SAVED,
     SCHEDULERS,
     WARP_THREADS,
     WARP_UNITS,
@@ -45,11 +47,33 @@ NANOSECONDS = {
     "mailbox loads in a row": 21.9,
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
+    "bulk": 2500.0,
+    "bulk slice": 20.0,
+    "bulk multiplying": 1.1,
+    "bulk copying": 1.0,
+    "bulk beyond the cache": 1.0,
+    "bulk parts": 1800.0,
+    "bulk sums": 25.0,
+    "bulk cell": 10.0,
+    "bulk sector split": 10.0,
 }
 
 _SECTOR_PACKETS = 2  # the L2 cache works in sectors of 32 bytes
 _TF32_PRODUCTS = 3  # make up one fp32 product on tensor cores
 _BLOCK_LOADING_RATE = 40  # the bytes of weights that a block loads in a nanosecond, when a kernel starts
+
+# The hardware's limits on a bulk tiling. A rate is what one multiprocessor gets through in a nanosecond.
+_MATRIX_RATE = 7200  # multiply-adds times the bytes of a value
+_NARROWEST_AT_FULL_RATE = 48  # sequences; with fewer, fetching and splitting the weights takes longer than multiplying
+_COPY_RATE = 75  # bytes from the L2 cache
+_MEMORY_RATE = 28  # bytes from beyond it
+_CACHED_BYTES = 30 << 20  # about so much of the weights stays in the L2 cache
+
+# For the choice of a wavefront. It may not depend on the steps, since a new length must not need a new kernel.
+_USUAL_STEPS = 50
+_WAVE_NANOSECONDS = 8000  # to launch the product and the recurrence, and to load the weights
+_HANDOVER_NANOSECONDS = 1500  # how far a layer lags behind the one before, beyond two steps
+_WAVEFRONT_FACTOR = 1.15  # a step's time in a wavefront over its time alone
 
 # cuDNN's standard algorithm. A rate is what one multiprocessor gets through in a nanosecond.
 _CUDNN_LAUNCH_NANOSECONDS = 5000  # for the two kernels of each step
@@ -99,7 +123,7 @@ def _product_terms(tiling: Tiling) -> dict[str, float]:
         counts["overflow wait"] = overflow_reads
         return counts
 
-    is_fp32 = tiling.sweep.dtype == "float32"
+    is_fp32 = tiling.sweep.is_full_fp32
     products = _TF32_PRODUCTS * columns if is_fp32 else columns
     counts["vector read"] = vector_reads
     counts["mma"] = scheduler_fragments * products
@@ -130,44 +154,84 @@ def _exchange_terms(tiling: Tiling) -> dict[str, float]:
     }
 
 
-def terms(tiling: Tiling, sequences: int, chip: Chip) -> dict[str, float]:
+def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
+    """Multiplying, copying and reading memory overlap, so each counts for the nanoseconds that it adds to the last."""
+    sweep = tiling.sweep
+    products = 2 if sweep.is_full_fp32 else 1
+    multiplying = products * tiling.block_weight_bytes * max(tiling.batch, _NARROWEST_AT_FULL_RATE) / _MATRIX_RATE
+    # The ring of weights is filled between two products.
+    early_bytes = min(tiling.weight_stages * tiling.weight_slice_bytes, tiling.streamed_bytes)
+    copying = (tiling.slices * tiling.vector_slice_bytes + tiling.streamed_bytes - early_bytes) / _COPY_RATE
+    uncached_bytes = sweep.directions * tiling.blocks * tiling.streamed_bytes - _CACHED_BYTES
+    reading = uncached_bytes / _MEMORY_RATE / chip.multiprocessors
+
+    values_of_a_lane = tiling.items * tiling.warpgroups * (GATES[sweep.mode] + SAVED[sweep.mode])
+    if sweep.dtype == "float32":
+        values_of_a_lane *= 2
+    splits_sectors = tiling.units % (_SECTOR_PACKETS * packet_values(sweep.dtype)) != 0
+    return {
+        "bulk": 1,
+        "bulk slice": tiling.slices,
+        "bulk multiplying": multiplying,
+        "bulk copying": max(copying - multiplying, 0),
+        "bulk beyond the cache": max(reading - max(copying, multiplying), 0),
+        "bulk parts": 1 if tiling.parts > 1 else 0,
+        "bulk sums": tiling.panel_rows * tiling.batch / 256 if tiling.parts > 1 else 0,
+        "bulk cell": values_of_a_lane,
+        "bulk sector split": values_of_a_lane / 4 if splits_sectors else 0,
+    }
+
+
+def terms(tiling: AnyTiling, sequences: int, chip: Chip) -> dict[str, float]:
     """The counts for one step of all the sequences. If their groups cannot all run at once, they take turns."""
     groups = ceil_div(sequences, tiling.batch)
     turns = ceil_div(groups, chip.groups(tiling.sweep, tiling.exchange, tiling.blocks))
-    counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling)
+    if isinstance(tiling, BulkTiling):
+        counts = _bulk_terms(tiling, chip)
+    else:
+        counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling)
     return {name: count * turns for name, count in counts.items()}
 
 
-def step_nanoseconds(tiling: Tiling, sequences: int, chip: Chip) -> float:
+def step_nanoseconds(tiling: AnyTiling, sequences: int, chip: Chip) -> float:
     return sum(NANOSECONDS[name] * count for name, count in terms(tiling, sequences, chip).items())
 
 
-def _cudnn_multiply_add_rate(dtype: str, chip: Chip, tf32: bool) -> float:
-    if dtype != "float32":
+def _cudnn_multiply_add_rate(sweep: Sweep, chip: Chip) -> float:
+    if sweep.dtype != "float32":
         return _CUDNN_16_BIT_RATE
-    return _CUDNN_TF32_RATE if tf32 and chip.has_fast_tf32 else _CUDNN_FP32_RATE
+    return _CUDNN_TF32_RATE if sweep.tf32 and chip.has_fast_tf32 else _CUDNN_FP32_RATE
 
 
-def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip, tf32: bool) -> float:
+def stack_step_nanoseconds(tiling: AnyTiling, layers: int, sequences: int, chip: Chip) -> float:
+    """One step of all the layers, with its share of the work between them."""
+    sweep = tiling.sweep
+    waves = ceil_div(layers, sweep.layers)
+    step = step_nanoseconds(tiling, sequences, chip) * (_WAVEFRONT_FACTOR if sweep.layers > 1 else 1)
+    multiply_adds = sequences * GATES[sweep.mode] * sweep.hidden**2
+    projection = multiply_adds / _cudnn_multiply_add_rate(sweep, chip) / chip.multiprocessors
+    once = waves * _WAVE_NANOSECONDS + (layers - waves) * (_HANDOVER_NANOSECONDS + 2 * step)
+    return waves * (step + projection) + once / _USUAL_STEPS
+
+
+def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
     """Each step launches two kernels, multiplies at near the chip's peak, and reads the weights and gates anew."""
     value_bytes = PACKET_BYTES // packet_values(sweep.dtype)
     weight_rows = sweep.directions * GATES[sweep.mode] * sweep.hidden
-    multiplying = sequences * weight_rows * sweep.hidden / _cudnn_multiply_add_rate(sweep.dtype, chip, tf32)
+    multiplying = sequences * weight_rows * sweep.hidden / _cudnn_multiply_add_rate(sweep, chip)
     reading = value_bytes * weight_rows * (sweep.hidden / _CUDNN_WEIGHT_RATE + sequences / _CUDNN_GATE_RATE)
     forward = _CUDNN_LAUNCH_NANOSECONDS + (multiplying + reading) / chip.multiprocessors
     return forward * _CUDNN_BACKWARD_FACTOR if sweep.backward else forward
 
 
-def break_even_steps(tilings: Sequence[Tiling], sequences: int, chip: Chip, tf32: bool = False) -> float:
+def break_even_steps(tilings: Sequence[AnyTiling], sequences: int, chip: Chip) -> float:
     """From how many steps on these tilings, one for each pass, should beat cuDNN. Infinity means never.
 
-    Our kernels mainly save the time between steps, and that saving must repay loading the weights onto the chip. There
-    is no saving when one step is enough work to fill the chip. With `tf32`, cuDNN's steps multiply in TF32, while ours
-    keep full precision. The products over all steps cost the same on both sides, so they are left out.
+    What a step saves must repay loading the weights onto the chip. The products over all steps are left out, since they
+    cost us no more than cuDNN.
     """
-    ours = sum(step_nanoseconds(tiling, sequences, chip) for tiling in tilings)
-    theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip, tf32) for tiling in tilings)
+    ours = sum(step_nanoseconds(tiling, sequences, chip) / tiling.sweep.layers for tiling in tilings)
+    theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)
     if ours >= theirs:
         return math.inf
-    block_weight_bytes = sum(PACKET_BYTES * tiling.fragments * tiling.product_threads for tiling in tilings)
-    return block_weight_bytes / _BLOCK_LOADING_RATE / (theirs - ours)
+    return sum(tiling.block_weight_bytes for tiling in tilings) / _BLOCK_LOADING_RATE / (theirs - ours)

@@ -8,11 +8,12 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from pymiopen.backends.cuda.helpers import Helpers, Setup
-from pymiopen.backends.cuda.memory import FixedAreas, Reserve, RowAreas, layer_states
-from pymiopen.backends.cuda.products import Products
-from pymiopen.backends.cuda.recurrence import Recurrence
+from pymiopen.backends.cuda.memory import FixedAreas, Reserve, RowAreas
+from pymiopen.backends.cuda.products import Products, product_sources
+from pymiopen.backends.cuda.recurrence import Room
 from pymiopen.backends.cuda.schedule import MARGIN, ScheduleFields, packed_tables, row_strides, table_fields
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
+from pymiopen.backends.cuda.stack import BackwardLayer, ForwardLayer, Parameters, Stack, Work
 from pymiopen.backends.cuda.tiling import PACKET_BYTES
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.direct import Addresses, DirectRnn, Sequences
@@ -30,7 +31,7 @@ _BIAS_IH = 2
 class _Pass(NamedTuple):
     """All that a forward or backward pass needs which depends only on the batch size."""
 
-    recurrence: Recurrence
+    stack: Stack
     areas: FixedAreas
 
 
@@ -42,9 +43,8 @@ class CudaDirect(DirectRnn):
         self._helpers = Helpers(tools, network)
         self._products = Products(tools, network)
 
-        self._directions = network.directions
         self._direction_parameters = 4 if network.bias else 2
-        self._layer_parameters = self._directions * self._direction_parameters
+        self._layer_parameters = network.directions * self._direction_parameters
         self._pair_bytes = 2 * network.numpy_dtype.itemsize
         self._output_bytes = network.output_size * network.numpy_dtype.itemsize  # of one row
         self._reserve_bound = Reserve.upper_bound(network)
@@ -53,7 +53,7 @@ class CudaDirect(DirectRnn):
         self._has_tilings = lru_cache(_REMEMBERED)(self._look_for_tilings)
         self._has_faster_steps = lru_cache(_REMEMBERED)(self._compare_steps)
         self._pass = lru_cache(_REMEMBERED)(self._make_pass)
-        self._row_areas = lru_cache(_REMEMBERED)(partial(RowAreas, network))
+        self._row_areas = lru_cache(_REMEMBERED)(self._make_row_areas)
         self._reserve = lru_cache(_REMEMBERED)(partial(Reserve, network, has_padding=False))
 
     def _look_for_tilings(self, size: int, training: bool) -> bool:
@@ -75,13 +75,20 @@ class CudaDirect(DirectRnn):
 
     def _make_pass(self, size: int, training: bool, backward: bool) -> _Pass:
         tilings = self._selection.tilings(size, training)
-        forward_tiling, backward_tiling = tilings[0], tilings[-1]
-        kernels = self._tools.kernels
-        with self._tools.lock:
-            kernels.load_for(tilings, torch_order=True)  # together, since they then compile in parallel
-            recurrence = Recurrence(kernels, backward_tiling if backward else forward_tiling, size, torch_order=True)
+        tools, net = self._tools, self.network
+        with tools.lock:
+            # Together, since they then compile in parallel.
+            tools.kernels.load_for(tilings, product_sources(tools, net, training), torch_order=True)
+            stack = Stack(tools, net, tilings[-1] if backward else tilings[0], size, torch_order=True)
+        recurrence = stack.recurrence
         bias_parts = recurrence.bias_parts if backward else 0
-        return _Pass(recurrence, FixedAreas(self.network, recurrence.mailbox_bytes, bias_parts))
+        return _Pass(stack, FixedAreas(net, recurrence.mailbox_bytes, recurrence.reads_packed, bias_parts))
+
+    def _make_row_areas(self, size: int, steps: int, rows: int, backward: bool) -> RowAreas:
+        recurrence = self._pass(size, backward, backward).stack.recurrence
+        scratch_bytes = recurrence.scratch_bytes(steps, rows)
+        gradient_layers = recurrence.layers if backward else 0
+        return RowAreas(self.network, Sequences(size, steps, rows), scratch_bytes, gradient_layers)
 
     def can_run(self, sequences: Sequences, training: bool) -> bool:
         return sequences.rows <= MOST_ROWS and self._has_tilings(sequences.size, training)
@@ -110,24 +117,17 @@ class CudaDirect(DirectRnn):
             setup = Setup(tables, MARGIN + steps + MARGIN, MARGIN, step_stride, mailboxes, mailbox_packets)
             return table_fields(tables, steps, size, sequence_stride), setup
         self._helpers.write(stream, tables, packed_tables(sequences))
-        setup = Setup(mailboxes=mailboxes, mailbox_packets=mailbox_packets)
+        setup = Setup(filled=mailboxes, filled_packets=mailbox_packets)
         return table_fields(tables, steps, size, has_lengths=True), setup
 
-    def _of_layer(self, parameters: Addresses, layer: int, kind: int) -> Addresses:
-        """One kind of a layer's parameters, or of their gradients, for each direction."""
-        first = layer * self._layer_parameters
-        return parameters[first + kind : first + self._layer_parameters : self._direction_parameters]
-
-    def _biases(self, parameters: Addresses, first_layer: int, end_layer: int) -> list[int]:
-        """Both biases, or their gradients, for each of those layers and each direction. Without biases they are 0."""
-        directions = range(first_layer * self._directions, end_layer * self._directions)
-        if not self.network.bias:
-            return [0, 0] * len(directions)
+    def _of_layer(self, addresses: Addresses, layer: int) -> Parameters:
+        """A layer's parameters or their gradients, from those of all layers in PyTorch's order."""
+        own = addresses[layer * self._layer_parameters : (layer + 1) * self._layer_parameters]
+        stride = self._direction_parameters
         biases: list[int] = []
-        for direction in directions:
-            first = direction * self._direction_parameters + _BIAS_IH
-            biases += parameters[first : first + 2]
-        return biases
+        for first in range(_BIAS_IH, _BIAS_IH + len(own), stride):
+            biases += own[first : first + 2] if self.network.bias else (0, 0)
+        return Parameters(own[_WEIGHT_IH::stride], own[_WEIGHT_HH::stride], biases)
 
     def forward(
         self,
@@ -142,49 +142,35 @@ class CudaDirect(DirectRnn):
         x, hx, cx, y, hy, cy = arrays
         size, steps, rows = sequences.size, sequences.steps, sequences.rows
         net = self.network
-        last_layer = net.num_layers - 1
-        recurrence, fixed = self._pass(size, reserve != 0, False)
+        stack, fixed = self._pass(size, reserve != 0, False)
         areas = self._row_areas(size, steps, rows, False)
         kept = self._reserve(rows) if reserve else None
         base = workspace + fixed.nbytes
-        gates = areas.gates.at(base)
         spare_rows = areas.rows.at(base)
         # The kernel stores two values at a time, so a y that is not aligned to a pair gets a copy.
         last_output = spare_rows if y % self._pair_bytes else y
         # One step from a zero state has no recurrent product, so the kernel does not read the weights.
-        packed = fixed.packed.at(workspace) if hx or steps > 1 else 0
+        packs = stack.recurrence.reads_packed and (hx or steps > 1)
+
+        layers = []
+        for layer in range(net.num_layers):
+            if layer == net.num_layers - 1:
+                output = last_output
+            elif kept:
+                output = kept.outputs.at(reserve, layer)
+            else:
+                output = spare_rows
+            saved = kept.saved.at(reserve, layer) if kept else 0
+            layers.append(
+                ForwardLayer(self._of_layer(parameters, layer), fixed.packed.at(workspace, layer), output, saved)
+            )
 
         with self._tools.lock:
             schedule, setup = self._start(sequences, fixed, workspace, areas.tables.at(base), stream)
-            self._helpers.prepare(stream, setup, parameters[_WEIGHT_HH :: self._direction_parameters], forward=packed)
-            layer_input = x
-            for layer in range(net.num_layers):
-                weights = self._of_layer(parameters, layer, _WEIGHT_IH)
-                self._products.project(stream, layer, rows, layer_input, weights, gates)
-                if layer == last_layer:
-                    output = last_output
-                elif kept:
-                    output = kept.outputs.at(reserve, layer)
-                else:
-                    output = spare_rows
-                own_hx, own_cx, own_hy, own_cy = layer_states(layer, size * self._output_bytes, hx, cx, hy, cy)
-                recurrence(  # the fields of ForwardJob
-                    stream,
-                    schedule,
-                    setup.mailboxes,
-                    fixed.packed.at(workspace, layer),
-                    gates,
-                    *self._biases(parameters, layer, layer + 1),
-                    own_hx,
-                    own_cx,
-                    output,
-                    own_hy,
-                    own_cy,
-                    kept.saved.at(reserve, layer) if kept else 0,
-                )
-                if seed and layer < last_layer:
-                    self._helpers.drop(stream, rows, output, layer, seed, net.dropout_scale)
-                layer_input = output
+            matrices = parameters[_WEIGHT_HH :: self._direction_parameters]
+            self._helpers.prepare(stream, setup, matrices, forward=layers[0].packed if packs else 0)
+            work = Work(stream, schedule, rows, Room(setup.filled, areas.scratch.at(base)), seed)
+            stack.forward(work, layers, x, areas.gates.at(base), (hx, cx, hy, cy))
             if last_output != y:
                 self._tools.device.copy(y, last_output, rows * self._output_bytes, stream)
 
@@ -214,55 +200,44 @@ class CudaDirect(DirectRnn):
             return
         size, steps, rows = sequences.size, sequences.steps, sequences.rows
         net, products = self.network, self._products
-        recurrence, fixed = self._pass(size, True, True)
+        stack, fixed = self._pass(size, True, True)
+        recurrence = stack.recurrence
         areas = self._row_areas(size, steps, rows, True)
         kept = self._reserve(rows)
         base = workspace + fixed.nbytes
-        d_gates = areas.gates.at(base)
-        d_recurrent = areas.d_recurrent.at(base)
         spare_rows = areas.rows.at(base)
-        d_biases = fixed.d_biases.at(workspace)
+        layers = [
+            BackwardLayer(
+                self._of_layer(parameters, layer),
+                fixed.packed.at(workspace, layer),
+                kept.saved.at(reserve, layer),
+                areas.gates.at(base, layer % recurrence.layers),
+                areas.d_recurrent.at(base, layer % recurrence.layers),
+                fixed.d_biases.at(workspace) + layer * fixed.bias_layer_bytes,
+            )
+            for layer in range(net.num_layers)
+        ]
         matrices = parameters[lowest * self._layer_parameters + _WEIGHT_HH :: self._direction_parameters]
 
         with self._tools.lock:
             schedule, setup = self._start(sequences, fixed, workspace, areas.tables.at(base), stream)
-            self._helpers.prepare(stream, setup, matrices, backward=fixed.packed.at(workspace, lowest))
+            packed = layers[lowest].packed if recurrence.reads_packed else 0
+            self._helpers.prepare(stream, setup, matrices, backward=packed)
             if not dy:
                 self._tools.device.fill(spare_rows, 0, rows * self._output_bytes, stream)
-            d_output = dy or spare_rows
-            for layer in reversed(range(lowest, net.num_layers)):
-                saved = kept.saved.at(reserve, layer)
-                recurrence(  # the fields of BackwardJob
-                    stream,
-                    schedule,
-                    setup.mailboxes,
-                    fixed.packed.at(workspace, layer),
-                    saved,
-                    d_output,
-                    *layer_states(layer, size * self._output_bytes, dhy, dcy, dhx, dcx),
-                    d_gates,
-                    d_recurrent,
-                    d_biases + layer * fixed.bias_layer_bytes,
-                )
-                layer_input = kept.outputs.at(reserve, layer - 1) if layer > 0 else x
-                input_side = self._of_layer(gradients, layer, _WEIGHT_IH)
-                recurrent_side = self._of_layer(gradients, layer, _WEIGHT_HH)
-                products.input_weight_gradients(stream, layer, rows, d_gates, layer_input, input_side)
-                products.recurrent_weight_gradients(stream, rows, d_recurrent, saved, recurrent_side)
-
-                weights = self._of_layer(parameters, layer, _WEIGHT_IH)
-                if layer > lowest:
-                    d_output = spare_rows
-                    products.input_gradient(stream, layer, rows, d_gates, weights, d_output)
-                    if seed:
-                        self._helpers.drop(stream, rows, d_output, layer - 1, seed, net.dropout_scale)
-                elif dx:
-                    products.input_gradient(stream, layer, rows, d_gates, weights, dx)
-
-            bias_gradients = self._biases(gradients, lowest, net.num_layers)
+            work = Work(stream, schedule, rows, Room(setup.filled, areas.scratch.at(base)), seed)
+            bias_gradients: list[int] = []
+            for index in stack.backward(work, layers, lowest, dy or spare_rows, spare_rows, (dhy, dcy, dhx, dcx)):
+                layer = layers[index]
+                layer_input = kept.outputs.at(reserve, index - 1) if index > 0 else x
+                weight_ih, weight_hh, biases = self._of_layer(gradients, index)
+                products.input_weight_gradients(stream, index, rows, layer.d_gates, layer_input, weight_ih)
+                products.recurrent_weight_gradients(stream, rows, layer.d_recurrent, layer.saved, weight_hh)
+                bias_gradients = [*biases, *bias_gradients]
+            if dx:
+                stack.input_gradient(work, 0, layers[0], dx)
             if any(bias_gradients):
-                parts = d_biases + lowest * fixed.bias_layer_bytes
-                self._helpers.sum_biases(stream, parts, recurrence.bias_parts, bias_gradients)
+                self._helpers.sum_biases(stream, layers[lowest].d_biases, recurrence.bias_parts, bias_gradients)
 
     def dropout_mask(self, sequences: Sequences, layer: int, seed: int, stream: int) -> Array:
         with self._tools.lock:

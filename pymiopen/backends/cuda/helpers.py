@@ -16,14 +16,20 @@ from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
 
 SUMS_IN_A_WARP = 4
+NO_DROPOUT = (0, 0, 0, 0)  # the fields of Dropout
 
 # The most that one launch takes in its argument, as in helpers.cu.
 _MOST_LAYERS = 8
 _MOST_WORDS = 500
 
+_WARP_FILL_PACKETS = 256  # a launch has a warp for every so many packets to fill
 _WORD_BYTES = 8
 _WORD_WARPS = 8  # that write one launch's words
 _DROPOUT_LEVELS = 2**24  # the kernel draws a number below this for each value
+
+
+def _float_bits(value: float) -> int:
+    return int.from_bytes(struct.pack("<f", value), "little")
 
 
 class Setup(NamedTuple):
@@ -33,8 +39,9 @@ class Setup(NamedTuple):
     start_count: int = 0
     margin: int = 0
     step_stride: int = 0
-    mailboxes: int = 0
-    mailbox_packets: int = 0
+    filled: int = 0
+    filled_packets: int = 0
+    filling: int = 0
 
 
 class Helpers:
@@ -50,7 +57,7 @@ class Helpers:
         self._row_packets = ceil_div(net.hidden_size, packet_values(net.dtype))
 
     def prepare(self, stream: int, setup: Setup, matrices: Sequence[int], forward: int = 0, backward: int = 0) -> None:
-        """Do `setup`, and pack the recurrent matrices, of which there is one for each layer and direction.
+        """Do `setup`, and pack matrices that have the recurrent ones' shape, one for each layer and direction.
 
         `forward` and `backward` are where the first layer goes in each pass's form, or 0 if that form is not wanted.
         """
@@ -59,12 +66,15 @@ class Helpers:
         # The forward form is packed a pair of rows to a warp, and the backward form a packet of rows to a warp.
         gate_warps = self._row_packets if backward and not forward else self._row_pairs
         columns = self._row_pairs if backward else self._row_packets
-        for first in range(0, len(matrices) // directions, _MOST_LAYERS):
+        if not forward and not backward:
+            matrices = ()
+        for first in range(0, max(len(matrices) // directions, 1), _MOST_LAYERS):
             some = matrices[first * directions : (first + _MOST_LAYERS) * directions]
             offset = first * layer_bytes
             targets = forward + offset if forward else 0, backward + offset if backward else 0
             sizes = layer_bytes // PACKET_BYTES, len(some) // directions, directions, net.gates, net.hidden_size
-            self._run("prepare", stream, (len(some) * net.gates * gate_warps, columns), *setup, *targets, *sizes, *some)
+            warps = max(len(some) * net.gates * gate_warps, setup.filled_packets // _WARP_FILL_PACKETS, 1)
+            self._run("prepare", stream, (warps, columns), *setup, *targets, *sizes, *some)
 
     def write(self, stream: int, target: int, table: Array) -> None:
         """Bring a table from the host without waiting, in a way that a graph can capture. It must fill whole words."""
@@ -90,18 +100,26 @@ class Helpers:
     def add_padding(self, stream: int, schedule: Schedule, packed: int, padded: int, width: int) -> None:
         self._move_rows(stream, schedule, padded, packed, width, to_padded=True)
 
-    def drop(self, stream: int, rows: int, values: int, layer: int, seed_address: int, scale: float) -> None:
-        """Dropout on a layer's output or its gradient, in place."""
-        (scale_bits,) = struct.unpack("<I", struct.pack("<f", scale))
-        threshold = int(self._net.dropout * _DROPOUT_LEVELS)
+    def dropout(self, layer: int, seed_address: int) -> tuple[int, ...]:
+        """The fields of Dropout, for a layer's output or its gradient."""
+        if not seed_address:
+            return NO_DROPOUT
+        return seed_address, layer, int(self._net.dropout * _DROPOUT_LEVELS), _float_bits(self._net.dropout_scale)
+
+    def _drop(self, stream: int, rows: int, values: int, dropout: Sequence[int]) -> None:
         extent = rows, self._net.output_size
-        self._run("dropout", stream, extent, values, seed_address, *extent, layer, threshold, scale_bits)
+        self._run("dropout", stream, extent, values, *extent, *dropout)
+
+    def drop(self, stream: int, rows: int, values: int, layer: int, seed_address: int) -> None:
+        """Dropout on a layer's output or its gradient, in place."""
+        self._drop(stream, rows, values, self.dropout(layer, seed_address))
 
     def dropout_mask(self, stream: int, rows: int, layer: int, seed_address: int) -> Array:
         """A mask is never stored, so it is drawn again on an array of ones. This waits for the stream."""
         ones = np.ones((rows, self._net.output_size), self._net.numpy_dtype)
         values = DeviceArray.from_numpy(ones, self._device)
-        self.drop(stream, rows, values.pointer, layer, seed_address, 1)
+        *unscaled, _ = self.dropout(layer, seed_address)
+        self._drop(stream, rows, values.pointer, (*unscaled, _float_bits(1)))
         mask: Array = values.numpy(stream) != 0
         return mask
 

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pymiopen.backends.cuda import compiler
-from pymiopen.backends.cuda.tiling import NUMBERS, WARP_THREADS, Chip, Tiling, ceil_div
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling
+from pymiopen.backends.cuda.tiling import NUMBERS, WARP_THREADS, Chip, ceil_div
 from pymiopen.devices.cuda import CudaDevice
 from pymiopen.errors import DeviceError
 from pymiopen.libraries.cuda_driver import driver
 from pymiopen.ops.rnn.problem import GATES
 from pymiopen.support import forks
 
-_Source = tuple[str, Mapping[str, object]]  # a file in kernels/, and the macros to compile it with
+Source = tuple[str, Mapping[str, object]]  # a file in kernels/, and the macros to compile it with
 
 _LARGEST_CLUSTER = 16  # blocks
 _JOB_BYTES = 4096  # enough for any kernel's argument
@@ -54,13 +55,15 @@ class Kernel:
         config.sharedMemBytes = shared_bytes
         if shared_bytes:
             self._set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", shared_bytes)
+        attributes = []
         if cluster:
             self._set_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
-            config.attrs = [_cluster_attribute(cluster)]
-            config.numAttrs = 1
-        elif cooperative:
-            config.attrs = [_cooperative_attribute()]
-            config.numAttrs = 1
+            attributes.append(_cluster_attribute(cluster))
+        if cooperative:
+            attributes.append(_cooperative_attribute())
+        if attributes:
+            config.attrs = attributes
+            config.numAttrs = len(attributes)
         self._config = config
 
         # The driver takes an array of pointers to the arguments. Each of our kernels has one argument, its job.
@@ -77,11 +80,11 @@ class Kernel:
         except DeviceError:  # this chip has no clusters so large
             return 0
 
-    def __call__(self, stream: int, grid: tuple[int, int], *job: int) -> None:
+    def __call__(self, stream: int, grid: tuple[int, int, int], *job: int) -> None:
         """Queue the kernel. `job` holds the fields of its argument in order, and each takes 8 bytes."""
         struct.pack_into(f"<{len(job)}Q", self._job, 0, *job)
         config = self._config
-        config.gridDimX, config.gridDimY = grid
+        config.gridDimX, config.gridDimY, config.gridDimZ = grid
         config.hStream = stream
         self._device.call("cuLaunchKernelEx", config, self._function, ctypes.addressof(self._arguments), 0)
 
@@ -103,22 +106,22 @@ def _cooperative_attribute() -> Any:
     return attribute
 
 
-def _recurrence_name(tiling: Tiling) -> str:
+def _recurrence_name(tiling: AnyTiling) -> str:
     """The name of both the kernel and its file."""
     return "backward" if tiling.sweep.backward else "forward"
 
 
-def recurrence_source(tiling: Tiling, torch_order: bool = False) -> _Source:
+def recurrence_source(tiling: AnyTiling, torch_order: bool = False) -> Source:
     """`torch_order` takes the gates in PyTorch's order. A cell with one gate has the same kernel in either order."""
     reordered = torch_order and GATES[tiling.sweep.mode] > 1
     return f"{_recurrence_name(tiling)}.cu", tiling.macros | {"TORCH_ORDER": int(reordered)}
 
 
-def helper_source(dtype: str) -> _Source:
-    return "helpers.cu", {"NUMBER": NUMBERS[dtype]}
+def helper_source(dtype: str) -> Source:
+    return "helpers.cu", {"NUMBER": NUMBERS[dtype], "TF32": 0}
 
 
-def _map_in_threads(work: Callable[[_Source], bytes], sources: list[_Source]) -> list[bytes]:
+def _map_in_threads(work: Callable[[Source], bytes], sources: list[Source]) -> list[bytes]:
     try:
         pool = concurrent.futures.ThreadPoolExecutor()
         results = pool.map(work, sources)
@@ -137,8 +140,9 @@ class Kernels:
         minor = self._attribute("COMPUTE_CAPABILITY_MINOR")
         self.architecture = 10 * major + minor
         self._modules: dict[str, Any] = {}  # by the repr of the source, whose macros are not hashable
-        self._recurrences: dict[tuple[Tiling, bool], Kernel] = {}  # by tiling and gate order
+        self._recurrences: dict[tuple[AnyTiling, bool], Kernel] = {}  # by tiling and gate order
         self._helpers: dict[tuple[str, str], Kernel] = {}  # by name and type
+        self._others: dict[tuple[object, ...], Kernel] = {}  # by name and source
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -164,11 +168,11 @@ class Kernels:
             counts.append(probe.clusters_at_once())
         return tuple(counts)
 
-    def _machine_code(self, source: _Source) -> bytes:
+    def _machine_code(self, source: Source) -> bytes:
         name, macros = source
         return compiler.machine_code(name, macros, self.architecture)
 
-    def load(self, sources: Iterable[_Source]) -> list[Any]:
+    def load(self, sources: Iterable[Source]) -> list[Any]:
         """The module of each distinct source. Those that are not loaded yet are compiled in parallel."""
         wanted = {repr(source): source for source in sources}
         missing = {key: source for key, source in wanted.items() if key not in self._modules}
@@ -179,12 +183,20 @@ class Kernels:
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]
 
-    def load_for(self, tilings: Sequence[Tiling], torch_order: bool = False) -> None:
-        """Load every kernel that passes with those tilings launch."""
+    def load_for(self, tilings: Sequence[AnyTiling], others: Iterable[Source], torch_order: bool = False) -> None:
+        """Load every kernel that passes with those tilings launch, and the `others` with them."""
         dtype = tilings[0].sweep.dtype
-        self.load([helper_source(dtype), *(recurrence_source(tiling, torch_order) for tiling in tilings)])
+        self.load([helper_source(dtype), *others, *(recurrence_source(tiling, torch_order) for tiling in tilings)])
 
-    def recurrence(self, tiling: Tiling, torch_order: bool) -> Kernel:
+    def kernel(self, source: Source, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
+        file, macros = source
+        key = name, file, *macros.items()
+        if key not in self._others:
+            (module,) = self.load([source])
+            self._others[key] = Kernel(self._device, module, name, threads, shared_bytes)
+        return self._others[key]
+
+    def recurrence(self, tiling: AnyTiling, torch_order: bool) -> Kernel:
         """The forward or backward kernel of a tiling."""
         if (tiling, torch_order) not in self._recurrences:
             (module,) = self.load([recurrence_source(tiling, torch_order)])
@@ -195,7 +207,7 @@ class Kernels:
                 tiling.threads,
                 tiling.shared_bytes,
                 cluster=tiling.blocks if tiling.exchange == "cluster" else 0,
-                cooperative=tiling.has_mailboxes,
+                cooperative=tiling.has_mailboxes or tiling.sweep.layers > 1,
             )
         return self._recurrences[tiling, torch_order]
 
@@ -207,4 +219,4 @@ class Kernels:
         rows, columns = extent
         row_blocks = ceil_div(WARP_THREADS * rows, _HELPER_THREADS)
         column_blocks = min(ceil_div(columns, _HELPER_BLOCK_COLUMNS), _HELPER_MOST_SPLITS)
-        self._helpers[name, dtype](stream, (row_blocks, column_blocks), *job)
+        self._helpers[name, dtype](stream, (row_blocks, column_blocks, 1), *job)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pymiopen.backends.base import aligned
 from pymiopen.backends.cuda.schedule import table_bytes
 from pymiopen.backends.cuda.tiling import SAVED, biases, ceil_div, packet_values
+from pymiopen.backends.direct import Sequences
 from pymiopen.ops.rnn.problem import Network, Problem
 
 _FRAGMENT_BYTES = 128  # four packets of each of two neighbouring rows
@@ -25,13 +26,8 @@ def bias_sum_bytes(net: Network, bias_parts: int) -> int:
     return _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
 
 
-def layer_states(layer: int, layer_bytes: int, *addresses: int) -> list[int]:
-    """One layer's part of each state array. An absent one stays 0."""
-    return [address + layer * layer_bytes if address else 0 for address in addresses]
-
-
 def _blas_bytes(net: Network) -> int:
-    """cuBLAS uses its room to split a long sum among blocks. Small problems need little."""
+    """A product uses this room to split a long sum among blocks. Small problems need little."""
     return min(32 << 20, (1 << 20) + 512 * net.matrix_weights // net.num_layers)
 
 
@@ -91,13 +87,14 @@ class Reserve(_Block):
 class Workspace(_Block):
     """A plan's, for all its passes."""
 
-    def __init__(self, problem: Problem, has_padding: bool, bias_parts: int) -> None:
+    def __init__(self, problem: Problem, has_padding: bool, bias_parts: int, scratch_bytes: int) -> None:
         net = problem.network
         column_bytes = problem.batch.rows * net.numpy_dtype.itemsize
         gate_bytes = column_bytes * net.gates * net.output_size
         gradient_layers = 0 if problem.inference else net.num_layers
 
         self.blas = self._add(_blas_bytes(net))
+        self.scratch = self._add(scratch_bytes)  # for either pass's recurrence
         # x without its padding in inference, and dx in training.
         self.packed_x = self._add(column_bytes * net.input_size if has_padding else 0)
         # A layer's y or dy, where the caller's array cannot hold it.
@@ -113,22 +110,27 @@ class Workspace(_Block):
 class FixedAreas(_Block):
     """The start of a direct pass's workspace, which does not depend on the lengths."""
 
-    def __init__(self, net: Network, mailbox_bytes: int, bias_parts: int) -> None:
+    def __init__(self, net: Network, mailbox_bytes: int, packs: bool, bias_parts: int) -> None:
         self.blas = self._add(_blas_bytes(net))
         self.mailboxes = self._add(mailbox_bytes)
-        self.packed = self._add(packed_layer_bytes(net), net.num_layers)
+        self.packed = self._add(packed_layer_bytes(net) if packs else 0, net.num_layers)
         self.bias_layer_bytes = bias_sum_bytes(net, bias_parts)
         self.d_biases = self._add(self.bias_layer_bytes * net.num_layers)
 
 
 class RowAreas(_Block):
-    """The rest of a direct pass's workspace. The layers use it one after another."""
+    """The rest of a direct pass's workspace.
 
-    def __init__(self, net: Network, size: int, steps: int, rows: int, backward: bool) -> None:
-        output_bytes = rows * net.output_size * net.numpy_dtype.itemsize
-        self.tables = self._add(table_bytes(steps, size))
+    `gradient_layers` is how many layers hold their gates' gradients at once, and 0 in a forward pass.
+    """
+
+    def __init__(self, net: Network, sequences: Sequences, scratch_bytes: int, gradient_layers: int) -> None:
+        output_bytes = sequences.rows * net.output_size * net.numpy_dtype.itemsize
+        gate_bytes = output_bytes * net.gates
+        self.tables = self._add(table_bytes(sequences.steps, sequences.size))
+        self.scratch = self._add(scratch_bytes)
         # A layer's y or dy, where the caller's array cannot hold it.
         self.rows = self._add(output_bytes)
         # The input side of the gates, or its gradient. Only in a GRU does the recurrent side have a different gradient.
-        self.gates = self._add(output_bytes * net.gates)
-        self.d_recurrent = self._add(output_bytes * net.gates) if backward and net.mode == "gru" else self.gates
+        self.gates = self._add(gate_bytes, max(gradient_layers, 1))
+        self.d_recurrent = self._add(gate_bytes, gradient_layers) if net.mode == "gru" else self.gates

@@ -1,21 +1,23 @@
-"""A problem on our own kernels. For each layer, cuBLAS does what all steps can do at once, and one kernel the rest."""
+"""A problem on our own kernels."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from pymiopen.backends.base import Call
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling
 from pymiopen.backends.cuda.helpers import Helpers
-from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace, layer_states
-from pymiopen.backends.cuda.products import Products
-from pymiopen.backends.cuda.recurrence import Recurrence
+from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace
+from pymiopen.backends.cuda.products import Products, product_sources
+from pymiopen.backends.cuda.recurrence import Room
 from pymiopen.backends.cuda.schedule import Schedule
-from pymiopen.backends.cuda.tiling import SAVED, Tiling
+from pymiopen.backends.cuda.stack import BackwardLayer, ForwardLayer, Parameters, Stack, Work
+from pymiopen.backends.cuda.tiling import SAVED
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.graphs import Addresses, GraphedPlan
 from pymiopen.devices.array import DeviceArray
 from pymiopen.ops.base import Pass
-from pymiopen.ops.rnn.problem import Problem
+from pymiopen.ops.rnn.problem import Network, Problem
 from pymiopen.ops.rnn.weights import blocks
 from pymiopen.support.types import Array
 
@@ -24,28 +26,38 @@ _BACKWARD_DATA = ("dy", "dx", "dhy", "dcy", "dhx", "dcx", "w")
 _BACKWARD_WEIGHTS = ("x", "dw")
 
 
+def _parameter_offsets(net: Network) -> list[Parameters]:
+    """For each layer, in bytes from the start of the flat weights."""
+    layers = [Parameters([], [], []) for _ in range(net.num_layers)]
+    for block in sorted(blocks(net), key=lambda block: block.direction):
+        weight_ih, weight_hh, biases = layers[block.layer]
+        offset = block.offset * net.numpy_dtype.itemsize
+        if block.is_bias:
+            biases = [*biases, offset]
+        elif block.kind == "weight_hh":
+            weight_hh = [*weight_hh, offset]
+        elif block.direction == 0 and net.input_columns(block.layer):
+            weight_ih = [offset]  # the reverse direction's follows it, so one product serves both
+        layers[block.layer] = Parameters(weight_ih, weight_hh, biases)
+    return layers
+
+
 class CudaPlan(GraphedPlan):
     """`tilings` holds the forward pass's, and in training the backward pass's."""
 
-    def __init__(self, tools: Tools, problem: Problem, tilings: Sequence[Tiling]) -> None:
+    def __init__(self, tools: Tools, problem: Problem, tilings: Sequence[AnyTiling]) -> None:
         ways = ", ".join(f"{name} {tiling}" for name, tiling in zip(("forward", "backward"), tilings, strict=False))
         super().__init__(problem, f"own kernels ({ways})", tools.device, tools.lock)
         self._net = net = problem.network
         self._rows = problem.batch.rows
         self._drops = problem.drops
-        self._itemsize = net.numpy_dtype.itemsize
-        self._state_bytes = problem.batch.size * net.output_size * self._itemsize  # of one layer
-        # In the flat weights, in bytes. The reverse direction's block follows the forward one's.
-        self._offsets = {(b.kind, b.layer): b.offset * self._itemsize for b in blocks(net) if b.direction == 0}
-        # For each layer, in the kernels' order: by direction, and then by side.
-        self._bias_offsets: list[list[int]] = [[] for _ in range(net.num_layers)]
-        for block in sorted(blocks(net), key=lambda block: block.direction):
-            if block.is_bias:
-                self._bias_offsets[block.layer].append(block.offset * self._itemsize)
+        self._offsets = _parameter_offsets(net)
 
-        tools.kernels.load_for(tilings)
+        tools.kernels.load_for(tilings, product_sources(tools, net, training=not problem.inference))
         self._blas = tools.blas
-        self._recurrences = [Recurrence(tools.kernels, tiling, problem.batch.size) for tiling in tilings]
+        self._stacks = [Stack(tools, net, tiling, problem.batch.size, torch_order=False) for tiling in tilings]
+        recurrences = [stack.recurrence for stack in self._stacks]
+        self._bias_parts = recurrences[-1].bias_parts
         self._schedule = Schedule(problem.batch, tools.device)
         self._helpers = Helpers(tools, net)
         self._products = Products(tools, net)
@@ -53,12 +65,13 @@ class CudaPlan(GraphedPlan):
 
         self._weights = WeightAreas(net)
         self._reserve = Reserve(net, self._rows, self._has_padding)
-        self._work = Workspace(problem, self._has_padding, self._recurrences[-1].bias_parts)
+        scratch_bytes = max(recurrence.scratch_bytes(problem.batch.steps, self._rows) for recurrence in recurrences)
+        self._work = Workspace(problem, self._has_padding, self._bias_parts, scratch_bytes)
         self.workspace_bytes = self._work.nbytes
         self.reserve_bytes = 0 if problem.inference else self._reserve.nbytes
 
         # The mailboxes are zeroed once, and each launch goes on from what the last one left, so the plan holds them.
-        mailboxes = Mailboxes([recurrence.mailbox_bytes for recurrence in self._recurrences])
+        mailboxes = Mailboxes([recurrence.mailbox_bytes for recurrence in recurrences])
         self.held_bytes = mailboxes.nbytes
         self._mailboxes = [0] * len(tilings)
         if mailboxes.nbytes:
@@ -68,11 +81,14 @@ class CudaPlan(GraphedPlan):
     def _set_up_blas(self, stream: int, workspace: int) -> None:
         self._blas.use(stream, self._work.blas.at(workspace), self._work.blas.nbytes)
 
-    def _biases_of(self, layer: int, flat: int) -> list[int]:
-        """The addresses of one layer's biases, or of their gradients. Without biases they are 0."""
-        if not self._net.bias:
-            return [0, 0] * self._net.directions
-        return [flat + offset for offset in self._bias_offsets[layer]]
+    def _parameters(self, layer: int, flat: int) -> Parameters:
+        """In the flat weights, or in their gradient."""
+        weight_ih, weight_hh, biases = ([flat + offset for offset in offsets] for offsets in self._offsets[layer])
+        return Parameters(weight_ih, weight_hh, biases or [0, 0] * self._net.directions)
+
+    def _work_of(self, stream: int, mailboxes: int, workspace: int, reserve: int) -> Work:
+        seed = self._reserve.seed.at(reserve) if self._drops else 0
+        return Work(stream, self._schedule.fields, self._rows, Room(mailboxes, self._work.scratch.at(workspace)), seed)
 
     def forward(self, call: Call) -> None:
         if self._drops:
@@ -100,89 +116,67 @@ class CudaPlan(GraphedPlan):
 
     def _forward(self, addresses: Addresses, stream: int) -> None:
         x, y, hx, cx, hy, cy, w, workspace, reserve = addresses
-        net, helpers = self._net, self._helpers
+        net = self._net
         self._set_up_blas(stream, workspace)
-        flat = self._weights.flat.at(w)
-        gates = self._work.gates.at(workspace)
-        room_for_x = self._reserve.packed_x.at(reserve) if reserve else self._work.packed_x.at(workspace)
-        # Each layer's input, then its output.
-        rows = helpers.without_padding(stream, self._schedule, x, room_for_x, net.input_size)
-        for layer in range(net.num_layers):
-            if net.input_columns(layer):
-                weights = [flat + self._offsets["weight_ih", layer]]
-                self._products.project(stream, layer, self._rows, rows, weights, gates)
-            else:
-                helpers.spread_input(stream, self._rows, rows, gates)
-            rows = self._output_room(layer, y, workspace, reserve)
-            self._recurrences[0](  # the fields of ForwardJob
-                stream,
-                self._schedule.fields,
-                self._mailboxes[0],
+        layers = [
+            ForwardLayer(
+                self._parameters(layer, self._weights.flat.at(w)),
                 self._weights.forward.at(w, layer),
-                gates,
-                *self._biases_of(layer, flat),
-                *layer_states(layer, self._state_bytes, hx, cx),
-                rows,
-                *layer_states(layer, self._state_bytes, hy, cy),
+                self._output_room(layer, y, workspace, reserve),
                 self._reserve.saved.at(reserve, layer) if reserve else 0,
             )
-            if self._drops and layer < net.num_layers - 1:
-                helpers.drop(stream, self._rows, rows, layer, self._reserve.seed.at(reserve), net.dropout_scale)
+            for layer in range(net.num_layers)
+        ]
+        room_for_x = self._reserve.packed_x.at(reserve) if reserve else self._work.packed_x.at(workspace)
+        packed_x = self._helpers.without_padding(stream, self._schedule, x, room_for_x, net.input_size)
+        work = self._work_of(stream, self._mailboxes[0], workspace, reserve)
+        self._stacks[0].forward(work, layers, packed_x, self._work.gates.at(workspace), (hx, cx, hy, cy))
         if self._has_padding:
-            helpers.add_padding(stream, self._schedule, rows, y, net.output_size)
+            self._helpers.add_padding(stream, self._schedule, layers[-1].output, y, net.output_size)
 
     def _backward_data(self, addresses: Addresses, stream: int) -> None:
         dy, dx, dhy, dcy, dhx, dcx, w, workspace, reserve = addresses
-        net, helpers = self._net, self._helpers
+        net, stack = self._net, self._stacks[1]
         self._set_up_blas(stream, workspace)
-        flat = self._weights.flat.at(w)
-        packed_dx = self._work.packed_x.at(workspace) if self._has_padding else dx
-        # The gradient of each layer's output, then of its input.
-        rows = helpers.without_padding(stream, self._schedule, dy, self._work.rows.at(workspace), net.output_size)
-        for layer in reversed(range(net.num_layers)):
-            d_gates = self._work.gates.at(workspace, layer)
-            self._recurrences[1](  # the fields of BackwardJob
-                stream,
-                self._schedule.fields,
-                self._mailboxes[1],
+        layers = [
+            BackwardLayer(
+                self._parameters(layer, self._weights.flat.at(w)),
                 self._weights.backward.at(w, layer),
                 self._reserve.saved.at(reserve, layer),
-                rows,
-                *layer_states(layer, self._state_bytes, dhy, dcy, dhx, dcx),
-                d_gates,
+                self._work.gates.at(workspace, layer),
                 self._work.d_recurrent.at(workspace, layer),
                 self._work.d_biases.at(workspace) + layer * self._work.bias_layer_bytes,
             )
-            rows = self._work.rows.at(workspace) if layer > 0 else packed_dx
-            if net.input_columns(layer):
-                weights = [flat + self._offsets["weight_ih", layer]]
-                self._products.input_gradient(stream, layer, self._rows, d_gates, weights, rows)
-            else:
-                helpers.sum_gates(stream, self._rows, rows, d_gates)
-            if self._drops and layer > 0:
-                helpers.drop(stream, self._rows, rows, layer - 1, self._reserve.seed.at(reserve), net.dropout_scale)
+            for layer in range(net.num_layers)
+        ]
+        spare = self._work.rows.at(workspace)
+        packed_dy = self._helpers.without_padding(stream, self._schedule, dy, spare, net.output_size)
+        packed_dx = self._work.packed_x.at(workspace) if self._has_padding else dx
+        work = self._work_of(stream, self._mailboxes[1], workspace, reserve)
+        for layer in stack.backward(work, layers, 0, packed_dy, spare, (dhy, dcy, dhx, dcx)):
+            if layer == 0:
+                stack.input_gradient(work, 0, layers[0], packed_dx)
         if self._has_padding:
-            helpers.add_padding(stream, self._schedule, rows, dx, net.input_size)
+            self._helpers.add_padding(stream, self._schedule, packed_dx, dx, net.input_size)
 
     def _backward_weights(self, addresses: Addresses, stream: int) -> None:
         x, dw, workspace, reserve = addresses
-        net = self._net
         self._set_up_blas(stream, workspace)
         layer_input = self._reserve.packed_x.at(reserve) if self._has_padding else x
-        for layer in range(net.num_layers):
-            if net.input_columns(layer):
+        bias_gradients: list[int] = []
+        for layer in range(self._net.num_layers):
+            weight_ih, weight_hh, biases = self._parameters(layer, dw)
+            if weight_ih:
                 d_gates = self._work.gates.at(workspace, layer)
-                gradients = [dw + self._offsets["weight_ih", layer]]
-                self._products.input_weight_gradients(stream, layer, self._rows, d_gates, layer_input, gradients)
+                self._products.input_weight_gradients(stream, layer, self._rows, d_gates, layer_input, weight_ih)
             d_recurrent = self._work.d_recurrent.at(workspace, layer)
             saved = self._reserve.saved.at(reserve, layer)
-            gradients = [dw + self._offsets["weight_hh", layer]]
-            self._products.recurrent_weight_gradients(stream, self._rows, d_recurrent, saved, gradients)
+            # The reverse direction's follows the forward one's, so one batched product serves both.
+            self._products.recurrent_weight_gradients(stream, self._rows, d_recurrent, saved, weight_hh[:1])
             layer_input = self._reserve.outputs.at(reserve, layer)
-        if net.bias:
-            gradients = [address for layer in range(net.num_layers) for address in self._biases_of(layer, dw)]
-            parts = self._work.d_biases.at(workspace)
-            self._helpers.sum_biases(stream, parts, self._recurrences[1].bias_parts, gradients)
+            bias_gradients += biases
+        if self._net.bias:
+            self._helpers.sum_biases(stream, self._work.d_biases.at(workspace), self._bias_parts, bias_gradients)
 
     def _in_packed_order(self, layers: list[Array]) -> Array:
         """The kernels work on a full batch as it lies, and on any other in packed order."""

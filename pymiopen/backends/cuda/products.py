@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
+from pymiopen.backends.cuda import large_products
 from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.helpers import SUMS_IN_A_WARP
+from pymiopen.backends.cuda.launch import Source
 from pymiopen.backends.cuda.tiling import SAVED, ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.ops.rnn.problem import Network
@@ -13,6 +15,24 @@ from pymiopen.ops.rnn.problem import Network
 _SMALL_WORK = 1 << 20
 _SMALL_DEPTH = 256
 _LANES_FOR_A_SUM = 8
+
+_SMALLEST_HIDDEN_FOR_OWN = 64  # a smaller layer's products would gain too little to be worth compiling for
+
+
+def _has_own_large_products(tools: Tools, net: Network) -> bool:
+    is_full_fp32 = net.dtype == "float32" and net.precision != "tf32"
+    is_large = net.hidden_size >= _SMALLEST_HIDDEN_FOR_OWN
+    return is_full_fp32 and is_large and tools.kernels.chip.has_matrix_instructions
+
+
+def product_sources(tools: Tools, net: Network, training: bool) -> list[Source]:
+    """The kernels that a pass may launch. They are loaded with the others, so that no length has to wait for one."""
+    if not _has_own_large_products(tools, net):
+        return []
+    orders = [large_products.PROJECTION]
+    if training:
+        orders += large_products.INPUT_GRADIENT, large_products.WEIGHT_GRADIENT
+    return [large_products.large_product_source(order) for order in orders]
 
 
 class Products:
@@ -28,6 +48,8 @@ class Products:
         self._net = net
         self._blas = tools.blas
         self._run_small = partial(tools.kernels.run_helper, net.dtype, "small_product")
+        self._kernels = tools.kernels
+        self._has_own_large = _has_own_large_products(tools, net)
         self._tf32 = net.precision == "tf32"
         self._itemsize = net.numpy_dtype.itemsize
         self._gate_width = net.gates * net.output_size
@@ -46,13 +68,23 @@ class Products:
         """As `Blas.multiply`."""
         rows, columns, depth = shape
         sums = rows * columns * count
-        if depth > _SMALL_DEPTH or sums * max(depth, _LANES_FOR_A_SUM) > _SMALL_WORK:
+        if depth <= _SMALL_DEPTH and sums * max(depth, _LANES_FOR_A_SUM) <= _SMALL_WORK:
+            operands: list[int] = []
+            for matrix in a, b, c:
+                operands += matrix.pointer, matrix.batch_stride, *matrix.strides
+            self._run_small(stream, (ceil_div(sums, SUMS_IN_A_WARP), 1), *operands, *shape, count, adds)
+            return
+
+        room, room_bytes = self._blas.workspace
+        division = None
+        if self._has_own_large and max(a.row_stride, b.row_stride, c.row_stride) < large_products.STRIDE_LIMIT:
+            division = large_products.best_division(shape, self._kernels.chip.multiprocessors, room_bytes)
+        if division is None:
             self._blas.multiply(self._net.dtype, a, b, c, shape, count, adds, self._tf32)
             return
-        operands: list[int] = []
-        for matrix in a, b, c:
-            operands += matrix.pointer, matrix.batch_stride, *matrix.strides
-        self._run_small(stream, (ceil_div(sums, SUMS_IN_A_WARP), 1), *operands, *shape, count, adds)
+        for index in range(count):
+            matrices = [matrix.of_batch(index, self._itemsize) for matrix in (a, b, c)]
+            large_products.multiply(self._kernels, stream, matrices, shape, adds, division, room)
 
     def project(self, stream: int, layer: int, rows: int, x: int, weights: Sequence[int], gates: int) -> None:
         """The input side of the gates, from the layer's input `x`."""

@@ -1,38 +1,91 @@
-"""The launches that take a batch through one layer."""
+"""The launches that take a batch through the steps of a layer, or of several layers at once."""
 
-from pymiopen.backends.cuda.launch import Kernels
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pymiopen.backends.base import aligned
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
 from pymiopen.backends.cuda.schedule import ScheduleFields
-from pymiopen.backends.cuda.tiling import PACKET_BYTES, Tiling, ceil_div
+from pymiopen.backends.cuda.tiling import ceil_div
+from pymiopen.backends.cuda.tools import Tools
 
-_BOXES = 2  # in each mailbox; steps alternate between them
+
+class LayerJob(NamedTuple):
+    """The addresses for one layer."""
+
+    packed: int  # its recurrent matrices, if the recurrence `reads_packed`
+    matrices: Sequence[int]  # the same as they were given, for each direction
+    inputs: int  # the gates' input side, or in the backward pass dy. Only a launch's first layer has them yet.
+    fields: Sequence[int]  # the rest of ForwardJob or BackwardJob
+    # For a wavefront: what leads on to the pass's next layer.
+    next_matrix: int = 0
+    dropout: Sequence[int] = ()  # the fields of Dropout
+
+
+class Room(NamedTuple):
+    """The memory that a recurrence asks for. Mailboxes must be zeros at first, and are then left to the recurrence."""
+
+    mailboxes: int
+    scratch: int
 
 
 class Recurrence:
-    """forward.cu or backward.cu, for one tiling and number of sequences.
+    """forward.cu or backward.cu, for one tiling and number of sequences. Hold the lock of `tools`.
 
     One launch is usually enough, since the GPU queues the blocks and clusters that do not fit at once. But blocks that
-    use mailboxes wait for each other and must all be running, so a large batch of those takes several launches.
+    wait for each other through global memory must all be running, so a large batch of those takes several launches.
     """
 
-    def __init__(self, kernels: Kernels, tiling: Tiling, sequences: int, torch_order: bool = False) -> None:
-        self._kernel = kernels.recurrence(tiling, torch_order)
+    reads_packed = True
+
+    def __init__(self, tools: Tools, tiling: AnyTiling, sequences: int, torch_order: bool) -> None:
+        sweep = tiling.sweep
+        self._kernel = tools.kernels.recurrence(tiling, torch_order)
         self._group_blocks = tiling.blocks
-        self._directions = tiling.sweep.directions
-        self._groups = ceil_div(sequences, tiling.batch)
+        self._directions = sweep.directions
+        self._groups = self._launch_groups = ceil_div(sequences, tiling.batch)
+        if tiling.has_mailboxes or sweep.layers > 1:
+            self._launch_groups = min(self._groups, tools.kernels.chip.groups(sweep, tiling.exchange, tiling.blocks))
+        self.layers = sweep.layers  # the most that one call takes
         # The backward kernel leaves this many partial sums of each bias's gradient.
         self.bias_parts = self._groups * tiling.side_by_side
-        if tiling.has_mailboxes:
-            groups_on_chip = kernels.chip.groups(tiling.sweep, tiling.exchange, tiling.blocks)
-            self._launch_groups = min(self._groups, groups_on_chip)
-            mailboxes = self._launch_groups * self._directions
-            self.mailbox_bytes = mailboxes * _BOXES * tiling.slots * PACKET_BYTES
-        else:
-            self._launch_groups = self._groups
-            self.mailbox_bytes = 0
+        self.mailbox_bytes = sweep.layers * self._launch_groups * sweep.directions * tiling.mailbox_bytes
 
-    def __call__(self, stream: int, schedule: ScheduleFields, *job: int) -> None:
-        """Queue the layer. `job` holds the fields of ForwardJob or BackwardJob, from `mailboxes` on."""
-        for first_group in range(0, self._groups, self._launch_groups):
-            groups = min(self._launch_groups, self._groups - first_group)
-            grid = groups * self._group_blocks, self._directions
-            self._kernel(stream, grid, *schedule, first_group, *job)
+    def scratch_bytes(self, steps: int, rows: int) -> int:
+        return 0
+
+    def _launches(self) -> list[tuple[int, int]]:
+        """Each one's first group, and its blocks along x."""
+        firsts = range(0, self._groups, self._launch_groups)
+        return [(first, min(self._launch_groups, self._groups - first) * self._group_blocks) for first in firsts]
+
+    def __call__(self, stream: int, schedule: ScheduleFields, rows: int, room: Room, jobs: Sequence[LayerJob]) -> None:
+        """Queue those layers, in the pass's order."""
+        (job,) = jobs
+        for first_group, blocks in self._launches():
+            grid = blocks, self._directions, 1
+            self._kernel(stream, grid, *schedule, first_group, room.mailboxes, job.packed, job.inputs, *job.fields)
+
+
+class BulkRecurrence(Recurrence):
+    """Its kernel packs the weights itself, into the scratch memory that follows its counters."""
+
+    reads_packed = False
+
+    def __init__(self, tools: Tools, tiling: BulkTiling, sequences: int, torch_order: bool) -> None:
+        super().__init__(tools, tiling, sequences, torch_order)
+        self._device = tools.device
+        self._counter_bytes = aligned(tiling.counter_bytes(self._launch_groups))
+        self._scratch_bytes = self._counter_bytes + tiling.scratch_bytes(self._launch_groups)
+
+    def scratch_bytes(self, steps: int, rows: int) -> int:
+        return self._scratch_bytes
+
+    def __call__(self, stream: int, schedule: ScheduleFields, rows: int, room: Room, jobs: Sequence[LayerJob]) -> None:
+        (job,) = jobs
+        counters = room.scratch
+        weight_source = *job.matrices, counters + self._counter_bytes, counters
+        for first_group, blocks in self._launches():
+            self._device.fill(counters, 0, self._counter_bytes, stream)
+            grid = blocks, self._directions, 1
+            self._kernel(stream, grid, *schedule, first_group, room.mailboxes, *weight_source, job.inputs, *job.fields)

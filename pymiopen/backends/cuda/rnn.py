@@ -7,6 +7,7 @@ from pymiopen.backends.base import Plan
 from pymiopen.backends.cuda.direct import CudaDirect
 from pymiopen.backends.cuda.handover import HandedPlan
 from pymiopen.backends.cuda.plan import CudaPlan
+from pymiopen.backends.cuda.products import product_sources
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import HostWeights, WeightLoader
@@ -56,7 +57,7 @@ class CudaRnn(RnnImplementation):
             if fewest_steps < math.inf:
                 # Compile now even though cuDNN takes this call, so that a longer sequence will not stall.
                 with self._tools.lock:
-                    self._tools.kernels.load_for(tilings)
+                    self._tools.kernels.load_for(tilings, product_sources(self._tools, problem.network, training))
             # Without cuDNN our own kernels run. That only costs speed, and `engine` says which ran.
             with suppress(UnsupportedError):
                 return self._handed(problem, "cuDNN is faster for this shape")

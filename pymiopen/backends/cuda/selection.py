@@ -4,9 +4,10 @@ import math
 import os
 from collections.abc import Sequence
 
-from pymiopen.backends.cuda.choice import choose
+from pymiopen.backends.cuda.bulk_tiling import AnyTiling
+from pymiopen.backends.cuda.choice import choose_for_stack
 from pymiopen.backends.cuda.cost import break_even_steps
-from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep, Tiling
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.errors import UnsupportedError
 from pymiopen.ops.rnn.problem import Network
@@ -34,17 +35,18 @@ class Selection:
         self._tools = tools
         self._network = network
 
-    def _tiling(self, sequences: int, backward: bool) -> Tiling:
+    def _tiling(self, sequences: int, backward: bool) -> AnyTiling:
         sweep = Sweep.of(self._network, backward)
+        exchanges = (self.forced,) if self.forced else EXCHANGES
         with self._tools.lock:
-            tiling = choose(sweep, sequences, self._tools.kernels.chip, (self.forced,) if self.forced else EXCHANGES)
+            tiling = choose_for_stack(sweep, self._network.num_layers, sequences, self._tools.kernels.chip, exchanges)
         if tiling is None:
             raise NoTilingError(
                 "no tiling suits this shape and chip" if self.forced else "the weights do not fit on the chip"
             )
         return tiling
 
-    def tilings(self, sequences: int, training: bool) -> list[Tiling]:
+    def tilings(self, sequences: int, training: bool) -> list[AnyTiling]:
         """The forward pass's, and in training the backward pass's."""
         if self._tools.why_no_kernels:
             raise NoTilingError(self._tools.why_no_kernels)
@@ -53,11 +55,11 @@ class Selection:
             tilings.append(self._tiling(sequences, backward=True))
         return tilings
 
-    def fewest_steps(self, tilings: Sequence[Tiling], sequences: int, training: bool) -> float:
+    def fewest_steps(self, tilings: Sequence[AnyTiling], sequences: int, training: bool) -> float:
         """A call with fewer steps should go to cuDNN. Infinity means every call."""
         if self.forced:
             return 0
-        steps = break_even_steps(tilings, sequences, self._tools.kernels.chip, self._network.precision == "tf32")
+        steps = break_even_steps(tilings, sequences, self._tools.kernels.chip)
         if steps == math.inf:
             return steps
         # The time of a short training call is mostly spent on the host, where we do less than cuDNN.

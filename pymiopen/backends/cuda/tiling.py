@@ -1,7 +1,7 @@
-"""How one layer's recurrence is spread over a GPU.
+"""How one layer's recurrence is spread over a GPU, with all its weights on the chip.
 
-kernels/tiling.cuh explains the terms: group, unit, vector, packet, chunk, tile, slot and item. The kernels work out
-the same sizes as this file, so the two must change together.
+kernels/tiling.cuh and kernels/tiling_resident.cuh explain the terms: group, unit, vector, packet, item, chunk, tile and
+slot. The kernels work out the same sizes as this file, so the two must change together.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pymiopen.ops.rnn.problem import GATES, Network
 
 # The ways for a group's blocks to pass vectors to each other. Each has a file, kernels/exchange_NAME.cuh.
-EXCHANGES = ("block", "cluster", "grid", "stream")
+EXCHANGES = ("block", "cluster", "grid", "stream", "bulk")
 
 # The struct in kernels/numbers.cuh for each type.
 NUMBERS = {"float32": "Float32", "float16": "Float16", "bfloat16": "Bfloat16"}
@@ -22,11 +22,14 @@ WARP_UNITS = 2 * WARP_THREADS  # in the cell, each thread has a pair of units
 SCHEDULERS = 4  # of a multiprocessor; its warps are divided among them
 PACKET_BYTES = 16  # a fragment of the weights has this size too
 CHUNK_PACKETS = 4
+BOXES = 2  # in each mailbox; steps alternate between them
 TILE_ROWS = 16
 TILE_SEQUENCES = 8  # that one tensor-core instruction multiplies by a tile
 
 # Only on these architectures are TF32 products several times as fast as fp32 multiply-adds.
 _FAST_TF32 = (80, 90, 100, 103)
+
+HOPPER = 90  # no other architecture has its matrix instructions
 
 _FLOAT_BYTES = 4
 _SUM_PADDING = 4  # floats after each sequence's partial sums, to avoid bank conflicts in shared memory
@@ -62,10 +65,23 @@ class Sweep(NamedTuple):
     hidden: int
     directions: int
     backward: bool
+    tf32: bool = False  # whether tensor cores may shorten the factors of fp32
+    layers: int = 1  # that run at once, as a wavefront
 
     @classmethod
     def of(cls, network: Network, backward: bool) -> "Sweep":
-        return cls(network.mode, network.dtype, network.hidden_size, network.directions, backward)
+        tf32 = network.dtype == "float32" and network.precision == "tf32"
+        return cls(network.mode, network.dtype, network.hidden_size, network.directions, backward, tf32)
+
+    @property
+    def is_full_fp32(self) -> bool:
+        """If so, tensor cores need several products for each one."""
+        return self.dtype == "float32" and not self.tf32
+
+    @property
+    def matrices(self) -> int:
+        """How many are on the chip at once. A wavefront also has the input weights between its layers."""
+        return self.directions * (2 * self.layers - 1)
 
     @property
     def gates_out(self) -> int:
@@ -82,6 +98,18 @@ class Sweep(NamedTuple):
         """The length of one sequence's vector. Each gate starts a new packet."""
         return self.gates_in * ceil_div(self.hidden, packet_values(self.dtype))
 
+    @property
+    def macros(self) -> dict[str, object]:
+        return {
+            "CELL": self.mode.title(),
+            "NUMBER": NUMBERS[self.dtype],
+            "TF32": int(self.tf32),
+            "HIDDEN": self.hidden,
+            "DIRECTIONS": self.directions,
+            "BACKWARD": int(self.backward),
+            "WAVEFRONT": int(self.layers > 1),
+        }
+
 
 class Chip(NamedTuple):
     """What a tiling needs to know of the GPU."""
@@ -95,14 +123,18 @@ class Chip(NamedTuple):
     def has_fast_tf32(self) -> bool:
         return self.architecture in _FAST_TF32
 
+    @property
+    def has_matrix_instructions(self) -> bool:
+        return self.architecture == HOPPER
+
     def groups(self, sweep: Sweep, exchange: str, blocks: int) -> int:
-        """How many groups of so many blocks run at once in each direction; 0 if the exchange has no such groups."""
+        """How many groups of so many blocks run at once for each matrix; 0 if the exchange has no such groups."""
         if exchange == "block" and blocks > 1:
             return 0
         if exchange != "cluster":
-            return self.multiprocessors // blocks // sweep.directions
+            return self.multiprocessors // blocks // sweep.matrices
         if 1 < blocks <= len(self.clusters):
-            return self.clusters[blocks - 1] // sweep.directions
+            return self.clusters[blocks - 1] // sweep.matrices
         return 0
 
 
@@ -173,6 +205,20 @@ class Tiling(NamedTuple):
         return self.exchange in ("grid", "stream")
 
     @property
+    def mailbox_bytes(self) -> int:
+        """Of one group and direction."""
+        return BOXES * self.slots * PACKET_BYTES if self.has_mailboxes else 0
+
+    @property
+    def block_weight_bytes(self) -> int:
+        return PACKET_BYTES * self.fragments * self.product_threads
+
+    @property
+    def relay_loads(self) -> int:
+        """The packets that each multiplying thread of a wavefront's projector reads in a step."""
+        return ceil_div(self.slots, self.product_threads) if self.sweep.layers > 1 else 0
+
+    @property
     def passes(self) -> int:
         """How many times the product goes over the weights in a step."""
         sequences_at_once = self.across * TILE_SEQUENCES if self.tensor_cores else self.across
@@ -204,14 +250,9 @@ class Tiling(NamedTuple):
     @property
     def macros(self) -> dict[str, object]:
         """The definitions that forward.cu and backward.cu are compiled with."""
-        sweep = self.sweep
-        return {
-            "CELL": sweep.mode.title(),
-            "NUMBER": NUMBERS[sweep.dtype],
+        return self.sweep.macros | {
+            "BULK": 0,
             "EXCHANGE": f"{self.exchange.title()}Exchange",
-            "HIDDEN": sweep.hidden,
-            "DIRECTIONS": sweep.directions,
-            "BACKWARD": int(sweep.backward),
             "UNITS": self.units,
             "BATCH": self.batch,
             "ROW_WARPS": self.row_warps,
@@ -224,5 +265,6 @@ class Tiling(NamedTuple):
         }
 
     def __str__(self) -> str:
-        """For a plan's `engine`, as in "cluster of 8"."""
-        return f"{self.exchange} of {self.blocks}" if self.blocks > 1 else self.exchange
+        """For a plan's `engine`, as in "cluster of 8" or "block for 3 layers at once"."""
+        text = f"{self.exchange} of {self.blocks}" if self.blocks > 1 else self.exchange
+        return f"{text} for {self.sweep.layers} layers at once" if self.sweep.layers > 1 else text

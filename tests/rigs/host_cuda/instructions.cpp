@@ -44,29 +44,42 @@ template <Operands TYPE> static float element(unsigned word, int half) {
 
 // Counted in words, all three shapes have one layout. Lane 4g + t holds words t and t + 4 of rows g and g + 8 and of
 // column g, and the sums of those rows in columns 2t and 2t + 1.
-template <Operands TYPE> static void multiply(Warp &warp) {
-    if (warp.live != ~0u) fail("mma needs all 32 lanes");
-    constexpr int PER_WORD = TYPE == Operands::tf32 ? 1 : 2;
+template <Operands TYPE> class Tile {
+    static constexpr int PER_WORD = TYPE == Operands::tf32 ? 1 : 2;
     using Row = float __attribute__((vector_size(32)));
+    Warp &warp;
     float a[16][8 * PER_WORD];
-    Row b[8 * PER_WORD], products[16] = {};
-    for (int lane = 0; lane < 32; lane++) {
-        const unsigned *words = warp.operands[lane];
-        for (int far = 0; far < 2; far++)
-            for (int half = 0; half < PER_WORD; half++) {
-                int g = lane / 4, k = (lane % 4 + 4 * far) * PER_WORD + half;
-                a[g][k] = element<TYPE>(words[2 * far], half);
-                a[g + 8][k] = element<TYPE>(words[2 * far + 1], half);
-                b[k][g] = element<TYPE>(words[4 + far], half);
+
+  public:
+    explicit Tile(Warp &warp) : warp(warp) {
+        if (warp.live != ~0u) fail("a product on tensor cores needs all 32 lanes");
+        for (int lane = 0; lane < 32; lane++)
+            for (int i = 0; i < 4; i++)
+                for (int half = 0; half < PER_WORD; half++) {
+                    int k = (lane % 4 + i / 2 * 4) * PER_WORD + half;
+                    a[lane / 4 + i % 2 * 8][k] = element<TYPE>(warp.operands[lane][i], half);
+                }
+    }
+
+    // Adds the product with 8 columns to each lane's four sums from `first_sum` on.
+    template <class Word> void multiply(Word word_of_column, int first_sum) {
+        Row b[8 * PER_WORD], products[16] = {};
+        for (int column = 0; column < 8; column++)
+            for (int k = 0; k < 8 * PER_WORD; k++)
+                b[k][column] = element<TYPE>(word_of_column(column, k / PER_WORD), k % PER_WORD);
+        for (int k = 0; k < 8 * PER_WORD; k++)
+            for (int row = 0; row < 16; row++) products[row] += a[row][k] * b[k];
+        for (int lane = 0; lane < 32; lane++)
+            for (int i = 0; i < 4; i++) {
+                float &sum = warp.sums[lane][first_sum + i];
+                sum += products[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+                if (sum != sum) sum = float_of(0x7FFFFFFF);
             }
     }
-    for (int k = 0; k < 8 * PER_WORD; k++)
-        for (int row = 0; row < 16; row++) products[row] += a[row][k] * b[k];
-    for (int lane = 0; lane < 32; lane++)
-        for (int i = 0; i < 4; i++) {
-            float sum = warp.sums[lane][i] + products[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
-            warp.sums[lane][i] = sum == sum ? sum : float_of(0x7FFFFFFF);
-        }
+};
+
+template <Operands TYPE> static void multiply(Warp &warp) {
+    Tile<TYPE>(warp).multiply([&](int column, int word) { return warp.operands[4 * column + word % 4][4 + word / 4]; }, 0);
 }
 
 void mma(Operands type, float *sum, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
@@ -79,29 +92,66 @@ void mma(Operands type, float *sum, unsigned a0, unsigned a1, unsigned a2, unsig
     together(MULTIPLY[(int)type]);
 }
 
+// Hopper's matrix instruction, for one warp of the four. A column has 128 bytes of shared memory, and the hardware
+// flips bits 4 to 6 of each address by its bits 7 to 9.
+template <Operands TYPE> static void multiply_matrix(Warp &warp) {
+    const unsigned start = warp.operands[0][4], columns = warp.operands[0][5];
+    if (start % 1024 >= 128 || start % 32) fail("a matrix that is misaligned in shared memory");
+    const char *shared = warp.block->shared->data;
+    Tile<TYPE> tile(warp);
+    for (unsigned first = 0; first < columns; first += 8) {
+        auto word_of_column = [&](int column, int word) {
+            const unsigned offset = start + (first + column) * 128 + 4 * word;
+            return *(const unsigned *)(shared + (offset ^ (offset >> 7 & 7) << 4));
+        };
+        tile.multiply(word_of_column, first / 2);
+    }
+}
+
+void matrix_product(Operands type, float *sums, const unsigned *rows, const void *columns, unsigned column_count) {
+    static constexpr void (*MULTIPLY[])(Warp &) = {multiply_matrix<Operands::f16>, multiply_matrix<Operands::bf16>,
+                                                   multiply_matrix<Operands::tf32>};
+    Thread &thread = self();
+    unsigned *words = thread.warp->operands[thread.lane];
+    memcpy(words, rows, 16);
+    words[4] = (const char *)columns - thread.warp->block->shared->data;
+    words[5] = column_count;
+    thread.warp->sums[thread.lane] = sums;
+    together(MULTIPLY[(int)type]);
+}
+
 // Blocks and clusters. Released lanes count as having yielded, so the scheduler picks who leaves first.
 
-static bool release_if_all_came(Meeting &meeting, Block *blocks, unsigned count, unsigned Warp::*waiting) {
+// `waiting` gives a warp's mask of the lanes that wait in this meeting.
+template <class Waiting>
+static bool release_if_all_came(Meeting &meeting, Block *blocks, unsigned count, Waiting waiting) {
     if (!meeting.arrived || meeting.arrived != meeting.expected) return false;
     meeting.arrived = 0;
     for (Block *block = blocks; block < blocks + count; block++)
         for (Warp *warp = block->warps; warp < block->warps + block->warp_count; warp++) {
-            warp->yielded |= warp->*waiting;
-            warp->*waiting = 0;
+            warp->yielded |= std::invoke(waiting, *warp);
+            std::invoke(waiting, *warp) = 0;
         }
     note_progress();
     return true;
 }
 
-static void meet(Meeting &meeting, Block *blocks, unsigned count, unsigned Warp::*waiting) {
+template <class Waiting> static void meet(Meeting &meeting, Block *blocks, unsigned count, Waiting waiting) {
     meeting.arrived++;
     if (release_if_all_came(meeting, blocks, count, waiting)) yield();
-    else wait_in(self().warp->*waiting);
+    else wait_in(std::invoke(waiting, *self().warp));
 }
 
 static Block &own_block() { return *self().warp->block; }
 
 void sync_block() { meet(own_block().meeting, &own_block(), 1, &Warp::in_block); }
+
+void sync_some(unsigned name, unsigned threads) {
+    if (!name || name >= NAMED_MEETINGS || threads % 32) fail("a named barrier that the rig lacks");
+    Meeting &meeting = own_block().named[name];
+    meeting.expected = threads;
+    meet(meeting, &own_block(), 1, [=](Warp &warp) -> unsigned & { return warp.in_named[name]; });
+}
 
 void sync_cluster() {
     Cluster &cluster = *own_block().cluster;
@@ -130,19 +180,18 @@ void after_store() {
     if (one_in(16)) yield();
 }
 
-// An mbarrier for one arrival a phase. Bytes may come before they are expected, which leaves `pending_bytes` negative.
+// An mbarrier. Bytes may come before they are expected, which leaves `pending_bytes` negative.
 
 struct Barrier {
-    static constexpr unsigned short VALID = 0xBA44;
-    int pending_bytes;
-    unsigned char arrived, phase;
-    unsigned short mark;
+    static constexpr unsigned VALID = 0xBA44;
+    int pending_bytes : 22;
+    unsigned arrivals : 10, arrived : 10, phase : 1, mark : 21;
 
     void count(long bytes) {
         long pending = pending_bytes + bytes;
         if (pending <= -(1 << 20) || pending >= 1 << 20) fail("a barrier's byte count is out of range");
         pending_bytes = pending;
-        if (arrived && !pending_bytes) arrived = false, phase ^= 1;
+        if (arrived == arrivals && !pending_bytes) arrived = 0, phase ^= 1;
         note_progress();
     }
 };
@@ -151,7 +200,7 @@ struct Barrier {
 static void *mapped(const Block &block, void *address, size_t bytes) {
     size_t offset = (char *)address - own_block().shared->data, size = block.shared->size;
     if (offset >= size || offset + bytes > size) fail("an address outside shared memory");
-    if (offset % bytes) fail("a misaligned address in shared memory");
+    if (offset % std::min<size_t>(bytes, 16)) fail("a misaligned address in shared memory");
     return block.shared->data + offset;
 }
 
@@ -161,14 +210,14 @@ static Barrier &barrier_in(const Block &block, void *address) {
     return barrier;
 }
 
-void barrier_init(void *address) {
-    *(Barrier *)mapped(own_block(), address, sizeof(Barrier)) = {0, false, 0, Barrier::VALID};
+void barrier_init(void *address, unsigned arrivals) {
+    *(Barrier *)mapped(own_block(), address, sizeof(Barrier)) = {0, arrivals, 0, 0, Barrier::VALID};
 }
 
 void barrier_expect(void *address, unsigned bytes) {
     Barrier &barrier = barrier_in(own_block(), address);
-    if (barrier.arrived) fail("a second arrival in one phase of a barrier");
-    barrier.arrived = true;
+    if (barrier.arrived == barrier.arrivals) fail("too many arrivals in one phase of a barrier");
+    barrier.arrived++;
     barrier.count(bytes);
 }
 
@@ -177,6 +226,15 @@ bool barrier_passed(void *address, unsigned parity) {
     Barrier &barrier = barrier_in(own_block(), address);
     if (barrier.phase == parity) yield();
     return barrier.phase != parity;
+}
+
+// It first spoils the target, as a copy in flight would, so that a warp which reads too early gets NaNs.
+void bulk_copy(void *to, const void *from, unsigned bytes, void *barrier) {
+    if (bytes % 16 || (size_t)from % 16) fail("a misaligned bulk copy");
+    memset(mapped(own_block(), to, bytes), 0xFF, bytes);
+    if (one_in(2)) yield();
+    memcpy(to, from, bytes);
+    barrier_in(own_block(), barrier).count(-long(bytes));
 }
 
 void send_packet(unsigned rank, void *to, void *barrier, const void *packet) {

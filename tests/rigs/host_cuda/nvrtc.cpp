@@ -110,9 +110,9 @@ int compile(Program &program, int architecture, const string &definitions) {
     Scratch scratch;
     const char *include = getenv("HOST_CUDA_INCLUDE");
     if (!scratch.exists || !include) return INTERNAL_ERROR;
-    // The rig's own ptx.cuh is next on the search path.
+    // The rig's own headers of PTX are next on the search path.
     for (const File &header : program.headers)
-        if (header.name != "ptx.cuh") scratch.write(header.name, header.text);
+        if (header.name.find("ptx") != 0) scratch.write(header.name, header.text);
     string number = std::to_string(architecture);
     // The definitions follow the prelude, whose names they might otherwise replace.
     string source =

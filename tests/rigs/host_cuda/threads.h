@@ -12,6 +12,8 @@ struct Meeting {
     unsigned expected, arrived;
 };
 
+constexpr unsigned NAMED_MEETINGS = 4; // of some of a block's threads; 0 is not used
+
 struct Thread {
     Place place;
     void *stack_pointer;
@@ -28,6 +30,7 @@ struct Warp {
     void (*instruction)(Warp &); // what the lanes of `in_warp` wait to do together
     unsigned operands[32][6], results[32];
     float *sums[32];
+    unsigned in_named[NAMED_MEETINGS] = {};
 };
 
 struct Cluster {
@@ -42,6 +45,7 @@ struct Block {
     Guarded *shared;
     Warp *warps;
     unsigned warp_count;
+    Meeting named[NAMED_MEETINGS] = {};
 };
 
 // scheduler.cpp

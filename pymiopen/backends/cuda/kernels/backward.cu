@@ -1,12 +1,12 @@
 // All the steps of one layer's backward pass, from the output's gradient to the gates'.
-#include "place.cuh"
+#include "wavefront.cuh"
 
 struct BackwardJob {
     Schedule schedule;
     alignas(8) int first_group; // of this launch; a large batch may take several
     uint4 *mailboxes;
-    const uint4 *weights; // transposed
-    const Value *saved, *dy, *dhy, *dcy;
+    WeightSource weights;
+    const Value *dy, *saved, *dhy, *dcy;
     Value *dhx, *dcx;
     Value *d_input;     // [rows][DIRECTIONS][GATES][HIDDEN]: the gradient of the gates' input side
     Value *d_recurrent; // the same for their recurrent side; written only if the two sides differ
@@ -15,7 +15,7 @@ struct BackwardJob {
 
 DEVICE void store_bias_sums(float *all, const float (&sums)[2][BIASES], const Place &place) {
     if (!place.has(0) || place.unit >= HIDDEN) return;
-    const u64 part = place.first_rank / BATCH * SIDE_BY_SIDE + place.sequence(0);
+    const u64 part = place.first_rank / BATCH * SIDE_BY_SIDE + sequence_of_item(0);
     float *own = all + (part * DIRECTIONS + blockIdx.y) * BIASES * HIDDEN + place.unit;
     FOR_UNROLLED (int k = 0; k < BIASES; k++) {
         own[k * HIDDEN] = sums[0][k];
@@ -23,11 +23,17 @@ DEVICE void store_bias_sums(float *all, const float (&sums)[2][BIASES], const Pl
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_constant__ BackwardJob job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_constant__ Wave<BackwardJob> wave) {
+    const BackwardJob &job = wave.own().job;
     const Place place(job.schedule, job.first_group);
+#if WAVEFRONT
+    if (is_projector()) return project(wave.own().handover, place);
+#endif
     Exchange exchange(shared_memory(), job.mailboxes);
-    if (place.warp_only_multiplies()) return multiply_rounds(exchange, job.weights, place.steps);
+    if (!place.warp_runs_cell()) return work_without_cell(exchange, job.weights, place.steps);
+    begin_work_with_cell();
 
+    const Link link(wave.own().handover, place);
     const Rows<const Value, SAVED> all_saved(job.saved, place);
     const Rows<const Value, 1> all_dy(job.dy, place);
     const Rows<Value, GATES> all_d_input(job.d_input, place);
@@ -38,13 +44,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
     struct Inputs {
         OwnPair slopes[ITEMS][SLOPES];
         LoosePair dy[ITEMS]; // dy may be the caller's array, which need not be aligned to a pair
+
+        DEVICE bool arrived(const Place &place, int step) const {
+            bool all = true;
+            FOR_UNROLLED (int i = 0; i < ITEMS; i++) all &= has_arrived(dy[i]) || !place.is_active(i, step);
+            return all;
+        }
     } next = {};
-    auto load_next = [&](int step, int start) {
+    auto load = [&](Inputs &to, int step, int start) {
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.is_active(i, step)) continue;
             const Value *from = all_saved(start, i);
-            FOR_UNROLLED (int k = 0; k < SLOPES; k++) place.load(next.slopes[i][k], from + k * HIDDEN);
-            place.load(next.dy[i], all_dy(start, i));
+            FOR_UNROLLED (int k = 0; k < SLOPES; k++) place.load(to.slopes[i][k], from + k * HIDDEN);
+            place.load_input(to.dy[i], all_dy(start, i));
         }
     };
     // The first row of this step and of the next. They are read from the schedule ahead of their use.
@@ -54,22 +66,28 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         place.load_state(dh[i], job.dhy, i);
         place.load_state(dc[i], Cell::HAS_C ? job.dcy : nullptr, i);
     }
-    load_next(0, start);
-    CellsProduct product(job.weights);
+    if (LOADING != AFTER_PRODUCT) load(next, 0, start);
+    CellsProduct product(job.weights, place.steps);
 
     // The loop runs once more than there are steps, for the last product, which gives dhx.
     FOR_ROLLED (int step = 0;; step++) {
-        const Inputs inputs = next;
-        if (LOADS_EARLY) load_next(step + 1, next_start);
+        Inputs inputs = next;
+        if (LOADING == A_STEP_AHEAD) load(next, step + 1, next_start);
         const int later_start = place.start(step + 2);
         const int prefetch_start = place.start(step + PREFETCH_STEPS);
         const bool is_over = step == place.steps;
         if (step) product.multiply(exchange, step - 1);
+        if (LOADING == AFTER_PRODUCT) {
+            inputs = {}; // or an inactive item's old values would take up registers during the product
+            load(inputs, step, start);
+        }
+        link.await([&] { return inputs.arrived(place, step); }, [&] { load(inputs, step, start); });
+        const Sums sums = product.sums(step - 1);
 
         float d_input[ITEMS][2][GATES], d_recurrent[ITEMS][2][GATES];
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.warp_has_items()) break;
-            const float2 sum = place.product(i, 0);
+            const float2 sum = sums(i, 0);
             const bool was_active = place.is_active(i, step - 1);
             const bool is_active = place.is_active(i, step);
             FOR_UNROLLED (int half = 0; half < 2; half++) {
@@ -91,12 +109,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
         exchange.published();
         if (!place.warp_has_items()) continue;
 
-        if (!LOADS_EARLY) load_next(step + 1, next_start);
+        if (LOADING == BEFORE_PRODUCT) load(next, step + 1, next_start);
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (place.prefetches(i, step)) {
                 prefetch_vectors<SLOPES>(all_saved(prefetch_start, i));
                 prefetch(all_dy(prefetch_start, i));
             }
+            link.relay(step, i, d_input[i][0], d_input[i][1]);
             if (!place.is_active(i, step)) continue;
             place.store(all_d_input(start, i), d_input[i]);
             if (Cell::SIDES_DIFFER) place.store(all_d_recurrent(start, i), d_recurrent[i]);

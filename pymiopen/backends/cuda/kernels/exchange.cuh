@@ -11,17 +11,6 @@
 #pragma once
 #include "tiling.cuh"
 
-// A thread that has polled this many times for a packet traps, which gives an error instead of a hung GPU. No wait
-// depends on the values in the vectors, so only a fault can cause that.
-constexpr int PATIENCE = 1 << 24;
-
-// A thread's part of a vector.
-struct Part {
-    Pair pairs[GATES_IN];
-    int slots[GATES_IN];
-    bool exists;
-};
-
 // The caller fills in `slots` and `used`, and the exchange fills in `packets`. An unused slot gives zeros.
 template <int MOST> struct Reads {
     int count = MOST;

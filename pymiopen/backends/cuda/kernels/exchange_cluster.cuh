@@ -12,7 +12,7 @@ struct ClusterExchange : SharedVectors {
     uint4 *buffers;
 
     DEVICE ClusterExchange(uint4 *memory, uint4 *) : SharedVectors(memory, 2 * SLOTS), buffers(memory) {
-        if (threadIdx.x < 2) barrier_init(barrier(threadIdx.x));
+        if (threadIdx.x < 2) barrier_init(barrier(threadIdx.x), 1);
         cluster_sync();
     }
     DEVICE uint4 *buffer(u32 round) const { return buffers + round % 2 * SLOTS; }
@@ -36,8 +36,7 @@ struct ClusterExchange : SharedVectors {
     DEVICE void receive(u32 round) {
         if (threadIdx.x == THREADS - 1) barrier_expect(barrier(round), 16 * PACKETS * BATCH);
         vectors = buffer(round);
-        for (int tries = 0; !barrier_passed(barrier(round), round / 2 % 2);)
-            if (++tries == PATIENCE) __trap();
+        barrier_wait(barrier(round), round / 2 % 2);
     }
     DEVICE void stand_by() {}
     DEVICE void finish() { cluster_sync(); } // no block may exit while packets are still in flight

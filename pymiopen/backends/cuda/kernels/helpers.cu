@@ -1,4 +1,5 @@
 // The small kernels around the recurrence. They take any size, so they are compiled once for each type.
+#include "dropout.cuh"
 #include "numbers.cuh"
 #include "schedule.cuh"
 
@@ -97,14 +98,16 @@ DEVICE void pack_backward(const PackJob &job) {
 struct PrepareJob {
     int *starts; // a full batch's Schedule::starts, with its margins
     alignas(8) u32 start_count, margin, step_stride;
-    uint4 *mailboxes; // to be zeroed
-    u64 mailbox_packets;
+    uint4 *filled; // with `filling` in every word: mailboxes, or a wavefront's handovers
+    u64 filled_packets;
+    alignas(8) u32 filling;
     PackJob pack;
 };
 
 KERNEL(prepare, PrepareJob) {
     for_each(job.start_count, [&](u32 index) { job.starts[index] = (index - job.margin) * job.step_stride; });
-    for_each(job.mailbox_packets, [&](u64 index) { job.mailboxes[index] = make_uint4(0, 0, 0, 0); });
+    const uint4 filling = make_uint4(job.filling, job.filling, job.filling, job.filling);
+    for_each(job.filled_packets, [&](u64 index) { job.filled[index] = filling; });
     if (job.pack.forward) pack_forward(job.pack);
     if (job.pack.backward) pack_backward(job.pack);
 }
@@ -195,31 +198,18 @@ KERNEL(sum_gates, SkipJob) {
     });
 }
 
-// Dropout, in place. The mask is a hash of the seed and the position, so it is not stored: the backward pass computes
-// it again.
+// Dropout, in place.
 struct DropoutJob {
     Value *values;
-    const u64 *seed; // in memory, so that one graph serves every seed
-    alignas(8) int rows, width, layer;
-    alignas(8) u32 threshold; // the dropout rate times 2^24
-    alignas(8) float scale;
+    alignas(8) int rows, width;
+    Dropout dropout;
 };
 
-// SplitMix64's hash.
-DEVICE u64 mix(u64 z) {
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9u;
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBu;
-    return z ^ (z >> 31);
-}
-
 KERNEL(dropout, DropoutJob) {
-    constexpr u64 GOLDEN = 0x9E3779B97F4A7C15u;
-    const u64 key = mix(mix(*job.seed + GOLDEN) + job.layer);
+    const Mask mask(job.dropout);
     for_each(job.rows, job.width, [&](u64 row, u32 column) {
         const u64 index = row * job.width + column;
-        const u64 draw = mix(key + index * GOLDEN) >> 40; // 24 random bits
-        const bool is_kept = draw >= job.threshold;
-        job.values[index] = narrow(widen(job.values[index]) * (is_kept ? job.scale : 0));
+        job.values[index] = narrow(widen(job.values[index]) * mask[index]);
     });
 }
 

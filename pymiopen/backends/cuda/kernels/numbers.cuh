@@ -1,4 +1,5 @@
-// The three types that arrays hold. NUMBER names one of them. All arithmetic is in fp32.
+// The three types that arrays hold. NUMBER names one of them. All arithmetic is in fp32, except that with TF32 set,
+// tensor cores may shorten the factors of an fp32 product.
 //
 // A Value is the raw bits of one number, and LARGEST is the bits of the largest finite one.
 #pragma once
@@ -44,6 +45,7 @@ struct Bfloat16 : Narrow {
 using Number = NUMBER;
 using Value = Number::Value;
 constexpr bool IS_WIDE = sizeof(Value) == 4; // fp32
+constexpr bool IS_FULL_FP32 = IS_WIDE && !TF32;
 constexpr int PACKET_VALUES = 16 / sizeof(Value);
 
 // Two neighbouring values, as stored.
@@ -61,9 +63,31 @@ struct alignas(2 * sizeof(Value)) Pair {
     }
 };
 
+// A pair that passes between blocks while they run.
+using PairBits = Choose<IS_WIDE, u64, u32>::Type;
+DEVICE Pair load_from_any(const Pair *from) {
+    return __builtin_bit_cast(Pair, load_from_any(reinterpret_cast<const PairBits *>(from)));
+}
+DEVICE void store_for_all(Pair *to, Pair pair) {
+    store_for_all(reinterpret_cast<PairBits *>(to), __builtin_bit_cast(PairBits, pair));
+}
+
 DEVICE float widen(Value value) { return Number::widen(value); }
 DEVICE Value narrow(float value) { return Pair::of(value, 0)[0]; }
 
 // Replaces any NaN with one that has all its mantissa bits set. Mailboxes and tensor cores drop a value's lowest bits,
 // and a NaN with only those bits set would become infinity.
 DEVICE float with_plain_nan(float value) { return value == value ? value : __uint_as_float(0x7FFFFFFF); }
+
+// Tensor cores read only these bits of an fp32 value, and so round it towards zero.
+constexpr u32 TF32_BITS = 0xFFFFE000;
+
+// Enlarges an fp32 value by about half of the last place that tensor cores read, so that they round it fairly. A value
+// with no further bits keeps its meaning, a finite one stays finite, and a NaN comes out as `with_plain_nan` gives it.
+DEVICE u32 nudged(u32 bits) {
+    constexpr float HALF_PLACE = 3.5e-4f; // relative to the value, it lies between 2^-12 and 2^-11
+    const float value = __uint_as_float(bits);
+    return __float_as_uint(fma_towards_zero(value, HALF_PLACE, value));
+}
+
+DEVICE uint4 nudged(uint4 words) { return make_uint4(nudged(words.x), nudged(words.y), nudged(words.z), nudged(words.w)); }

@@ -1,14 +1,16 @@
 // A thread's place in the cell: its units and sequences, and where they lie in the arrays.
 #pragma once
-#include "product.cuh"
 #include "schedule.cuh"
+#if BULK
+#include "product_bulk.cuh"
+#else
+#include "product.cuh"
+#endif
 
 constexpr bool IS_ODD = HIDDEN % 2;
 
-// A step's inputs are loaded during the step before. Warps that only run the cell have spare registers, so they start
-// the loads at the beginning of that step. Warps that also multiply start them after publishing.
-constexpr bool LOADS_EARLY = CELL_WARPS != 0;
-constexpr int PREFETCH_STEPS = 4; // inputs are fetched into the L2 cache so many steps ahead
+// Inputs are fetched into the L2 cache so many steps ahead. The steps of a bulk tiling are long, and their inputs large.
+constexpr int PREFETCH_STEPS = BULK ? 1 : 4;
 
 // A pair that may not be aligned. Each half has its own register, since packing them into one would stall the thread
 // until both loads had finished.
@@ -20,13 +22,18 @@ struct LoosePair {
 // A pair in the workspace or the reserve, which is aligned unless HIDDEN is odd.
 using OwnPair = Choose<IS_ODD, LoosePair, Pair>::Type;
 
+// Whether a projector has written the pair; see wavefront.cuh.
+template <class AnyPair> DEVICE bool has_arrived(const AnyPair &pair) {
+    return pair[0] != Value(~0u) && pair[1] != Value(~0u);
+}
+
 template <int VECTORS> DEVICE void prefetch_vectors(const Value *first) {
     FOR_UNROLLED (int k = 0; k < VECTORS; k++) prefetch(first + k * HIDDEN);
 }
 
 struct Place {
     const Schedule &schedule;
-    const int pair = threadIdx.x % PAIRS;                 // within the block
+    const int pair = own_pair();
     const int unit = block_in_group() * UNITS + 2 * pair; // the pair's first, within the layer
     const u32 warp_start = uniform(threadIdx.x / 32 * 32);
     const int first_rank; // the group's first sequence, which is its longest
@@ -42,17 +49,13 @@ struct Place {
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) lengths[i] = has(i) && unit < HIDDEN ? schedule.length(rank(i)) : 0;
     }
 
-    // An item's sequence within the group, and whether a thread has that item at all.
-    static DEVICE int sequence(int item) { return threadIdx.x / PAIRS + item * SIDE_BY_SIDE; }
+    // Whether a thread has that item at all.
     static DEVICE bool has(int item, u32 thread = threadIdx.x) {
         return thread < PAIRS * smaller(SIDE_BY_SIDE, BATCH - item * SIDE_BY_SIDE);
     }
     DEVICE bool warp_has_items() const { return PAIRS * SIDE_BY_SIDE > CELL_THREADS - 32 || has(0, warp_start); }
-    DEVICE bool warp_only_multiplies() const { return CELL_WARPS && warp_start >= CELL_THREADS; }
-    DEVICE float2 product(int item, int gate) const {
-        return product_result(min(sequence(item), BATCH - 1), gate, pair);
-    }
-    DEVICE int rank(int item) const { return first_rank + sequence(item); }
+    DEVICE bool warp_runs_cell() const { return CELL_THREADS == THREADS || warp_start < CELL_THREADS; }
+    DEVICE int rank(int item) const { return first_rank + sequence_of_item(item); }
     // With an odd HIDDEN, the last pair has only one unit.
     DEVICE bool has_second() const { return !IS_ODD || unit + 1 < HIDDEN; }
 
@@ -64,6 +67,20 @@ struct Place {
     DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
     DEVICE void load(LoosePair &to, const Value *from) const {
         to = {load_apart(from), load_apart(from + has_second())};
+    }
+    // The same, for an input that a projector of the wavefront may be writing.
+    DEVICE void load_input(Pair &to, const Value *from) const {
+        if (WAVEFRONT) to = load_from_any(reinterpret_cast<const Pair *>(from));
+        else load(to, from);
+    }
+    DEVICE void load_input(LoosePair &to, const Value *from) const {
+        if (WAVEFRONT) to = {load_from_any(from), load_from_any(from + has_second())};
+        else load(to, from);
+    }
+    DEVICE void store_for_all(Value *to, float a, float b) const {
+        if (!IS_ODD) return ::store_for_all(reinterpret_cast<Pair *>(to), Pair::of(a, b));
+        ::store_for_all(to, narrow(a));
+        if (has_second()) ::store_for_all(to + 1, narrow(b));
     }
     DEVICE void store_loosely(Value *to, float a, float b) const {
         to[0] = narrow(a);
@@ -97,12 +114,10 @@ struct Place {
     // An item's part of the next vector, from each gate's value for the first and the second unit.
     DEVICE Part part(int item, const float *first, const float *second, bool is_wanted = true) const {
         Part part;
-        part.exists = is_wanted && has(item) && (HIDDEN % UNITS == 0 || unit < GATE_PACKETS * PACKET_VALUES);
+        part.exists = is_wanted && has(item) && (BLOCKS * UNITS == HIDDEN || unit < PUBLISHED_UNITS);
         FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
-            const u32 packet = u32(unit) / PACKET_VALUES;
-            const u32 before = gate * GATE_PACKETS; // the packets of the earlier gates
             part.pairs[gate] = Pair::of(first[gate], has_second() ? second[gate] : 0);
-            part.slots[gate] = slot_of(sequence(item), packet + before % 4) + before / 4 * 4 * BATCH;
+            part.slots[gate] = slot_of_unit(sequence_of_item(item), gate, unit);
         }
         return part;
     }

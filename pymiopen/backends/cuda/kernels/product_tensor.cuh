@@ -8,11 +8,12 @@
 // The sums of 16 rows for 8 sequences.
 //
 // Tensor cores read only the top 11 significant bits of an fp32 value (TF32); the remainder is the value's `rest`. So
-// fp32 takes two more products: the weights by the vectors' rests, and the weights' rests by the vectors. That keeps
-// fp32's range and nearly all its digits. The two small products go to a second sum, so that they are not rounded away.
+// full fp32 takes two more products: the weights by the vectors' rests, and the weights' rests by the vectors. That
+// keeps fp32's range and nearly all its digits. The two small products go to a second sum, so that they are not rounded
+// away.
 class TileSum {
-    // 16-bit types use the second sum when a thread has few sums, so that each mma need not wait for the one before.
-    static constexpr bool HAS_SECOND = IS_WIDE || ACROSS * WARP_TILES <= 2;
+    // A single product uses the second sum when a thread has few sums, so that an mma need not wait for the one before.
+    static constexpr bool HAS_SECOND = IS_FULL_FP32 || ACROSS * WARP_TILES <= 2;
     float sums[2][4] = {};
 
     static DEVICE u32 rest(u32 bits, u32 mask) {
@@ -24,6 +25,7 @@ class TileSum {
     DEVICE void add(uint4 rows, uint4 packet, int half, u32 mask) {
         const u32 a = half ? packet.z : packet.x;
         const u32 b = half ? packet.w : packet.y;
+        if (TF32) return Number::mma(sums[HAS_SECOND ? half : 0], rows, nudged(a), nudged(b));
         if (!IS_WIDE) return Number::mma(sums[HAS_SECOND ? half : 0], rows, a, b);
         const uint4 rests = make_uint4(rest(rows.x, mask), rest(rows.y, mask), rest(rows.z, mask), rest(rows.w, mask));
         Number::mma(sums[1], rows, rest(a, mask), rest(b, mask));
@@ -36,7 +38,7 @@ class TileSum {
         const float first = sums[0][2 * row + sequence];
         const float second = sums[1][2 * row + sequence];
         // The rest of an infinity is NaN, which must not replace an infinite result.
-        const bool is_infinite = IS_WIDE && fabsf(first) > __uint_as_float(Number::LARGEST);
+        const bool is_infinite = IS_FULL_FP32 && fabsf(first) > __uint_as_float(Number::LARGEST);
         return HAS_SECOND && !is_infinite ? first + second : first;
     }
 };
@@ -84,7 +86,6 @@ DEVICE void store_tiles(float *sums, const TileSum (&sum)[WARP_TILES][ACROSS], c
 
 template <class Exchange>
 DEVICE void multiply_in_tiles(Weights &weights, const Exchange &exchange, float *sums, u32 round) {
-    constexpr u32 TF32_BITS = 0xFFFFE000;
     constexpr int AT_ONCE = Exchange::CHUNKS_AT_ONCE;
     FOR_ROLLED (int first = 0; first < BATCH; first += 8 * ACROSS) {
         // The second term has no real effect, and is there to hide from the compiler that the mask is a constant.

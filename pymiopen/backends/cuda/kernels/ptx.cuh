@@ -1,14 +1,18 @@
-// All the inline PTX. The rest of the kernels is plain CUDA, and needs none of NVIDIA's headers.
+// With ptx_hopper.cuh, all the inline PTX. The rest of the kernels is plain CUDA, and needs none of NVIDIA's headers.
 #pragma once
 #include "types.cuh"
 
 DEVICE uint4 *shared_memory() {
-    extern __shared__ __align__(128) uint4 memory[];
+    extern __shared__ __align__(1024) uint4 memory[];
     return memory;
 }
 
 // Unlike __syncthreads, it lets the warps meet from different places in the code.
 DEVICE void block_sync() { asm volatile("barrier.sync 0;" : : : "memory"); }
+
+// Ends the kernel with an error, by writing to address 0. With __trap, the compiler would not use the registers that
+// `raise_registers` gives.
+DEVICE void give_up() { asm volatile("st.global.u32 [%0], 0;" : : "l"(0ull) : "memory"); }
 
 // Conversions. `low` goes to the low half of the word.
 
@@ -29,6 +33,8 @@ DEVICE float widen_f16(u16 bits) {
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 }
+
+DEVICE float fma_towards_zero(float a, float b, float c) { return __fmaf_rz(a, b, c); }
 
 // The special-function unit. Its tanh has 11 good bits, and the other two have 22.
 
@@ -80,6 +86,20 @@ DEVICE void store_packet(uint4 *to, uint4 packet) {
                  : "memory");
 }
 
+// The same for 2, 4 or 8 bytes. A load of 2 bytes gets a whole register.
+#define DEFINE_ACCESS_FOR_ALL(Type, Register, name, constraint)                                                        \
+    DEVICE Register load_from_any(const Type *from) {                                                                  \
+        Register value;                                                                                                \
+        asm volatile("ld.relaxed.gpu.global." name " %0, [%1];" : "=" constraint(value) : "l"(from) : "memory");       \
+        return value;                                                                                                  \
+    }                                                                                                                  \
+    DEVICE void store_for_all(Type *to, Register value) {                                                              \
+        asm volatile("st.relaxed.gpu.global." name " [%0], %1;" : : "l"(to), constraint(value) : "memory");            \
+    }
+DEFINE_ACCESS_FOR_ALL(u16, u32, "u16", "r")
+DEFINE_ACCESS_FOR_ALL(u32, u32, "u32", "r")
+DEFINE_ACCESS_FOR_ALL(u64, u64, "u64", "l")
+
 // Loads a value into a register of its own. Otherwise the compiler would pack two 16-bit values into one register, and
 // stall for both loads to do so.
 DEVICE u32 load_apart(const u16 *from) {
@@ -98,17 +118,17 @@ template <class T> DEVICE T *kept(T *address) {
 
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
 
-// Clusters, from Hopper on. A barrier is in shared memory. It ends a phase when the expected bytes have arrived.
+// Clusters, from Hopper on. A barrier is in shared memory. It ends a phase when its threads and bytes have arrived.
 #if __CUDA_ARCH__ >= 900
 
 DEVICE u32 shared_address(const void *pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" : : : "memory"); }
 
-DEVICE void barrier_init(u64 *barrier) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;"
+DEVICE void barrier_init(u64 *barrier, u32 arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;"
                  :
-                 : "r"(shared_address(barrier))
+                 : "r"(shared_address(barrier)), "r"(arrivals)
                  : "memory");
 }
 
@@ -119,13 +139,17 @@ DEVICE void barrier_expect(u64 *barrier, u32 bytes) {
                  : "memory");
 }
 
-DEVICE bool barrier_passed(u64 *barrier, u32 parity) {
-    u32 passed;
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(passed)
-                 : "r"(shared_address(barrier)), "r"(parity)
-                 : "memory");
-    return passed;
+// Waits for the end of a phase. `parity` says whether that is an even or an odd one.
+DEVICE void barrier_wait(u64 *barrier, u32 parity) {
+    for (int tries = 0;;) {
+        u32 passed;
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                     : "=r"(passed)
+                     : "r"(shared_address(barrier)), "r"(parity)
+                     : "memory");
+        if (passed) return;
+        if (++tries == PATIENCE) give_up();
+    }
 }
 
 // Writes a packet into the shared memory of the cluster's block `rank`, and counts its bytes on that block's barrier.

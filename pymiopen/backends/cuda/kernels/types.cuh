@@ -18,5 +18,12 @@ template <class A, class B> struct Choose<false, A, B> {
     using Type = B;
 };
 
+// A thread that has polled this many times for something ends the kernel, since an error is better than a hung GPU. No
+// wait depends on the user's values, so only a fault can cause that.
+constexpr int PATIENCE = 1 << 24;
+
+// Tells the compiler that a value is the same in all lanes, which makes branches on it cheaper.
+DEVICE u32 uniform(u32 value) { return __shfl_sync(ALL_LANES, value, 0, 32); }
+
 DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 DEVICE constexpr int smaller(int a, int b) { return a < b ? a : b; }

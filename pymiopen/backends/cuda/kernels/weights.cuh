@@ -55,7 +55,8 @@ class Weights : public Share {
         const u64 rows = (blockIdx.y * GATES_OUT + gate) * ROW_PAIRS + unit / 2;
         const uint4 *first = all + (rows * CHUNKS + depth_warp * WARP_CHUNKS) * 8 + quarter;
         const bool exists = (IS_WHOLE || (gate < GATES_OUT && unit < HIDDEN)) && has_packet(chunk);
-        return exists ? first[chunk * 8 + half * 4] : make_uint4(0, 0, 0, 0);
+        const uint4 fragment = exists ? first[chunk * 8 + half * 4] : make_uint4(0, 0, 0, 0);
+        return TF32 && TENSOR_CORES ? nudged(fragment) : fragment;
     }
 
   public:

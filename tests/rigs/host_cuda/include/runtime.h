@@ -25,14 +25,17 @@ enum class Operands { f16, bf16, tf32 };
 
 [[noreturn]] void fail(const char *why);
 void sync_block();
+void sync_some(unsigned name, unsigned threads);
 void sync_cluster();
 unsigned shuffle(unsigned value, unsigned source_lane);
 void mma(Operands type, float *sum, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
+void matrix_product(Operands type, float *sums, const unsigned *rows, const void *columns, unsigned column_count);
 void before_load();
 void after_store();
-void barrier_init(void *barrier);
+void barrier_init(void *barrier, unsigned arrivals);
 void barrier_expect(void *barrier, unsigned bytes);
 bool barrier_passed(void *barrier, unsigned parity);
+void bulk_copy(void *to, const void *from, unsigned bytes, void *barrier);
 void send_packet(unsigned rank, void *to, void *barrier, const void *packet);
 
 } // namespace host_cuda

@@ -1,0 +1,65 @@
+// What a block of a bulk tiling has in shared and in global memory. bulk_tiling.py repeats the sizes.
+#pragma once
+#include "ring.cuh"
+#include "tiling.cuh"
+
+constexpr int WEIGHT_PACKETS = PANEL_ROWS * SLICE_PACKETS; // of one slice
+using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS>;
+using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS>;
+
+// The sums are [PARTS][BATCH][rows]. In shared memory, 4 extra floats avoid bank conflicts.
+constexpr int SUM_STRIDE = PARTS == 1 ? PANEL_ROWS + 4 : PANELS * PANEL_ROWS;
+constexpr int SUM_PACKETS = PARTS * BATCH * SUM_STRIDE / 4;
+
+// Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the rings' barriers.
+// The ring of vectors is empty between two products, so with a single part it holds the sums meanwhile.
+constexpr int VECTOR_ROOM = PARTS == 1 && SUM_PACKETS > VectorRing::PACKETS ? SUM_PACKETS : VectorRing::PACKETS;
+DEVICE uint4 *held_weights() { return shared_memory() + VECTOR_ROOM + WeightRing::PACKETS; }
+DEVICE u64 *ring_barriers() { return reinterpret_cast<u64 *>(held_weights() + HELD_SLICES * WEIGHT_PACKETS); }
+DEVICE VectorRing vector_ring() { return {shared_memory(), ring_barriers()}; }
+DEVICE WeightRing weight_ring() { return {shared_memory() + VECTOR_ROOM, ring_barriers() + VectorRing::BARRIERS}; }
+
+// The blocks' places among all of the launch, and within their group.
+DEVICE u32 mailbox_index() { return group_index() * DIRECTIONS + blockIdx.y; }
+DEVICE int own_panel() { return block_in_group() / PARTS; }
+DEVICE int own_part() { return block_in_group() % PARTS; }
+
+// What the host gives the kernel in place of packed weights.
+struct WeightSource {
+    const Value *matrices[DIRECTIONS]; // each [GATES][HIDDEN][HIDDEN]
+    uint4 *scratch;                    // for the next two
+    u32 *counters;                     // zeroed before each launch
+
+    // The slices that do not stay in shared memory. All groups write the same values, and so share them in the cache.
+    static constexpr int BLOCK_PACKETS = (SLICES - HELD_SLICES) * WEIGHT_PACKETS;
+    DEVICE uint4 *streamed() const { return scratch + u64(blockIdx.y * BLOCKS + block_in_group()) * BLOCK_PACKETS; }
+    DEVICE float *sums() const {
+        if (PARTS == 1) return reinterpret_cast<float *>(shared_memory());
+        uint4 *first = scratch + u64(DIRECTIONS * BLOCKS) * BLOCK_PACKETS;
+        return reinterpret_cast<float *>(first + u64(mailbox_index()) * SUM_PACKETS);
+    }
+
+    // A group counts its blocks that have published, and for each panel the parts that are summed. Each counter has a
+    // cache sector of its own.
+    DEVICE u32 *counter(int index) const { return counters + (mailbox_index() * (1 + PANELS) + index) * 8; }
+    DEVICE u32 *published() const { return counter(0); }
+    DEVICE u32 *summed(int panel) const { return counter(1 + panel); }
+};
+
+// Counters may wrap around.
+DEVICE void await_count(const u32 *counter, u32 count) {
+    for (int tries = 0; int(read_count(counter) - count) < 0;)
+        if (++tries == PATIENCE) give_up();
+}
+
+// The meetings of the multiplying warps: among themselves, and with the one warp that copies the vectors or weights.
+DEVICE void sync_multipliers() { some_sync<1, CELL_THREADS>(); }
+DEVICE void sync_with_vector_copier() { some_sync<2, CELL_THREADS + 32>(); }
+DEVICE void sync_with_weight_copier() { some_sync<3, CELL_THREADS + 32>(); }
+
+// HELD_SLICES of a block's slices stay in shared memory. They are picked at even intervals, which evens out the copying.
+DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / SLICES; }
+DEVICE bool is_held(u32 slice) { return HELD_SLICES == SLICES || held_before(slice + 1) > held_before(slice); }
+
+// Every other round takes the slices backwards. It then starts on the weights that are still in the L2 cache.
+DEVICE u32 slice_in_turn(u32 round, u32 turn) { return round % 2 ? SLICES - 1 - turn : turn; }

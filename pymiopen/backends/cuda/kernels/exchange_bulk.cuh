@@ -1,0 +1,57 @@
+// The vectors go through global memory, and a counter says when all blocks have written theirs. Bulk copies then bring
+// them to shared memory, a slice at a time. All the blocks must be running at once.
+//
+// Rounds alternate between two boxes. Their padding is never written, and keeps the zeros that mailboxes start with.
+#pragma once
+#include "bulk_memory.cuh"
+
+class BulkExchange {
+    static constexpr int BOX_PACKETS = PARTS * SLICES * COLUMN_PACKETS;
+    uint4 *const boxes;
+
+    DEVICE uint4 *box(u32 round) const { return boxes + round % 2 * BOX_PACKETS; }
+
+  public:
+    DEVICE BulkExchange(uint4 *, uint4 *all) : boxes(all + u64(mailbox_index()) * 2 * BOX_PACKETS) {
+        if (threadIdx.x == 0) {
+            vector_ring().set_up(1, CELL_THREADS / 32);
+            weight_ring().set_up(1, CELL_THREADS / 32);
+        }
+        block_sync();
+    }
+
+    DEVICE void publish(u32 round, const Part &part) const {
+        if (!part.exists) return;
+        FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
+            Pair *to = reinterpret_cast<Pair *>(box(round)) + part.slots[gate];
+            Pair pair = part.pairs[gate];
+            if constexpr (IS_FULL_FP32) {
+                Pair corrections = pair;
+                FOR_UNROLLED (int half = 0; half < 2; half++) corrections.words[half] = split<COLUMN_SIDE>(pair.words[half]);
+                to[CORRECTIONS_AT * PACKET_LANES] = corrections;
+            } else if constexpr (TF32) {
+                FOR_UNROLLED (u32 &word : pair.words) word = nudged(word);
+            }
+            *to = pair;
+        }
+    }
+    DEVICE void published() const { sync_with_vector_copier(); }
+    DEVICE void finish() const {}
+
+    // The whole work of one warp. It also does the block's counting, so that the cell's warps need not wait for that.
+    DEVICE void copy_vectors(u32 *published, int rounds) const {
+        VectorRing ring = vector_ring();
+        FOR_ROLLED (int round = 0; round < rounds; round++) {
+            sync_with_vector_copier();
+            if (threadIdx.x % 32 == 0) {
+                count_up(published);
+                await_count(published, (round + 1u) * BLOCKS);
+                fence_for_copies();
+                const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
+                FOR_ROLLED (u32 turn = 0; turn < SLICES; turn++)
+                    ring.copy_in(own + slice_in_turn(round, turn) * COLUMN_PACKETS);
+            }
+            __syncwarp();
+        }
+    }
+};

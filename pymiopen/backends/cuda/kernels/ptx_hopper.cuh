@@ -1,0 +1,105 @@
+// The inline PTX for Hopper's matrix and copy instructions. It needs the target sm_90a.
+#pragma once
+#include "ptx.cuh"
+
+// A warpgroup is four warps, from a warp whose index is a multiple of four. All its threads must make the same change.
+template <int COUNT> DEVICE void raise_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT)); }
+template <int COUNT> DEVICE void lower_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT)); }
+
+// As block_sync, for only some of the block's warps. Each such set of warps has its own NAME, from 1 to 3.
+template <int NAME, int COUNT> DEVICE void some_sync() {
+    asm volatile("barrier.sync %0, %1;" : : "n"(NAME), "n"(COUNT) : "memory");
+}
+
+DEVICE void barrier_arrive(u64 *barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
+}
+
+// Starts a copy from global to shared memory, which counts its bytes on the barrier.
+DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier))
+                 : "memory");
+}
+
+// Bulk copies and matrix instructions reach memory by a path of their own. They see ordinary stores only after a fence.
+DEVICE void fence_for_copies() { asm volatile("fence.proxy.async;" : : : "memory"); }
+DEVICE void fence_for_matrices() { asm volatile("fence.proxy.async.shared::cta;" : : : "memory"); }
+
+// A counter in global memory. A thread that reads a count also sees all that was written before the counting.
+DEVICE void count_up(u32 *counter) {
+    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" : : "l"(counter) : "memory");
+}
+
+DEVICE u32 read_count(const u32 *counter) {
+    u32 count;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+    return count;
+}
+
+// As pack_bf16, but a finite value never becomes infinite.
+DEVICE u32 pack_bf16_finite(float low, float high) {
+    u32 word;
+    asm("cvt.rn.satfinite.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+    return word;
+}
+
+// The matrix instruction. A warpgroup multiplies 64 rows, from its registers, by COLUMNS columns in shared memory. Both
+// are 32 bytes deep. Each warp holds 16 of the rows and their sums, arranged as for mma, 8 columns after 8 columns.
+//
+// The instruction names every sum's register. So each asm statement takes the most sums there can be, and its text
+// lists only those in use. The others cost nothing.
+constexpr int MOST_SUMS = 64;
+
+#define SUMS_8 "%0, %1, %2, %3"
+#define SUMS_16 SUMS_8 ", %4, %5, %6, %7"
+#define SUMS_24 SUMS_16 ", %8, %9, %10, %11"
+#define SUMS_32 SUMS_24 ", %12, %13, %14, %15"
+#define SUMS_48 SUMS_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define SUMS_64 SUMS_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define SUMS_80 SUMS_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define SUMS_96 SUMS_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define SUMS_112 SUMS_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define SUMS_128 SUMS_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define FOUR_OPERANDS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SIXTEEN_OPERANDS(i) FOUR_OPERANDS(i), FOUR_OPERANDS(i + 4), FOUR_OPERANDS(i + 8), FOUR_OPERANDS(i + 12)
+#define SUM_OPERANDS SIXTEEN_OPERANDS(0), SIXTEEN_OPERANDS(16), SIXTEEN_OPERANDS(32), SIXTEEN_OPERANDS(48)
+
+// The second macro lets the preprocessor replace COLUMNS with its number before that is put into text.
+#define MATRIX_TEXT_FOR(count, types) "m64n" #count types " {" SUMS_##count "}"
+#define MATRIX_TEXT(count, types) MATRIX_TEXT_FOR(count, types)
+
+// Tells the instruction where the columns start, and that they lie as `swizzled` in matrix.cuh puts them.
+DEVICE u64 describe_columns(const uint4 *columns) {
+    constexpr u64 SWIZZLE_OF_128_BYTES = 1ull << 62;
+    constexpr u64 STRIDE_OF_8_COLUMNS = u64(1024 / 16) << 32;
+    constexpr u64 UNUSED_STRIDE = 1 << 16;
+    return SWIZZLE_OF_128_BYTES | STRIDE_OF_8_COLUMNS | UNUSED_STRIDE | (shared_address(columns) & 0x3FFFF) / 16;
+}
+
+// Each starts one product. It is added to `sums`, or replaces them.
+#define DEFINE_MATRIX_PRODUCT(name, types, options)                                                                    \
+    DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {                          \
+        asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %69, 0; wgmma.mma_async.sync.aligned." MATRIX_TEXT(         \
+                         COLUMNS, types) ", {%64, %65, %66, %67}, %68, adds, " options "; }"                           \
+                     : SUM_OPERANDS                                                                                    \
+                     : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "l"(describe_columns(columns)),             \
+                       "r"(int(adds))                                                                                  \
+                     : "memory");                                                                                      \
+    }
+DEFINE_MATRIX_PRODUCT(matrix_f16, "k16.f32.f16.f16", "1, 1, 0")
+DEFINE_MATRIX_PRODUCT(matrix_bf16, "k16.f32.bf16.bf16", "1, 1, 0")
+DEFINE_MATRIX_PRODUCT(matrix_tf32, "k8.f32.tf32.tf32", "1, 1") // ignores the low 13 bits of each operand
+
+// Products run in the background. Between these two calls, nothing else may touch their registers.
+DEVICE void begin_matrix_products(float (&sums)[MOST_SUMS]) {
+    asm volatile("wgmma.fence.sync.aligned;" : SUM_OPERANDS : : "memory");
+}
+
+DEVICE void finish_matrix_products(float (&sums)[MOST_SUMS]) {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" : SUM_OPERANDS : : "memory");
+}
+
+// Makes the compiler finish computing these values here, so that it does not do so among the products.
+DEVICE void settle(uint4 &values) { asm volatile("" : "+r"(values.x), "+r"(values.y), "+r"(values.z), "+r"(values.w)); }
