@@ -14,6 +14,7 @@ from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
 
 Addresses = Sequence[int]  # on the back end's device. 0 stands for an array that is absent.
+Cast = tuple[int, int, int]  # the address of an fp32 array, that of its copy in the network's type, and their length
 
 
 class Sequences(NamedTuple):
@@ -105,3 +106,36 @@ class DirectRnn(ABC):
     @abstractmethod
     def dropout_mask(self, sequences: Sequences, layer: int, seed: int, stream: int) -> Array:
         """True where dropout keeps a value of that layer's output, in the order of y. It waits for the stream."""
+
+
+class CastingRnn(DirectRnn):
+    """A 16-bit network's passes can also convert arrays from and to fp32, which saves a framework's own launches."""
+
+    @abstractmethod
+    def forward(
+        self,
+        sequences: Sequences,
+        arrays: Addresses,
+        parameters: Addresses,
+        workspace: int,
+        reserve: int,
+        seed: int,
+        stream: int,
+        casts: Sequence[Cast] = (),
+    ) -> None:
+        """Before the pass, it rounds the fp32 array of each cast into the copy."""
+
+    @abstractmethod
+    def backward(
+        self,
+        sequences: Sequences,
+        arrays: Addresses,
+        parameters: Addresses,
+        gradients: Addresses,
+        workspace: int,
+        reserve: int,
+        seed: int,
+        stream: int,
+        casts: Sequence[Cast] = (),
+    ) -> None:
+        """After the pass, it widens the copy of each cast into the fp32 array."""

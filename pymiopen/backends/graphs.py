@@ -35,7 +35,7 @@ def _reads_host_memory(device: CudaDevice, graph: Any) -> bool:
     return False
 
 
-def _capture(device: CudaDevice, work: Callable[[int], None]) -> Resource | None:
+def capture(device: CudaDevice, work: Callable[[int], None]) -> Resource | None:
     """A CUDA graph of what `work(stream)` queues, or None if that cannot be replayed."""
     cuda = driver()
     with device.create_stream(int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)) as stream:
@@ -82,7 +82,7 @@ class GraphedPlan(RnnPlan):
         graph = graphs.get(key)
         if graph is None and key in graphs and step in self.graphed:
             with self._lock:
-                graph = _capture(self._device, partial(launch, addresses))
+                graph = capture(self._device, partial(launch, addresses))
             if graph is None:
                 self.graphed &= ~step
             else:

@@ -1,7 +1,8 @@
 """NVIDIA GPUs."""
 
 import importlib.metadata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -74,6 +75,20 @@ class CudaDevice(Gpu):
         self.activate()
         (status,) = driver().cuEventQuery(event.pointer)
         return bool(status != NOT_READY)
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether a graph is being captured from the stream. The null stream cannot be captured."""
+        return stream != 0 and bool(self.call("cuStreamIsCapturing", stream))
+
+    @contextmanager
+    def apart_from_captures(self) -> Iterator[None]:
+        """Inside, this thread may make the calls that would otherwise spoil any capture under way in the process."""
+        relaxed = driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        before = self.call("cuThreadExchangeStreamCaptureMode", relaxed)
+        try:
+            yield
+        finally:
+            self.call("cuThreadExchangeStreamCaptureMode", before)
 
     def upload(self, target: int, source: Array, stream: int = 0) -> None:
         self.call("cuMemcpyHtoDAsync", target, source.ctypes.data, source.nbytes, stream)

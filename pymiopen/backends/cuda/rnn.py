@@ -7,6 +7,7 @@ from pymiopen.backends.base import Plan
 from pymiopen.backends.cuda.direct import CudaDirect
 from pymiopen.backends.cuda.handover import HandedPlan
 from pymiopen.backends.cuda.plan import CudaPlan
+from pymiopen.backends.cuda.replay import ReplayedRnn
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.cuda.weights import HostWeights, WeightLoader
@@ -30,7 +31,7 @@ class CudaRnn(RnnImplementation):
         return WeightLoader(self._tools, network, stream, allocator).load
 
     def direct(self, network: Network, threads: HostThreads) -> DirectRnn:
-        return CudaDirect(self._tools, network)
+        return ReplayedRnn(self._tools, CudaDirect(self._tools, network))
 
     def _handed(self, problem: Problem, reason: str) -> HandedPlan:
         try:

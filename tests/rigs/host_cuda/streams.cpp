@@ -8,8 +8,11 @@ namespace host_cuda {
 
 using Graph = std::vector<Work>;
 
+enum CaptureMode { GLOBAL, THREAD_LOCAL, RELAXED };
+
 struct Stream {
     Graph *capture = nullptr;
+    int mode = RELAXED;
     bool invalidated = false;
 };
 
@@ -19,6 +22,7 @@ struct Event {
 };
 
 static std::set<Stream *> streams;
+static thread_local int thread_mode = GLOBAL;
 
 // 0, 1 and 2 are the null, legacy and per-thread streams.
 static bool is_default(Stream *stream) { return (size_t)stream <= 2; }
@@ -35,6 +39,17 @@ static int check_outside_capture(Stream *stream, const char *call) {
     if (!is_capturing(stream)) return SUCCESS;
     stream->invalidated = true;
     return refuse(CAPTURE_UNSUPPORTED, "%s on a capturing stream", call);
+}
+
+// A capture in global mode forbids some calls in every thread whose own mode is global too, and is spoilt by one.
+static int check_unsafe_call(const char *call) {
+    Lock lock;
+    for (Stream *stream : streams)
+        if (stream->capture && stream->mode == GLOBAL && thread_mode == GLOBAL) {
+            stream->invalidated = true;
+            return refuse(CAPTURE_UNSUPPORTED, "%s during a capture in global mode", call);
+        }
+    return SUCCESS;
 }
 
 int submit(Stream *stream, const Work &work) {
@@ -92,12 +107,26 @@ API cuEventElapsedTime(float *milliseconds, Event *start, Event *stop) {
     return SUCCESS;
 }
 
-API cuStreamBeginCapture(Stream *stream, int) {
+API cuThreadExchangeStreamCaptureMode(int *mode) {
+    std::swap(*mode, thread_mode);
+    return SUCCESS;
+}
+
+API cuStreamIsCapturing(Stream *stream, int *state) {
+    enum { NONE, ACTIVE, INVALIDATED };
+    Lock lock;
+    if (int status = check(stream)) return status;
+    *state = !is_capturing(stream) ? NONE : stream->invalidated ? INVALIDATED : ACTIVE;
+    return SUCCESS;
+}
+
+API cuStreamBeginCapture(Stream *stream, int mode) {
     Lock lock;
     if (int status = check(stream)) return status;
     if (is_default(stream)) return CAPTURE_UNSUPPORTED;
     if (stream->capture) return ILLEGAL_STATE;
     stream->capture = new Graph;
+    stream->mode = mode;
     return SUCCESS;
 }
 
@@ -137,6 +166,7 @@ API cuGraphMemcpyNodeGetParams(Work *node, CopyParameters *parameters) {
 }
 
 API cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long) {
+    if (int status = check_unsafe_call(__func__)) return status;
     *executable = new Graph(*graph);
     return SUCCESS;
 }
@@ -146,7 +176,10 @@ API cuGraphDestroy(Graph *graph) {
     return SUCCESS;
 }
 
-API cuGraphExecDestroy(Graph *executable) { return cuGraphDestroy(executable); }
+API cuGraphExecDestroy(Graph *executable) {
+    if (int status = check_unsafe_call(__func__)) return status;
+    return cuGraphDestroy(executable);
+}
 
 API cuGraphLaunch(Graph *executable, Stream *stream) {
     Lock lock;
