@@ -24,7 +24,9 @@ def fresh_and_quiet(recwarn, caplog):
     warnings.filterwarnings("ignore", category=DeprecationWarning)  # PyTorch's imports have some
     warnings.filterwarnings("ignore", "Your compiler for AOTAutograd")  # the one that records graphs
     yield
-    assert not [str(warning.message) for warning in recwarn]
+    messages = [str(warning.message) for warning in recwarn]
+    # One of PyTorch 2.11's own imports gives this warning.
+    assert not [message for message in messages if not message.startswith("`torch.jit.script_method` is deprecated")]
     assert not [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING]
 
 
