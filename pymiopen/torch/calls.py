@@ -13,12 +13,19 @@ from pymiopen.backends.direct import Sequences
 from pymiopen.torch import arguments, choice, eager, operators, standard
 from pymiopen.torch.route import on_device
 
-_PLAIN_TYPES = (Tensor, nn.Parameter)
+_PLAIN_TYPES = frozenset([Tensor, nn.Parameter, type(None)])
 
 
 def _operators_are_watched() -> bool:
     """By the compiler, or by a dispatch mode such as that of fake tensors."""
     return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0  # noqa: SLF001
+
+
+def _any_requires_grad(inputs: list[Any]) -> bool:
+    for tensor in inputs:  # noqa: SIM110  (a generator would take longer than the search)
+        if tensor is not None and tensor.requires_grad:
+            return True
+    return False
 
 
 def _reordered(states: list[Any], order: Tensor | None) -> list[Any]:
@@ -44,15 +51,8 @@ def _run(layer: Any, x: Tensor, states: list[Any], sequences: Sequences, batch_s
         return None  # there is nothing to compute
 
     inputs = [x, *states, *parameters]
-    are_plain = True
-    needs_gradients = False
-    for tensor in inputs:
-        if tensor is not None:
-            are_plain = are_plain and type(tensor) in _PLAIN_TYPES
-            needs_gradients = needs_gradients or tensor.requires_grad
-    needs_gradients = needs_gradients and torch.is_grad_enabled()
-
-    if not are_plain or _operators_are_watched():
+    needs_gradients = torch.is_grad_enabled() and _any_requires_grad(inputs)
+    if _operators_are_watched() or not _PLAIN_TYPES.issuperset(map(type, inputs)):
         settings = choice.settings_of(layer, layer.backend, layer.precision)
         training = needs_gradients or bool(settings.dropout)
         inputs = arguments.contiguous(inputs, cast_dtype)
@@ -60,7 +60,7 @@ def _run(layer: Any, x: Tensor, states: list[Any], sequences: Sequences, batch_s
     inputs[:3] = map(arguments.with_sign_applied, inputs[:3])
     with on_device(x.device):
         job = choice.job_for(layer, x, cast_dtype or x.dtype, sequences, needs_gradients)
-        return None if job is None else eager.run(job, arguments.contiguous(inputs, cast_dtype))
+        return None if job is None else eager.run(job, inputs, cast_dtype)
 
 
 def on_packed(layer: nn.RNNBase, packed: PackedSequence, hx: Any) -> Any:

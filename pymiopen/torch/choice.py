@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pymiopen import backends
 from pymiopen.backends.direct import Sequences
 from pymiopen.torch import eager, standard
-from pymiopen.torch.route import Route, Settings, resolved_precision
+from pymiopen.torch.route import Route, Settings, resolved_precision, torch_allows_tf32
 
 _MOST_ROUTES = 4  # of one layer on one device. A dropout schedule makes a new one for each rate.
 
@@ -78,6 +78,20 @@ def settings_of(layer: nn.RNNBase, backend: str, precision: str) -> Settings:
     )
 
 
+def _suits_torch_nn(layer: Any, route: Route, sequences: Sequences, training: bool) -> bool:
+    """Whether torch.nn should run a call on a GPU in place of our plan for cuDNN."""
+    if route.direct is None or route.settings.backend != "auto" or not torch.backends.cudnn.enabled:
+        return False
+    if layer.precision == "pytorch":
+        return True  # it calls cuDNN with the settings that were asked for
+    if route.direct.can_run(sequences, training):
+        return False
+    # Only torch.nn could run this layer in a CUDA graph, and only if it has set cuDNN up in the calls before.
+    if route.dtype is torch.float32:
+        return layer.precision == "tf32" or not torch_allows_tf32()
+    return route.dtype is torch.float16  # many releases of PyTorch give cuDNN fp16 under bf16 autocast
+
+
 def job_for(layer: Any, x: Tensor, dtype: torch.dtype, sequences: Sequences, needs_gradients: bool) -> eager.Job | None:
     """None if torch.nn is to run the call. `dtype` is the type that the call computes in."""
     settings = settings_of(layer, backends.requested_name(layer.backend), resolved_precision(layer.precision, x))
@@ -87,9 +101,8 @@ def job_for(layer: Any, x: Tensor, dtype: torch.dtype, sequences: Sequences, nee
     training = needs_gradients or bool(settings.dropout)  # only a training pass applies dropout
     is_direct = route.direct is not None and route.direct.is_fastest(sequences, training)
     if not is_direct and x.is_cuda:
-        follows_pytorch = settings.backend == "auto" and layer.precision == "pytorch"
-        if route.direct and follows_pytorch and torch.backends.cudnn.enabled:
-            return None  # cuDNN is faster, and torch.nn calls it with the settings that were asked for
+        if _suits_torch_nn(layer, route, sequences, training):
+            return None
         if torch.cuda.is_current_stream_capturing():  # a plan allocates memory of its own, and waits
             is_direct = route.direct is not None and route.direct.can_run(sequences, training)
             if not is_direct:

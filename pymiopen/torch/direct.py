@@ -1,6 +1,7 @@
 """The passes on a back end that works directly in PyTorch's memory. They know nothing of autograd.
 
 Throughout, `inputs` are x, h_0, c_0 and the parameters, all contiguous. Only an LSTM has c, and None means zeros.
+With `copies`, the passes work on those in place of the fp32 inputs, and the gradients of such inputs are fp32.
 Call the passes inside `route.on_device`.
 """
 
@@ -15,9 +16,10 @@ from pymiopen.backends.logged import log_pass
 from pymiopen.ops.base import Pass
 from pymiopen.ops.rnn.problem import Batch, Layout, Problem
 from pymiopen.torch import arguments
+from pymiopen.torch.copies import Copies, CopyLayout
 from pymiopen.torch.route import Route, Tensors, current_stream
 
-_RESERVE_ALIGNMENT = 64
+_SAVED_ALIGNMENT = 64
 
 
 def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
@@ -43,28 +45,59 @@ def new_reserve(route: Route, sequences: Sequences, x: Tensor) -> Tensor:
     return x.new_empty(route.direct.reserve_bytes(sequences.rows, sequences.size), dtype=torch.uint8)
 
 
+def new_copies(route: Route, layout: CopyLayout, x: Tensor) -> Copies:
+    """They are filled by the pass that is given them."""
+    return Copies(layout, x.new_empty(layout.length, dtype=route.dtype))
+
+
+def _copy_each(targets: Sequence[Any], sources: Sequence[Any]) -> None:
+    """The casts, for a back end that cannot do them itself."""
+    both = [index for index, target in enumerate(targets) if target is not None and sources[index] is not None]
+    if both:
+        torch._foreach_copy_([targets[index] for index in both], [sources[index] for index in both])
+
+
 def forward(
-    route: Route, sequences: Sequences, inputs: Sequence[Any], reserve: Tensor | None, seed: Tensor | None
+    route: Route,
+    sequences: Sequences,
+    inputs: Sequence[Any],
+    reserve: Tensor | None,
+    seed: Tensor | None,
+    copies: Copies | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Returns y, h_n and c_n. Without a reserve it is inference."""
     direct, network = route.direct, route.network
     assert direct is not None
-    x, hx, cx, *parameters = inputs
-    route.check_parameters(parameters)
+    x = inputs[0]
+    addresses = _addresses(inputs[:3]) + route.check_parameters(inputs[3:], torch.float32 if copies else None)
     training = reserve is not None
     if route.logs_commands:
         _log(route, sequences, [Pass.FORWARD], training, seed)
 
+    like = copies.flat if copies else x
     # PyTorch takes much longer to read a shape that comes as a tuple.
     *leading_sizes, _ = x.shape
-    y = x.new_empty(*leading_sizes, network.output_size)
-    hy = x.new_empty(network.num_layers * network.directions, sequences.size, network.hidden_size)
+    y = like.new_empty(*leading_sizes, network.output_size)
+    hy = like.new_empty(network.num_layers * network.directions, sequences.size, network.hidden_size)
     cy = torch.empty_like(hy) if network.mode == "lstm" else None
     workspace = x.new_empty(direct.workspace_bytes(sequences, training, False), dtype=torch.uint8)
-    arrays = _addresses((x, hx, cx, y, hy, cy))
-    workspace_at, reserve_at, seed_at = _addresses((workspace, reserve, seed))
-    direct.forward(sequences, arrays, _addresses(parameters), workspace_at, reserve_at, seed_at, current_stream(x))
+
+    casts = copies.layout.redirect(copies.flat, addresses) if copies else None
+    cy_at, reserve_at, seed_at = _addresses((cy, reserve, seed))
+    arrays = *addresses[:3], y.data_ptr(), hy.data_ptr(), cy_at
+    call = sequences, arrays, addresses[3:], workspace.data_ptr(), reserve_at, seed_at, current_stream(x)
+    if casts and route.casting:
+        route.casting.forward(*call, casts)
+    else:
+        if copies:
+            _copy_each(copies.layout.views(copies.flat), inputs)
+        direct.forward(*call)
     return y, hy, cy
+
+
+def _as_allocated(saved: Tensor) -> Tensor:
+    """A hook on the saved tensors may have given one back in another form."""
+    return saved.clone() if saved.data_ptr() % _SAVED_ALIGNMENT or not saved.is_contiguous() else saved
 
 
 def backward(
@@ -75,27 +108,46 @@ def backward(
     seed: Tensor | None,
     output_gradients: Sequence[Tensor | None],
     wanted: Sequence[bool],
+    copies: Copies | None = None,
 ) -> Tensors:
-    """The gradients of those inputs that are `wanted`."""
+    """The gradients of those inputs that are `wanted`. An input that is among the `copies` is given as None."""
     direct = route.direct
     assert direct is not None
-    # A hook on the saved tensors may have given them back in another form.
-    x = inputs[0].contiguous()
-    parameters = [parameter.contiguous() for parameter in inputs[3:]]
-    if reserve.data_ptr() % _RESERVE_ALIGNMENT or not reserve.is_contiguous():
-        reserve = reserve.clone()
-    route.check_parameters(parameters)
+    reserve = _as_allocated(reserve)
+    inputs = arguments.contiguous(inputs)  # a hook may have changed these too
+    if copies:
+        flat = _as_allocated(copies.flat)
+        addresses = _addresses(inputs)
+        copies.layout.locate(flat, addresses)
+    else:
+        addresses = _addresses(inputs[:3]) + route.check_parameters(inputs[3:])
     if route.logs_commands:
         steps = [Pass.BACKWARD_DATA, Pass.BACKWARD_WEIGHTS] if any(wanted[3:]) else [Pass.BACKWARD_DATA]
         _log(route, sequences, steps, True, seed)
 
     given = arguments.contiguous(output_gradients)
     gradients: Tensors = []
-    for tensor, is_wanted in zip(inputs, wanted, strict=True):
-        gradients.append(x.new_empty(*tensor.shape) if is_wanted else None)
-    workspace = x.new_empty(direct.workspace_bytes(sequences, True, True), dtype=torch.uint8)
-    arrays = _addresses((x, *given, *gradients[:3]))
-    lists = _addresses(parameters), _addresses(gradients[3:])
+    for index, tensor in enumerate(inputs):
+        if not wanted[index]:
+            gradients.append(None)
+        elif copies and tensor is None:
+            gradients.append(reserve.new_empty(*copies.layout.shapes[index], dtype=torch.float32))
+        else:
+            gradients.append(reserve.new_empty(*tensor.shape, dtype=route.dtype))
+    workspace = reserve.new_empty(direct.workspace_bytes(sequences, True, True))
+    targets = _addresses(gradients)
+    casts = None
+    if copies:
+        flat_gradient = torch.empty_like(flat)
+        casts = copies.layout.redirect(flat_gradient, targets)
+
+    arrays = addresses[0], *_addresses(given), *targets[:3]
     workspace_at, reserve_at, seed_at = _addresses((workspace, reserve, seed))
-    direct.backward(sequences, arrays, *lists, workspace_at, reserve_at, seed_at, current_stream(x))
+    call = sequences, arrays, addresses[3:], targets[3:], workspace_at, reserve_at, seed_at, current_stream(reserve)
+    if casts and route.casting:
+        route.casting.backward(*call, casts)
+    else:
+        direct.backward(*call)
+        if copies:
+            _copy_each(gradients, copies.layout.views(flat_gradient))
     return gradients

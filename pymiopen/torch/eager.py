@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pymiopen.backends.direct import Sequences
 from pymiopen.torch import arguments, direct, planned, standard
+from pymiopen.torch.copies import Copies, CopyLayout, layout_for
 from pymiopen.torch.route import Route, Tensors, on_device
 
 _SEEDS = 2**62
@@ -39,55 +40,99 @@ def uncompiled(function: Callable[..., Any]) -> Any:
     return _UNCOMPILED[function]
 
 
-def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None]) -> Tensors:
+def _with_copies(inputs: Sequence[Any], copies: Copies) -> list[Any]:
+    """The inputs that the forward pass worked on, as tensors that autograd can follow."""
+    with torch.enable_grad():
+        views = copies.layout.views(copies.flat)
+    return [tensor if view is None else view for tensor, view in zip(inputs, views, strict=True)]
+
+
+def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None], wanted: Sequence[bool]) -> Tensors:
     job: Job = ctx.job
     route, sequences = job.route, job.sequences
-    reserve, seed, *inputs = ctx.saved_tensors  # raises if one was changed in place
-    wanted = ctx.needs_input_grad[1:]
     # Drop the tape after use: a loss that is kept for logging keeps `ctx`, and must not keep the reserve too.
     tape, ctx.tape = ctx.tape, None
 
     given = [gradient for gradient in output_gradients if gradient is not None]
     if not given:
-        return [None] * len(inputs)
+        return [None] * len(wanted)
+    reserve, seed, flat, *inputs = ctx.saved_tensors  # raises if one was changed in place
+    copies = None if flat is None else Copies(ctx.layout, flat)
     with on_device(route.device):
         if gap := standard.gap_in_backward(given):
             standard.give_way(gap, route.settings.backend, job.told)
+            if copies:
+                inputs = _with_copies(inputs, copies)  # autograd gives each gradient its input's type
             return standard.gradients(route, sequences, inputs, seed, output_gradients, wanted)
         output_gradients = [arguments.with_sign_applied(gradient) for gradient in output_gradients]
         if job.is_direct:
-            return direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted)
+            return direct.backward(route, sequences, inputs, reserve, seed, output_gradients, wanted, copies)
         if tape is None:  # a second backward pass, after retain_graph=True
             _, tape = planned.train(route, sequences, inputs, seed)
         return planned.backward(route, tape, inputs[0], output_gradients, wanted)
 
 
 class _Passes(torch.autograd.Function):
+    """The last output is the flat tensor of copies, or None. Second derivatives reach the fp32 inputs through it."""
+
     @staticmethod
-    def forward(ctx: Any, job: Job, *inputs: Any) -> Any:
+    def forward(ctx: Any, job: Job, layout: CopyLayout | None, *inputs: Any) -> Any:
         route, sequences = job.route, job.sequences
         ctx.job = job
-        ctx.tape = reserve = seed = None
+        ctx.layout = layout
+        ctx.tape = reserve = seed = flat = None
         if route.network.dropout:
             seed = draw_seed(route.device if job.is_direct else torch.device("cpu"))
         if job.is_direct:
             reserve = direct.new_reserve(route, sequences, inputs[0])
-            outputs = direct.forward(route, sequences, inputs, reserve, seed)
+            copies = direct.new_copies(route, layout, inputs[0]) if layout else None
+            outputs = direct.forward(route, sequences, inputs, reserve, seed, copies)
+            if copies:  # as with `Tensor.to`, the originals may be changed or freed before the backward pass
+                flat = copies.flat
+                shapes = copies.layout.shapes
+                inputs = tuple([each if shape is None else None for each, shape in zip(inputs, shapes, strict=True)])
         else:
             outputs, ctx.tape = planned.train(route, sequences, inputs, seed)
-        ctx.save_for_backward(reserve, seed, *inputs)
+        ctx.save_for_backward(reserve, seed, flat, *inputs)
         ctx.set_materialize_grads(False)  # the final states' gradients are mostly absent
-        return outputs
+        return *outputs, flat
 
     @staticmethod
     def backward(ctx: Any, *output_gradients: Tensor | None) -> tuple[Any, ...]:
-        return None, *uncompiled(_gradients)(ctx, output_gradients)
+        wanted = ctx.needs_input_grad[2:]
+        gradients = uncompiled(_gradients)(ctx, output_gradients[:3], wanted)
+        if (flat_gradient := output_gradients[3]) is not None:
+            for index, part in enumerate(ctx.layout.views(flat_gradient)):
+                if part is not None and wanted[index]:
+                    gradients[index] = part if gradients[index] is None else gradients[index] + part
+        return None, None, *gradients
 
 
-def run(job: Job, inputs: Sequence[Tensor | None]) -> Any:
-    """y, h_n and c_n. `inputs` are as in direct.py."""
-    if job.training:
-        return _Passes.apply(job, *inputs)  # type: ignore[no-untyped-call]
-    if job.is_direct:
-        return direct.forward(job.route, job.sequences, inputs, None, None)
-    return planned.infer(job.route, job.sequences, inputs)
+def _cast(job: Job, inputs: list[Any], dtype: torch.dtype) -> tuple[list[Any], CopyLayout | None]:
+    """The inputs under autocast, and the layout of the copies if the pass is to cast the fp32 ones itself."""
+    # Where PyTorch has to do the casts, all that the copies save is autograd's nodes.
+    saves_time = job.is_direct and (job.route.casting is not None or job.training)
+    if saves_time and dtype is not torch.float32:
+        layout = layout_for(inputs)
+        if None not in layout.shapes[3:]:  # every parameter is fp32
+            for index in range(3):
+                tensor = inputs[index]
+                if layout.shapes[index] is None and tensor is not None and tensor.dtype is not dtype:
+                    inputs[index] = tensor.to(dtype)
+            return arguments.contiguous(inputs), layout
+    return arguments.contiguous(inputs, dtype), None
+
+
+def run(job: Job, inputs: list[Any], cast_dtype: torch.dtype | None) -> Any:
+    """y, h_n and c_n. `inputs` are x, h_0, c_0 and the parameters, and `cast_dtype` is autocast's type if it is on."""
+    route, sequences, training, is_direct, _ = job
+    if cast_dtype is None:
+        inputs, layout = arguments.contiguous(inputs), None
+    else:
+        inputs, layout = _cast(job, inputs, cast_dtype)
+    if training:
+        return _Passes.apply(job, layout, *inputs)[:3]  # type: ignore[no-untyped-call]
+    if is_direct:
+        copies = direct.new_copies(route, layout, inputs[0]) if layout else None
+        return direct.forward(route, sequences, inputs, None, None, copies)
+    return planned.infer(route, sequences, inputs)

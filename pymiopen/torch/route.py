@@ -1,6 +1,7 @@
 """Where a layer's calls run: its network, on the back end that suits its tensors."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from pymiopen import backends
 from pymiopen.backends.base import Backend
-from pymiopen.backends.direct import DirectRnn, HostThreads
+from pymiopen.backends.direct import CastingRnn, DirectRnn, HostThreads
 from pymiopen.backends.logged import logging_enabled
 from pymiopen.backends.rnn import rnn_implementation
 from pymiopen.devices.dlpack import CUDA, ROCM
@@ -27,6 +28,8 @@ _OPENMP_LIBRARY = str(Path(torch.__file__).parent / "lib/libtorch_cpu.so")
 _IMPORTING_PROCESS = os.getpid()
 _NO_DEVICE = nullcontext()
 _CACHED_NETWORKS = 256
+_HAS_PRECISION_SWITCHES = hasattr(torch.backends.cudnn, "conv")  # from 2.9 on, when reading the older ones may raise
+_cudnn_is_enabled = torch._C._get_cudnn_enabled  # noqa: SLF001
 Tensors = list[Tensor | None]
 
 
@@ -46,28 +49,38 @@ class Settings(NamedTuple):
 
 def on_device(device: torch.device) -> AbstractContextManager[Any]:
     """Use a back end only inside this. It makes its own GPU the thread's current one, and PyTorch would follow."""
-    return torch.cuda.device(device.index) if device.type == "cuda" else _NO_DEVICE
+    index = device.index
+    if index is None or device.type != "cuda" or index == torch._C._cuda_getDevice():  # noqa: SLF001
+        return _NO_DEVICE
+    return torch.cuda.device(index)
 
 
 def current_stream(x: Tensor) -> int:
-    return torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
+    """`torch.cuda.current_stream` takes ten times as long, to make an object for it."""
+    return torch._C._cuda_getCurrentRawStream(x.get_device()) if x.is_cuda else 0  # noqa: SLF001
+
+
+def _cudnn_allows_tf32() -> bool:
+    """In an RNN. This is what `torch.backends.cudnn` reads, through several layers of Python."""
+    if _HAS_PRECISION_SWITCHES:
+        return torch._C._get_fp32_precision_getter("cuda", "rnn") == "tf32"  # noqa: SLF001
+    return torch._C._get_cudnn_allow_tf32()  # noqa: SLF001
 
 
 def torch_allows_tf32() -> bool:
     """For an RNN on a GPU. Without cuDNN, that runs as plain matrix products."""
-    switches: Any = torch.backends
     if torch.version.hip:
         return False
-    if hasattr(switches.cudnn, "conv"):  # from 2.9 on, when reading the older switches may raise
-        owner = switches.cudnn.rnn if switches.cudnn.enabled else switches.cuda.matmul
-        return bool(owner.fp32_precision == "tf32")
-    return bool((switches.cudnn if switches.cudnn.enabled else switches.cuda.matmul).allow_tf32)
+    if _cudnn_is_enabled():
+        return _cudnn_allows_tf32()
+    products = torch.backends.cuda.matmul
+    return bool(products.fp32_precision == "tf32" if _HAS_PRECISION_SWITCHES else products.allow_tf32)
 
 
 def resolved_precision(precision: str, x: Tensor) -> str:
     if precision != "pytorch":
         return precision
-    return "tf32" if x.is_cuda and torch.backends.cudnn.enabled and torch_allows_tf32() else "ieee"
+    return "tf32" if x.is_cuda and _cudnn_is_enabled() and torch_allows_tf32() else "ieee"
 
 
 @cache
@@ -115,6 +128,7 @@ class Route:
             raise ValueError(f"the {backend.name} back end cannot take tensors on {device}")
         shares_memory = device.type == "cuda" or backend.device is host_device()
         self.direct = _direct(backend, network) if shares_memory else None
+        self.casting = self.direct if isinstance(self.direct, CastingRnn) else None
         self.logs_commands = logging_enabled()
         # In PyTorch's order.
         self.parameters = sorted(blocks(network), key=lambda block: (block.layer, block.direction))
@@ -124,13 +138,20 @@ class Route:
         """For the calls that `direct` does not take."""
         return Executor(self.backend, self.network)
 
-    def check_parameters(self, parameters: list[Tensor]) -> None:
-        """The kernels would read past the end of a parameter that was replaced by a smaller one."""
+    def check_parameters(self, parameters: Sequence[Tensor], dtype: torch.dtype | None = None) -> list[int]:
+        """Their addresses. The kernels would read past the end of a parameter that was replaced by a smaller one.
+
+        `dtype` is the type that they must have, if that is not the route's.
+        """
+        dtype, device = dtype or self.dtype, self.device
+        addresses = []
         for block, parameter in zip(self.parameters, parameters, strict=True):
             if parameter.shape != block.shape:
                 raise RuntimeError(f"{block.name} must have shape {block.shape}, not {tuple(parameter.shape)}")
-            if parameter.dtype is not self.dtype or parameter.device != self.device:
-                expected = f"{self.dtype} on {self.device}"
+            if parameter.dtype is not dtype or parameter.device != device:
+                expected = f"{dtype} on {device}"
                 raise RuntimeError(f"{block.name} must be {expected}, not {parameter.dtype} on {parameter.device}")
-            if not parameter.data_ptr():
+            if not (address := parameter.data_ptr()):
                 raise RuntimeError(f"{block.name} has no memory")
+            addresses.append(address)
+        return addresses

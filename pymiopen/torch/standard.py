@@ -25,6 +25,7 @@ class Gap(NamedTuple):
 
     reason: str
     error: type[Exception] = RuntimeError  # if a back end was asked for by name
+    advice: str = ""  # it follows the warning
 
 
 PROJECTIONS = Gap("pymiopen has no kernel for projections (proj_size)", ValueError)
@@ -32,7 +33,13 @@ TRANSFORMS = Gap("pymiopen has no kernel for torch.func transforms, batched grad
 SECOND_DERIVATIVES = Gap("pymiopen has no kernel for second derivatives (create_graph=True)")
 EXPORT = Gap("an export or a trace can hold only the standard operator")
 SCRIPT = Gap("torch.jit.script replaces pymiopen's layer in the model")
-GRAPH_CAPTURE = Gap("pymiopen cannot run this layer in a CUDA graph")
+GRAPH_CAPTURE = Gap(
+    "pymiopen cannot run this layer in a CUDA graph",
+    advice=(
+        ". The warm-up calls did not go through torch.nn, so the capture fails if it has yet to set its libraries up. "
+        "In that case call pymiopen.torch.revert on this layer before the warm-up"
+    ),
+)
 
 
 def is_exporting() -> bool:
@@ -71,7 +78,7 @@ def give_way(gap: Gap, backend: str, told: set[str]) -> None:
     refuse_if_named(gap, backend)
     if gap.reason not in told:
         told.add(gap.reason)
-        message = f"{gap.reason}, so torch.nn runs this layer, with PyTorch's own settings"
+        message = f"{gap.reason}, so torch.nn runs this layer, with PyTorch's own settings{gap.advice}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

@@ -34,7 +34,7 @@ _MOST_CREDIT = CAPTURES_IN_ADVANCE * _CAPTURE_PRICE
 
 @cache
 def _graphs_on(tools: Tools) -> OrderedDict[Hashable, Resource]:
-    """A device's graphs, with the most recently used last. They outlive their networks, so no finaliser destroys one."""
+    """A device's graphs, the most recently used last. They outlive their networks, so no finaliser destroys one."""
     return OrderedDict()
 
 
@@ -49,7 +49,7 @@ def _has_other_workers() -> bool:
 
 def _batch_key(sequences: Sequences) -> Hashable:
     if sequences.batch_sizes is None:
-        return sequences
+        return sequences.size, sequences.steps, sequences.batch_first
     return sequences.batch_sizes.tobytes()
 
 
