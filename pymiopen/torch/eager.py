@@ -47,7 +47,7 @@ def _with_copies(inputs: Sequence[Any], copies: Copies) -> list[Any]:
     return [tensor if view is None else view for tensor, view in zip(inputs, views, strict=True)]
 
 
-def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None], wanted: Sequence[bool]) -> Tensors:
+def _pass_gradients(ctx: Any, output_gradients: Sequence[Tensor | None], wanted: Sequence[bool]) -> Tensors:
     job: Job = ctx.job
     route, sequences = job.route, job.sequences
     # Drop the tape after use: a loss that is kept for logging keeps `ctx`, and must not keep the reserve too.
@@ -70,6 +70,16 @@ def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None], wanted: Sequ
         if tape is None:  # a second backward pass, after retain_graph=True
             _, tape = planned.train(route, sequences, inputs, seed)
         return planned.backward(route, tape, inputs[0], output_gradients, wanted)
+
+
+def _gradients(ctx: Any, output_gradients: Sequence[Tensor | None]) -> Tensors:
+    wanted = ctx.needs_input_grad[2:]
+    gradients = _pass_gradients(ctx, output_gradients[:3], wanted)
+    if (flat_gradient := output_gradients[3]) is not None:  # only in a second derivative
+        for index, part in enumerate(ctx.layout.views(flat_gradient)):
+            if part is not None and wanted[index]:
+                gradients[index] = part if gradients[index] is None else gradients[index] + part
+    return gradients
 
 
 class _Passes(torch.autograd.Function):
@@ -99,13 +109,7 @@ class _Passes(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_gradients: Tensor | None) -> tuple[Any, ...]:
-        wanted = ctx.needs_input_grad[2:]
-        gradients = uncompiled(_gradients)(ctx, output_gradients[:3], wanted)
-        if (flat_gradient := output_gradients[3]) is not None:
-            for index, part in enumerate(ctx.layout.views(flat_gradient)):
-                if part is not None and wanted[index]:
-                    gradients[index] = part if gradients[index] is None else gradients[index] + part
-        return None, None, *gradients
+        return None, None, *uncompiled(_gradients)(ctx, output_gradients)
 
 
 def _cast(job: Job, inputs: list[Any], dtype: torch.dtype) -> tuple[list[Any], CopyLayout | None]:
