@@ -10,9 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from test_cuda_direct import BACKWARD_ARRAYS, LSTM, SIZE, Step, direct_rnn, driver_calls, full, packed
 
-from helpers import python, random
+import pymiopen.torch
+from helpers import WITHOUT_CUDA_RIG, python, random
 from pymiopen import DeviceArray
 from pymiopen.backends.cuda.replay import CAPTURES_IN_ADVANCE, MOST_GRAPHS, PLAIN_PASSES
 from pymiopen.libraries import cuda_driver
@@ -154,6 +156,32 @@ def test_threads_replay_graphs_on_their_own_streams():
         step.check(stream=stream.pointer)
 
 
+@pytest.mark.cudnn
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_pytorch_layer_in_a_loop_is_replayed_and_can_still_be_captured(autocast):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch with CUDA")
+    layer, x = pymiopen.torch.LSTM(6, 8, 2, device="cuda"), torch.randn(5, 4, 6, device="cuda")
+
+    def train():
+        with torch.autocast("cuda", enabled=autocast):
+            return torch.autograd.grad(layer(x)[0].sum(), list(layer.parameters()))
+
+    # The backward pass has to run in this thread for its calls to be seen.
+    with torch.autograd.set_multithreading_enabled(False):
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            stream.wait_stream(torch.cuda.default_stream())
+            expected = train()
+            repeat(train, times=30)
+            assert launches(repeat(train, times=1)) == ["cuGraphLaunch"] * 2
+            torch.testing.assert_close(train(), expected, rtol=0, atol=0)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            assert set(launches(repeat(train, times=10))) == {"cuLaunchKernelEx"}
+            got = train()
+    graph.replay()
+    torch.testing.assert_close(got, expected, rtol=0, atol=0)
+
+
 def test_graphs_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("PYMIOPEN_CUDA_GRAPHS", "0")
     assert set(launches(repeat(Step(TINY, full(SIZE, 1)).train))) == {"cuLaunchKernelEx"}
@@ -204,3 +232,14 @@ def test_casts_round_before_the_forward_pass_and_widen_after_the_backward_pass(d
     for array, copy in zip(wide, copies, strict=True):
         assert array.numpy().tobytes() == copy.numpy().astype(np.float32).tobytes()
     step.check()
+
+
+def test_the_real_nvrtc_compiles_the_casts_without_a_stack():
+    done = python(
+        "from pymiopen.backends.cuda import casts, compiler\n"
+        "for dtype, architecture in ('float16', 90), ('bfloat16', 80):\n"
+        "    print(compiler.compile_file(*casts.cast_source(dtype), architecture)[1])",
+        env=WITHOUT_CUDA_RIG | {"CUDA_CACHE_DISABLE": "1"},  # a kernel from the driver's cache comes with no log
+    )
+    assert done.stdout.count(" 0 bytes stack frame") == 4, done.stdout + done.stderr
+    assert "warning" not in done.stdout

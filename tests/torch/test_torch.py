@@ -258,6 +258,25 @@ def test_a_training_step_in_a_cuda_graph(backend, hidden, monkeypatch):
         assert_close(as_numpy(p.grad for p in ours.parameters()), as_numpy(expected))
 
 
+@pytest.mark.cudnn
+@pytest.mark.filterwarnings("error:pymiopen cannot run this layer in a CUDA graph")
+def test_a_layer_that_does_not_fit_is_captured_as_it_was_warmed_up_or_says_why_not(monkeypatch):
+    monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", "block")  # so that it fits on no chip
+    ours, x = pymiopen.torch.LSTM(6, 520, device="cuda").requires_grad_(False), torch.randn(5, 4, 6, device="cuda")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = ours(x)[0]
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            y = ours(x)[0]
+    graph.replay()
+    assert_close(as_numpy([y]), as_numpy([expected]))
+    with (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=True),
+        pytest.warns(RuntimeWarning, match="warm-up calls did not go through torch.nn"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        ours(x)
+
+
 @pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
 def test_half_precision_and_autocast(backend, dtype, tolerance):
