@@ -17,7 +17,7 @@ _MOST_BLOCKS = 512  # for each array. A short array's spare blocks end at once, 
 
 
 def cast_source(dtype: str) -> tuple[str, dict[str, object]]:
-    return "casts.cu", {"NUMBER": NUMBERS[dtype]}
+    return "casts.cu", {"NUMBER": NUMBERS[dtype], "TF32": 0}
 
 
 def _queue(kernel: Kernel, stream: int, casts: Sequence[Cast]) -> None:
