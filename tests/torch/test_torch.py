@@ -235,11 +235,11 @@ def test_autocast_takes_no_type_that_it_does_not_cast(dtype):
         pymiopen.torch.GRU(6, 8)(torch.ones(5, 4, 6, dtype=dtype))
 
 
-@pytest.mark.filterwarnings("ignore:pymiopen cannot run this layer in a CUDA graph")
+@pytest.mark.filterwarnings("error:pymiopen cannot run this layer in a CUDA graph")
 @pytest.mark.parametrize(("backend", "hidden"), [("auto", 8), ("cuda", 8), ("auto", 2048)])
 @pytest.mark.cudnn
 def test_a_training_step_in_a_cuda_graph(backend, hidden, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # torch.nn runs the layer that does not fit
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # torch.nn runs a layer that does not fit
     theirs = torch.nn.LSTM(6, hidden, 2, dropout=1e-9).double()
     ours = pymiopen.torch.convert(copy.deepcopy(theirs).float().cuda(), backend, "ieee")
     x = torch.zeros(5, 4, 6, device="cuda")
@@ -256,6 +256,25 @@ def test_a_training_step_in_a_cuda_graph(backend, hidden, monkeypatch):
         graph.replay()
         expected = torch.autograd.grad(theirs(x.cpu().double())[0].sum(), list(theirs.parameters()))
         assert_close(as_numpy(p.grad for p in ours.parameters()), as_numpy(expected))
+
+
+@pytest.mark.cudnn
+@pytest.mark.filterwarnings("error:pymiopen cannot run this layer in a CUDA graph")
+def test_a_layer_that_does_not_fit_is_captured_as_it_was_warmed_up_or_says_why_not(monkeypatch):
+    monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", "block")  # so that it fits on no chip
+    ours, x = pymiopen.torch.LSTM(6, 520, device="cuda").requires_grad_(False), torch.randn(5, 4, 6, device="cuda")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = ours(x)[0]
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            y = ours(x)[0]
+    graph.replay()
+    assert_close(as_numpy([y]), as_numpy([expected]))
+    with (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=True),
+        pytest.warns(RuntimeWarning, match="warm-up calls did not go through torch.nn"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        ours(x)
 
 
 @pytest.mark.parametrize("backend", ["cpu", *ON_NVIDIA])
