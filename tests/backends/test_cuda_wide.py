@@ -170,7 +170,7 @@ class TestBulkTilings:
     def test_weights_that_do_not_fit_on_the_chip(self, hopper, mode):
         hidden = {"lstm": 520, "gru": 700}.get(mode, 1300)
         if "rig" not in hopper.device.name:
-            hidden = 3 * hidden + 1
+            hidden = 4 * hidden + 1
         record = verified(f"rnn -m {mode} -n 9,9,4 -k 3 -W 8 -H {hidden} -b 1 -i 1")
         assert record.engine.count("bulk") == 2
         assert max(record.errors.values()) < 3e-6
@@ -195,7 +195,7 @@ class TestBulkTilings:
 def test_tf32_shortens_the_recurrent_product_fairly(hopper, monkeypatch, exchange):
     """With skip input there is no other product. Cutting the factors off, instead of rounding them, would give 7e-4."""
     monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", exchange)
-    x, hx = np.zeros((1, 64, 64), np.float32), random(0, 1, 64, 64)
+    x, hx = np.zeros((1, 4096, 64), np.float32), random(0, 1, 4096, 64)
     options = {"bias": False, "skip_input": True}
     expected = RNN("relu", 64, 64, backend="reference", **options)(x, hx)[0]
     assert distance(RNN("relu", 64, 64, backend="cuda", **options)(x, hx)[0], expected) < 1e-6

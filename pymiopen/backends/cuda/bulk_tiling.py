@@ -15,8 +15,9 @@ SLICE_BYTES = SLICE_PACKETS * PACKET_BYTES  # of one row or vector
 STAGE_BARRIER_BYTES = 16  # for each place in a ring
 
 _FLOAT_BYTES = 4
+_SLICE_ALIGNMENT = 1024
 _SUM_PADDING = 4  # floats after each sequence's sums, to avoid bank conflicts in shared memory
-_COUNTER_BYTES = 32
+_COUNTER_BYTES = 128
 
 
 class BulkTiling(NamedTuple):
@@ -106,7 +107,8 @@ class BulkTiling(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        vectors = max(self.vector_stages * self.vector_slice_bytes, self.shared_sum_bytes)
+        sums = ceil_div(self.shared_sum_bytes, _SLICE_ALIGNMENT) * _SLICE_ALIGNMENT
+        vectors = max(self.vector_stages * self.vector_slice_bytes, sums)
         weights = (self.weight_stages + self.held_slices) * self.weight_slice_bytes
         return vectors + weights + STAGE_BARRIER_BYTES * (self.vector_stages + self.weight_stages)
 
@@ -116,7 +118,7 @@ class BulkTiling(NamedTuple):
         return BOXES * self.parts * self.slices * self.vector_slice_bytes
 
     def counter_bytes(self, groups: int) -> int:
-        return groups * self.sweep.directions * (1 + self.panels) * _COUNTER_BYTES
+        return groups * self.sweep.directions * _COUNTER_BYTES
 
     def scratch_bytes(self, groups: int) -> int:
         """For the streamed weights, and for any sums in global memory."""

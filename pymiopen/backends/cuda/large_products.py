@@ -44,7 +44,7 @@ class Division(NamedTuple):
 def large_product_source(transposed: tuple[bool, bool]) -> Source:
     a_transposed, b_transposed = transposed
     orders = {"A_ALONG_DEPTH": int(not a_transposed), "B_ALONG_DEPTH": int(b_transposed)}
-    return "large_product.cu", {"NUMBER": NUMBERS["float32"], "TF32": 0, "COLUMNS": _TILE} | orders
+    return "large_product.cu", {"NUMBER": NUMBERS["float32"], "TF32": 0, "COLUMNS": _TILE, "WARPGROUPS": 2} | orders
 
 
 @lru_cache(1024)

@@ -26,7 +26,7 @@ _FOR_A_REQUEST = 1  # each packet requested from a mailbox
 _FOR_A_CHECKED_REQUEST = 3  # more, if the thread must first work out whether the packet's slot is used
 _FOR_A_WAVEFRONT = 12
 _FOR_THE_RINGS = 14
-_BEARABLE_SPILL = 40
+_BEARABLE_SPILL = {2: 40, 3: 10}
 
 # By the number of multiplying warpgroups, as in kernels/product_bulk.cuh.
 _BULK_REGISTERS = {2: 232, 3: 160}
@@ -117,5 +117,5 @@ def bulk_registers_suffice(tiling: BulkTiling) -> bool:
     before_cell = 2 * sweep.gates_out + (_for_inputs(sweep) if tiling.loads_late else 0)
     after_cell = 2 * (biases(sweep.mode) if sweep.backward else SAVED[sweep.mode] - 1)
     for_cell = _FOR_THE_CELL + tiling.items * max(before_cell, after_cell)
-    spill = _BEARABLE_SPILL if tiling.loads_late else 0
+    spill = _BEARABLE_SPILL[tiling.warpgroups] if tiling.loads_late else 0
     return kept + max(for_product, for_cell) <= _BULK_REGISTERS[tiling.warpgroups] + spill

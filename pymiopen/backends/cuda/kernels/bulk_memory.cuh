@@ -13,11 +13,16 @@ constexpr int SUM_PACKETS = PARTS * BATCH * SUM_STRIDE / 4;
 
 // Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the rings' barriers.
 // The ring of vectors is empty between two products, so with a single part it holds the sums meanwhile.
-constexpr int VECTOR_ROOM = PARTS == 1 && SUM_PACKETS > VectorRing::PACKETS ? SUM_PACKETS : VectorRing::PACKETS;
-DEVICE uint4 *held_weights() { return shared_memory() + VECTOR_ROOM + WeightRing::PACKETS; }
-DEVICE u64 *ring_barriers() { return reinterpret_cast<u64 *>(held_weights() + HELD_SLICES * WEIGHT_PACKETS); }
-DEVICE VectorRing vector_ring() { return {shared_memory(), ring_barriers()}; }
-DEVICE WeightRing weight_ring() { return {shared_memory() + VECTOR_ROOM, ring_barriers() + VectorRing::BARRIERS}; }
+constexpr int SUM_ROOM = PARTS == 1 ? ceil_div(SUM_PACKETS, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
+constexpr int VECTOR_ROOM = SUM_ROOM > VectorRing::PACKETS ? SUM_ROOM : VectorRing::PACKETS;
+
+struct SharedMemory {
+    uint4 *const start = kept_shared_memory();
+    uint4 *const held = start + VECTOR_ROOM + WeightRing::PACKETS;
+    u64 *const barriers = reinterpret_cast<u64 *>(held + HELD_SLICES * WEIGHT_PACKETS);
+    VectorRing vectors{start, barriers};
+    WeightRing weights{start + VECTOR_ROOM, barriers + VectorRing::BARRIERS};
+};
 
 // The blocks' places among all of the launch, and within their group.
 DEVICE u32 mailbox_index() { return group_index() * DIRECTIONS + blockIdx.y; }
@@ -33,24 +38,15 @@ struct WeightSource {
     // The slices that do not stay in shared memory. All groups write the same values, and so share them in the cache.
     static constexpr int BLOCK_PACKETS = (SLICES - HELD_SLICES) * WEIGHT_PACKETS;
     DEVICE uint4 *streamed() const { return scratch + u64(blockIdx.y * BLOCKS + block_in_group()) * BLOCK_PACKETS; }
-    DEVICE float *sums() const {
-        if (PARTS == 1) return reinterpret_cast<float *>(shared_memory());
+    DEVICE u64 *sums() const {
+        if (PARTS == 1) return reinterpret_cast<u64 *>(shared_memory());
         uint4 *first = scratch + u64(DIRECTIONS * BLOCKS) * BLOCK_PACKETS;
-        return reinterpret_cast<float *>(first + u64(mailbox_index()) * SUM_PACKETS);
+        return reinterpret_cast<u64 *>(first + u64(mailbox_index()) * SUM_PACKETS);
     }
 
-    // A group counts its blocks that have published, and for each panel the parts that are summed. Each counter has a
-    // cache sector of its own.
-    DEVICE u32 *counter(int index) const { return counters + (mailbox_index() * (1 + PANELS) + index) * 8; }
-    DEVICE u32 *published() const { return counter(0); }
-    DEVICE u32 *summed(int panel) const { return counter(1 + panel); }
+    // How many of the group's blocks have published, over all rounds. Each counter has a cache line of its own.
+    DEVICE u32 *published() const { return counters + mailbox_index() * 32; }
 };
-
-// Counters may wrap around.
-DEVICE void await_count(const u32 *counter, u32 count) {
-    for (int tries = 0; int(read_count(counter) - count) < 0;)
-        if (++tries == PATIENCE) give_up();
-}
 
 // The meetings of the multiplying warps: among themselves, and with the one warp that copies the vectors or weights.
 DEVICE void sync_multipliers() { some_sync<1, CELL_THREADS>(); }

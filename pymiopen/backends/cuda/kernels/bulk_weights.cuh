@@ -1,90 +1,108 @@
-// At its start, a block of a bulk tiling rearranges its share of the weights into fragments.
+// At its start, a block of a bulk tiling cuts its share of the weights into slices.
 //
-// A slice is [SLICE_FRAGMENTS][CELL_THREADS]. A thread's two rows are neighbours, so that it can store their sums as a
-// pair. Rows and columns beyond the matrix are zeros.
+// A thread of the product has lines g and g + 8 of its warp's sixteen. They hold neighbouring rows of the panel, so that
+// it can store their sums as a pair. Rows and columns beyond the matrix are zeros.
 #pragma once
 #include "bulk_memory.cuh"
 
+// The first of a multiplying thread's two rows.
 DEVICE int first_panel_row() { return threadIdx.x / 4 * 2; }
 
+// Each thread reads two packets of a pair of rows from every slice. Neighbouring threads read neighbouring addresses:
+// along the rows in the forward pass, and across them in the backward pass, which multiplies by the transposed matrix.
 class WeightReader {
-    static constexpr int WORD_VALUES = 4 / sizeof(Value);
-    static constexpr u32 GATE_VALUES = GATE_PACKETS * PACKET_VALUES; // of a vector, with its padding
-    const Value *matrix;
-    u32 gate, unit; // of the first row
+    static constexpr int ROW_PAIRS = PANEL_ROWS / 2;
+    const u32 row_pair = BACKWARD ? threadIdx.x % ROW_PAIRS : threadIdx.x / 4;
+    const u32 first_packet = BACKWARD ? threadIdx.x / ROW_PAIRS : threadIdx.x % 4; // the second is 4 further on
+    const u32 row = own_panel() * PANEL_ROWS + 2 * row_pair;
+    const u32 gate = row % BLOCK_ROWS / UNITS;
+    const u32 unit = row / BLOCK_ROWS * UNITS + row % BLOCK_ROWS % UNITS;
+    const Value *const matrix;
 
-    // `column` counts along a vector. The backward pass multiplies by the transposed matrix.
-    DEVICE const Value *address(int second, u32 column) const {
-        const u32 column_gate = column / GATE_VALUES;
-        const u32 column_unit = column % GATE_VALUES;
-        if (gate >= GATES_OUT || unit + second >= HIDDEN || column_gate >= GATES_IN || column_unit >= HIDDEN)
-            return nullptr;
-        if (BACKWARD) return matrix + u64(column_gate * HIDDEN + column_unit) * HIDDEN + unit + second;
-        return matrix + u64(gate * HIDDEN + unit + second) * HIDDEN + column_unit;
+    template <bool IS_ALIGNED> static DEVICE Pair pair_at(const Value *from, bool has_first, bool has_second) {
+        if (IS_ALIGNED) return has_first ? *reinterpret_cast<const Pair *>(from) : Pair{};
+        return Pair::of_bits(has_first ? from[0] : 0, has_second ? from[1] : 0);
     }
-    DEVICE u32 value(int second, u32 column) const {
-        const Value *from = address(second, column);
-        return from ? *from : 0;
+
+    // The same packet of both rows, as words.
+    template <bool IS_ALIGNED> DEVICE void read(u32 (&words)[2][4], u32 packet) const {
+        const u32 column = packet % GATE_PACKETS * PACKET_VALUES;
+        const bool exists = gate < GATES_OUT && packet < PACKETS;
+        auto has = [&](int second, int i) { return exists && unit + second < HIDDEN && column + i < HIDDEN; };
+        FOR_UNROLLED (int i = 0; i < PACKET_VALUES; i += 2) {
+            Pair pairs[2]; // for each row, its values i and i + 1
+            if (BACKWARD) {
+                const Value *from = matrix + u64(packet / GATE_PACKETS * HIDDEN + column + i) * HIDDEN + unit;
+                const Pair left = pair_at<IS_ALIGNED>(from, has(0, i), has(1, i));
+                const Pair right = pair_at<IS_ALIGNED>(from + HIDDEN, has(0, i + 1), has(1, i + 1));
+                FOR_UNROLLED (int second = 0; second < 2; second++) pairs[second] = Pair::of_bits(left[second], right[second]);
+            } else {
+                FOR_UNROLLED (int second = 0; second < 2; second++) {
+                    const Value *from = matrix + u64(gate * HIDDEN + unit + second) * HIDDEN + column + i;
+                    pairs[second] = pair_at<IS_ALIGNED>(from, has(second, i), has(second, i + 1));
+                }
+            }
+            FOR_UNROLLED (int second = 0; second < 2; second++)
+                reinterpret_cast<Pair *>(words[second])[i / 2] = pairs[second];
+        }
+    }
+
+    // The same, where the packets lie whole in memory.
+    DEVICE void read_whole(u32 (&words)[2][4], u32 packet) const {
+        const bool exists = gate < GATES_OUT && unit < HIDDEN && packet < PACKETS;
+        FOR_UNROLLED (int second = 0; second < 2; second++) {
+            const uint4 *from = reinterpret_cast<const uint4 *>(matrix + u64(gate * HIDDEN + unit + second) * HIDDEN);
+            *reinterpret_cast<uint4 *>(words[second]) = exists ? from[packet] : make_uint4(0, 0, 0, 0);
+        }
     }
 
   public:
-    DEVICE explicit WeightReader(const Value *matrix) : matrix(matrix) {
-        const u32 row = own_panel() * PANEL_ROWS + first_panel_row();
-        gate = row % BLOCK_ROWS / UNITS;
-        unit = row / BLOCK_ROWS * UNITS + row % BLOCK_ROWS % UNITS;
+    struct Packets {
+        alignas(16) u32 words[2][2][4]; // [packet][row]
+    };
+
+    DEVICE explicit WeightReader(const Value *matrix) : matrix(matrix) {}
+
+    // Whether all that a thread reads at once is aligned, and lies wholly inside or outside the matrix.
+    static constexpr int AT_ONCE = BACKWARD ? 2 : PACKET_VALUES;
+    DEVICE bool is_aligned() const { return HIDDEN % AT_ONCE == 0 && u64(matrix) % (AT_ONCE * sizeof(Value)) == 0; }
+
+    template <bool IS_ALIGNED> DEVICE Packets read(u32 slice) const {
+        Packets packets;
+        FOR_UNROLLED (int k = 0; k < 2; k++) {
+            const u32 packet = (own_part() * SLICES + slice) * SLICE_PACKETS + first_packet + 4 * k;
+            if (IS_ALIGNED && !BACKWARD) read_whole(packets.words[k], packet);
+            else read<IS_ALIGNED>(packets.words[k], packet);
+        }
+        return packets;
     }
 
-    // Whether two neighbouring 16-bit values can be read as one word.
-    DEVICE bool has_aligned_pairs() const { return !IS_WIDE && HIDDEN % 2 == 0 && u64(matrix) % 4 == 0; }
-
-    // One word of each of the thread's two rows.
-    template <bool IN_PAIRS> DEVICE void read(u32 &first, u32 &second, u32 word) const {
-        const u32 column = word * WORD_VALUES;
-        auto pair = [&](int row, u32 own_column) {
-            const Value *from = address(row, own_column);
-            return from ? *reinterpret_cast<const u32 *>(from) : 0;
-        };
-        if (IS_WIDE) {
-            first = value(0, column);
-            second = value(1, column);
-        } else if (!IN_PAIRS) {
-            first = value(0, column) | value(0, column + 1) << 16;
-            second = value(1, column) | value(1, column + 1) << 16;
-        } else if (BACKWARD) { // here a pair in memory is one column of both rows
-            const u32 left = pair(0, column);
-            const u32 right = pair(0, column + 1);
-            first = (left & 0xFFFF) | right << 16;
-            second = left >> 16 | (right & 0xFFFF0000);
-        } else {
-            first = pair(0, column);
-            second = pair(1, column);
-        }
+    DEVICE void write(const Packets &packets, uint4 *slice) const {
+        FOR_UNROLLED (int k = 0; k < 2; k++)
+            FOR_UNROLLED (int second = 0; second < 2; second++) {
+                const uint4 packet = *reinterpret_cast<const uint4 *>(packets.words[k][second]);
+                const u32 line = row_pair / 8 * 16 + row_pair % 8 + 8 * second;
+                slice[swizzled(line, first_packet + 4 * k)] = TF32 ? nudged(packet) : packet;
+            }
     }
 };
 
-template <bool IN_PAIRS> DEVICE void pack_slices(const WeightReader &reader, uint4 *streamed) {
-    constexpr int AT_ONCE = IN_PAIRS || IS_WIDE ? 4 : 1; // slices whose reads are in flight together
-    FOR_ROLLED (u32 first = 0; first < SLICES; first += AT_ONCE) {
-        uint4 fragments[AT_ONCE][SLICE_FRAGMENTS];
-        FOR_UNROLLED (int i = 0; i < AT_ONCE * SLICE_FRAGMENTS; i++) {
-            const u32 word = ((own_part() * SLICES + first) * SLICE_FRAGMENTS + i) * 8 + threadIdx.x % 4;
-            uint4 &fragment = fragments[i / SLICE_FRAGMENTS][i % SLICE_FRAGMENTS];
-            reader.read<IN_PAIRS>(fragment.x, fragment.y, word);
-            reader.read<IN_PAIRS>(fragment.z, fragment.w, word + 4);
-        }
-        FOR_UNROLLED (int i = 0; i < AT_ONCE; i++) {
+template <bool IS_ALIGNED> DEVICE void pack_slices(const WeightReader &reader, uint4 *held, uint4 *streamed) {
+    constexpr int TOGETHER = IS_ALIGNED ? 4 : 2; // slices whose reads are in flight at once
+    FOR_ROLLED (u32 first = 0; first < SLICES; first += TOGETHER) {
+        WeightReader::Packets packets[TOGETHER];
+        FOR_UNROLLED (int i = 0; i < TOGETHER; i++) packets[i] = reader.read<IS_ALIGNED>(first + i);
+        FOR_UNROLLED (int i = 0; i < TOGETHER; i++) {
             const u32 slice = first + i;
             if (slice >= SLICES) break;
-            uint4 *to = is_held(slice) ? held_weights() + held_before(slice) * WEIGHT_PACKETS
-                                       : streamed + (slice - held_before(slice)) * WEIGHT_PACKETS;
-            FOR_UNROLLED (int k = 0; k < SLICE_FRAGMENTS; k++)
-                to[k * CELL_THREADS + threadIdx.x] = TF32 ? nudged(fragments[i][k]) : fragments[i][k];
+            if (is_held(slice)) reader.write(packets[i], held + held_before(slice) * WEIGHT_PACKETS);
+            else reader.write(packets[i], streamed + (slice - held_before(slice)) * WEIGHT_PACKETS);
         }
     }
 }
 
-DEVICE void pack_weights(const WeightSource &source) {
+DEVICE void pack_weights(const WeightSource &source, uint4 *held) {
     const WeightReader reader(source.matrices[DIRECTIONS == 2 ? blockIdx.y : 0]);
-    if (reader.has_aligned_pairs()) pack_slices<true>(reader, source.streamed());
-    else pack_slices<false>(reader, source.streamed());
+    if (reader.is_aligned()) pack_slices<true>(reader, held, source.streamed());
+    else pack_slices<false>(reader, held, source.streamed());
 }

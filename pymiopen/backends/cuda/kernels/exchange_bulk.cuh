@@ -5,6 +5,12 @@
 #pragma once
 #include "bulk_memory.cuh"
 
+// Counters may wrap around.
+DEVICE void await_count(const u32 *counter, u32 count) {
+    for (int tries = 0; int(read_count(counter) - count) < 0;)
+        if (++tries == PATIENCE) give_up();
+}
+
 class BulkExchange {
     static constexpr int BOX_PACKETS = PARTS * SLICES * COLUMN_PACKETS;
     uint4 *const boxes;
@@ -13,9 +19,10 @@ class BulkExchange {
 
   public:
     DEVICE BulkExchange(uint4 *, uint4 *all) : boxes(all + u64(mailbox_index()) * 2 * BOX_PACKETS) {
+        const SharedMemory shared;
         if (threadIdx.x == 0) {
-            vector_ring().set_up(1, CELL_THREADS / 32);
-            weight_ring().set_up(1, CELL_THREADS / 32);
+            shared.vectors.set_up(1, CELL_THREADS / 32);
+            shared.weights.set_up(1, CELL_THREADS / 32);
         }
         block_sync();
     }
@@ -40,7 +47,7 @@ class BulkExchange {
 
     // The whole work of one warp. It also does the block's counting, so that the cell's warps need not wait for that.
     DEVICE void copy_vectors(u32 *published, int rounds) const {
-        VectorRing ring = vector_ring();
+        VectorRing ring = SharedMemory().vectors;
         FOR_ROLLED (int round = 0; round < rounds; round++) {
             sync_with_vector_copier();
             if (threadIdx.x % 32 == 0) {

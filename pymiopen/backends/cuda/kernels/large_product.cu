@@ -4,18 +4,18 @@
 // matrix.cuh describes. Two more multiply. A product with few tiles also divides its depth into parts, whose results
 // `sum_parts` then adds up.
 //
-// A `line` is a row of a or a column of b. A_ALONG_DEPTH and B_ALONG_DEPTH say whether a line's values are neighbours in
-// memory. If not, neighbouring lines are.
+// A_ALONG_DEPTH and B_ALONG_DEPTH say whether the values of a's rows and of b's columns are neighbours in memory. If
+// not, neighbouring lines are.
 #include "matrix.cuh"
 #include "ring.cuh"
 
 constexpr int TILE = COLUMNS; // rows and columns; large_products.py repeats these four
-constexpr int THREADS = 3 * WARPGROUP_THREADS;
+constexpr int THREADS = (WARPGROUPS + 1) * WARPGROUP_THREADS;
 constexpr int STAGES = 4;
 constexpr int A_PACKETS = TILE * SLICE_PACKETS;
 using Slices = Ring<STAGES, COLUMN_PACKETS + A_PACKETS>; // b's slice, then a's
 
-constexpr int MULTIPLYING_THREADS = 2 * WARPGROUP_THREADS;
+constexpr int MULTIPLYING_THREADS = WARPGROUPS * WARPGROUP_THREADS;
 constexpr int BAND = 12;           // rows of tiles that are worked on together, so that they share b in the L2 cache
 constexpr int PREFETCH_SLICES = 4; // so far ahead, a and b are fetched into the L2 cache
 
@@ -117,13 +117,15 @@ DEVICE void bring_slices(const LargeProductJob &job, const Task &task, Slices &s
     a.load_next();
     FOR_ROLLED (u32 start = task.start; start < task.end; start += SLICE_VALUES) {
         const bool has_next = start + SLICE_VALUES < task.end;
+        // Splitting takes long, so b's next slice is requested before it.
+        uint4 packets[b.COUNT];
+        FOR_UNROLLED (int i = 0; i < b.COUNT; i++) packets[i] = b.packets[i];
+        if (has_next) b.load_next();
         uint4 *to = slices.next_free();
         FOR_UNROLLED (int i = 0; i < b.COUNT; i++) {
-            to[CORRECTIONS_AT + b.place(i)] = split<COLUMN_SIDE>(b.packets[i]);
-            to[b.place(i)] = b.packets[i];
+            to[CORRECTIONS_AT + b.place(i)] = split<COLUMN_SIDE>(packets[i]);
+            to[b.place(i)] = packets[i];
         }
-        fence_for_matrices();
-        if (has_next) b.load_next();
         FOR_UNROLLED (int i = 0; i < a.COUNT; i++) to[COLUMN_PACKETS + a.place(i)] = a.packets[i];
         slices.filled();
         if (has_next) a.load_next();
@@ -157,30 +159,26 @@ DEVICE void store_tile(const LargeProductJob &job, const Task &task, const Matri
 DEVICE void multiply_slices(const LargeProductJob &job, const Task &task, Slices &slices) {
     MatrixSums sums;
     FOR_ROLLED (u32 start = task.start; start < task.end; start += SLICE_VALUES) {
-        const uint4 *slice = slices.next_full();
-        auto word = [&](int second, int packet) {
-            const uint4 *from = slice + COLUMN_PACKETS + swizzled(own_row(), packet) + second * 8 * SLICE_PACKETS;
-            return reinterpret_cast<const u32 *>(from)[threadIdx.x % 4];
-        };
-        uint4 rows[SLICE_FRAGMENTS];
-        FOR_UNROLLED (int i = 0; i < SLICE_FRAGMENTS; i++)
-            rows[i] = make_uint4(word(0, 2 * i), word(1, 2 * i), word(0, 2 * i + 1), word(1, 2 * i + 1));
-        sums.add(rows, slice);
-        slices.used();
+        const uint4 *slice = slices.take();
+        fence_for_matrices(); // in the warps that bring the slices, it would wait for their loads
+        sums.add(slice + COLUMN_PACKETS, slice);
+        slices.free_oldest();
     }
     store_tile(job, task, sums);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) large_product(const __grid_constant__ LargeProductJob job) {
-    Slices slices(shared_memory(), reinterpret_cast<u64 *>(shared_memory() + Slices::PACKETS));
+    uint4 *memory = kept_shared_memory();
+    Slices slices(memory, reinterpret_cast<u64 *>(memory + Slices::PACKETS));
     if (threadIdx.x == 0) slices.set_up(WARPGROUP_THREADS, MULTIPLYING_THREADS / 32);
     block_sync();
     if (uniform(threadIdx.x) >= MULTIPLYING_THREADS) {
-        lower_registers<136>();
+        lower_registers<152>();
         FOR_ROLLED (u32 index = blockIdx.x; index < Task::count(job); index += gridDim.x)
             bring_slices(job, Task(job, index), slices);
     } else {
-        raise_registers<184>();
+        raise_registers<176>();
+        MatrixSums::start_turns();
         FOR_ROLLED (u32 index = blockIdx.x; index < Task::count(job); index += gridDim.x)
             multiply_slices(job, Task(job, index), slices);
     }

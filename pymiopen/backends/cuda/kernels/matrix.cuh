@@ -1,7 +1,6 @@
 // Products on Hopper's matrix instructions: each warpgroup multiplies 64 rows by COLUMNS columns, a slice at a time.
 //
-// A slice is 128 bytes of the depth of every row or column. The rows come from registers, as fragments, and the columns
-// from shared memory.
+// A slice is 128 bytes of the depth of every row or column, in shared memory. A `line` is a row or a column.
 //
 // Tensor cores read only 11 significant bits of an fp32 value (TF32). So for full precision a value is split into its
 // `head`, which is the value rounded to those bits, and the rest. One TF32 product multiplies the heads. What it lacks
@@ -12,8 +11,9 @@
 #include "ptx_hopper.cuh"
 
 constexpr int SLICE_PACKETS = 8;
+constexpr int SLICE_ALIGNMENT = 64; // in packets
 constexpr int SLICE_VALUES = SLICE_PACKETS * PACKET_VALUES;
-constexpr int SLICE_FRAGMENTS = 4; // that a thread holds; each is for one instruction
+constexpr int SLICE_PRODUCTS = 4; // each takes two packets of the depth
 constexpr int WARPGROUP_THREADS = 128;
 constexpr int WARPGROUP_ROWS = 64;
 
@@ -39,51 +39,67 @@ template <Side SIDE> DEVICE uint4 split(uint4 &words) {
     return make_uint4(split<SIDE>(words.x), split<SIDE>(words.y), split<SIDE>(words.z), split<SIDE>(words.w));
 }
 
-DEVICE void matrix_product(Float32, float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {
-    matrix_tf32(sums, rows, columns, adds);
-}
-DEVICE void matrix_product(Float16, float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {
-    matrix_f16(sums, rows, columns, adds);
-}
-DEVICE void matrix_product(Bfloat16, float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {
-    matrix_bf16(sums, rows, columns, adds);
-}
+DEVICE void matrix_product(Float32, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_tf32(sums, rows, columns); }
+DEVICE void matrix_product(Float16, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_f16(sums, rows, columns); }
+DEVICE void matrix_product(Bfloat16, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_bf16(sums, rows, columns); }
 
-// A thread's part of a warpgroup's sums. Lane 4g + t has its warp's rows g and g + 8, in columns 2t and 2t + 1 of every
-// eight.
+// A thread's part of the sums of the block's first WARPGROUPS warpgroups. Lane 4g + t has its warp's rows g and g + 8, in
+// columns 2t and 2t + 1 of every eight.
 class MatrixSums {
+    const u32 warpgroup = uniform(threadIdx.x / WARPGROUP_THREADS);
     float totals[MOST_SUMS] = {};
 
     // Tensor cores round their sums towards zero, and over a long sum that error would pile up. So they sum only one
-    // slice, its small terms first, and ordinary additions take it from there.
-    DEVICE void add_in_full(uint4 (&rows)[SLICE_FRAGMENTS], const uint4 *columns) {
-        uint4 corrections[SLICE_FRAGMENTS];
-        FOR_UNROLLED (int i = 0; i < SLICE_FRAGMENTS; i++) {
-            corrections[i] = split<ROW_SIDE>(rows[i]);
+    // slice, its small terms first, and ordinary additions take it from there. Meanwhile another warpgroup has its turn.
+    DEVICE void add_in_full(const uint4 *rows, u64 columns) {
+        uint4 heads[SLICE_PRODUCTS], corrections[SLICE_PRODUCTS];
+        const u32 line = threadIdx.x / 32 * 16 + threadIdx.x % 16;
+        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
+            heads[i] = load_fragment(rows + swizzled(line, 2 * i + threadIdx.x / 16 % 2));
+        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++) {
+            corrections[i] = split<ROW_SIDE>(heads[i]);
             settle(corrections[i]);
-            settle(rows[i]);
+            settle(heads[i]);
         }
         float sums[MOST_SUMS];
-        begin_matrix_products(sums);
-        FOR_UNROLLED (int i = 0; i < SLICE_FRAGMENTS; i++)
-            matrix_bf16(sums, corrections[i], columns + CORRECTIONS_AT + 2 * i, i > 0);
-        FOR_UNROLLED (int i = 0; i < SLICE_FRAGMENTS; i++) matrix_tf32(sums, rows[i], columns + 2 * i, true);
-        finish_matrix_products(sums);
+        await_turn(warpgroup);
+        begin_batch(sums);
+        matrix_bf16<false>(sums, corrections[0], columns + CORRECTIONS_AT);
+        FOR_UNROLLED (int i = 1; i < SLICE_PRODUCTS; i++)
+            matrix_bf16<true>(sums, corrections[i], columns + CORRECTIONS_AT + 2 * i);
+        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++) {
+            if (i == 2) give_turn((warpgroup + 1) % WARPGROUPS);
+            matrix_tf32<true>(sums, heads[i], columns + 2 * i);
+        }
+        end_batch();
+        await_batches<0>(sums);
         FOR_UNROLLED (int i = 0; i < COLUMNS / 2; i++) totals[i] += sums[i];
     }
 
   public:
-    // Adds the product of one slice. Fragment i has words t and t + 4 of the slice's i-th 32 bytes, in this order:
-    // row g, row g + 8, row g, row g + 8.
-    DEVICE void add(uint4 (&rows)[SLICE_FRAGMENTS], const uint4 *columns) {
+    // Each multiplying thread calls this once, before its first product.
+    static DEVICE void start_turns() {
+        if (IS_FULL_FP32 && uniform(threadIdx.x / WARPGROUP_THREADS) == WARPGROUPS - 1) give_turn(0);
+    }
+
+    // Whether a slice is still in use when `add` returns, until the next `add` or `finish` has returned.
+    static constexpr bool LAGS = !IS_FULL_FP32;
+
+    // Adds the product of one slice. `rows` has those of all the warpgroups.
+    DEVICE void add(const uint4 *rows, const uint4 *columns) {
         if constexpr (IS_FULL_FP32) {
-            add_in_full(rows, columns);
+            add_in_full(rows, describe(columns));
         } else {
-            begin_matrix_products(totals);
-            FOR_UNROLLED (int i = 0; i < SLICE_FRAGMENTS; i++)
-                matrix_product(Number(), totals, rows[i], columns + 2 * i, true);
-            finish_matrix_products(totals);
+            const u64 own_rows = describe(rows + warpgroup * WARPGROUP_ROWS * SLICE_PACKETS);
+            begin_batch(totals);
+            FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
+                matrix_product(Number(), totals, own_rows + 2 * i, describe(columns) + 2 * i);
+            end_batch();
+            await_batches<1>(totals);
         }
+    }
+    DEVICE void finish() {
+        if (LAGS) await_batches<0>(totals);
     }
 
     // `eighth` counts the columns in eights. `row` and `column` are 0 or 1.

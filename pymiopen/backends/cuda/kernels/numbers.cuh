@@ -57,6 +57,11 @@ struct alignas(2 * sizeof(Value)) Pair {
         Number::pack(pair.words, a, b);
         return pair;
     }
+    static DEVICE Pair of_bits(u32 a, u32 b) {
+        Pair pair = {IS_WIDE ? a : a | b << 16};
+        if constexpr (IS_WIDE) pair.words[1] = b;
+        return pair;
+    }
     DEVICE Value operator[](int half) const {
         if constexpr (IS_WIDE) return words[half];
         else return words[0] >> (16 * half);

@@ -6,10 +6,17 @@
 template <int COUNT> DEVICE void raise_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT)); }
 template <int COUNT> DEVICE void lower_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT)); }
 
+// As shared_memory, but the compiler keeps the address. Otherwise it reads a slow special register at each use.
+DEVICE uint4 *kept_shared_memory() { return (uint4 *)__cvta_shared_to_generic(uniform(shared_address(shared_memory()))); }
+
 // As block_sync, for only some of the block's warps. Each such set of warps has its own NAME, from 1 to 3.
 template <int NAME, int COUNT> DEVICE void some_sync() {
     asm volatile("barrier.sync %0, %1;" : : "n"(NAME), "n"(COUNT) : "memory");
 }
+
+// Warpgroups take turns, in a circle. This only orders their use of the tensor cores, and no result depends on it.
+DEVICE void await_turn(u32 warpgroup) { asm volatile("bar.sync %0, 256;" : : "r"(4 + warpgroup) : "memory"); }
+DEVICE void give_turn(u32 warpgroup) { asm volatile("bar.arrive %0, 256;" : : "r"(4 + warpgroup) : "memory"); }
 
 DEVICE void barrier_arrive(u64 *barrier) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
@@ -24,7 +31,7 @@ DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
 }
 
 // Bulk copies and matrix instructions reach memory by a path of their own. They see ordinary stores only after a fence.
-DEVICE void fence_for_copies() { asm volatile("fence.proxy.async;" : : : "memory"); }
+DEVICE void fence_for_copies() { asm volatile("fence.proxy.async.global;" : : : "memory"); }
 DEVICE void fence_for_matrices() { asm volatile("fence.proxy.async.shared::cta;" : : : "memory"); }
 
 // A counter in global memory. A thread that reads a count also sees all that was written before the counting.
@@ -45,8 +52,19 @@ DEVICE u32 pack_bf16_finite(float low, float high) {
     return word;
 }
 
-// The matrix instruction. A warpgroup multiplies 64 rows, from its registers, by COLUMNS columns in shared memory. Both
-// are 32 bytes deep. Each warp holds 16 of the rows and their sums, arranged as for mma, 8 columns after 8 columns.
+// A warp reads four sets of 8 packets. Lane 8s + i gives the address of set s's packet i, and lane 4i + t gets word t of
+// packet i of each set.
+DEVICE uint4 load_fragment(const uint4 *packet) {
+    uint4 words;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "r"(shared_address(packet))
+                 : "memory");
+    return words;
+}
+
+// The matrix instruction. A warpgroup multiplies 64 rows by COLUMNS columns, 32 bytes deep. The columns are in shared
+// memory, and the rows there or in registers. Each warp has 16 rows' fragments and sums, arranged as for mma.
 //
 // The instruction names every sum's register. So each asm statement takes the most sums there can be, and its text
 // lists only those in use. The others cost nothing.
@@ -67,38 +85,43 @@ constexpr int MOST_SUMS = 64;
 #define SUM_OPERANDS SIXTEEN_OPERANDS(0), SIXTEEN_OPERANDS(16), SIXTEEN_OPERANDS(32), SIXTEEN_OPERANDS(48)
 
 // The second macro lets the preprocessor replace COLUMNS with its number before that is put into text.
-#define MATRIX_TEXT_FOR(count, types) "m64n" #count types " {" SUMS_##count "}"
+#define MATRIX_TEXT_FOR(count, types) "wgmma.mma_async.sync.aligned.m64n" #count types " {" SUMS_##count "}"
 #define MATRIX_TEXT(count, types) MATRIX_TEXT_FOR(count, types)
 
-// Tells the instruction where the columns start, and that they lie as `swizzled` in matrix.cuh puts them.
-DEVICE u64 describe_columns(const uint4 *columns) {
+// Tells the instruction where rows or columns start, and that they lie as `swizzled` in matrix.cuh puts them. Adding to
+// it moves the start by so many packets.
+DEVICE u64 describe(const uint4 *lines) {
     constexpr u64 SWIZZLE_OF_128_BYTES = 1ull << 62;
-    constexpr u64 STRIDE_OF_8_COLUMNS = u64(1024 / 16) << 32;
-    constexpr u64 UNUSED_STRIDE = 1 << 16;
-    return SWIZZLE_OF_128_BYTES | STRIDE_OF_8_COLUMNS | UNUSED_STRIDE | (shared_address(columns) & 0x3FFFF) / 16;
+    constexpr u64 STRIDE_OF_8_LINES = u64(1024 / 16) << 32;
+    return SWIZZLE_OF_128_BYTES | STRIDE_OF_8_LINES | (shared_address(lines) & 0x3FFFF) / 16;
 }
 
-// Each starts one product. It is added to `sums`, or replaces them.
-#define DEFINE_MATRIX_PRODUCT(name, types, options)                                                                    \
-    DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {                          \
-        asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %69, 0; wgmma.mma_async.sync.aligned." MATRIX_TEXT(         \
-                         COLUMNS, types) ", {%64, %65, %66, %67}, %68, adds, " options "; }"                           \
+// Each starts one product. With rows in registers, it may replace the sums instead of adding to them.
+#define DEFINE_MATRIX_PRODUCT(name, types, columns_option, both_options)                                               \
+    DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) {                                                \
+        asm volatile(MATRIX_TEXT(COLUMNS, types) ", %64, %65, 1, 1, 1" both_options ";"                                \
                      : SUM_OPERANDS                                                                                    \
-                     : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "l"(describe_columns(columns)),             \
-                       "r"(int(adds))                                                                                  \
+                     : "l"(rows), "l"(columns)                                                                         \
+                     : "memory");                                                                                      \
+    }                                                                                                                  \
+    template <bool ADDS> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                         \
+        asm volatile(MATRIX_TEXT(COLUMNS, types) ", {%64, %65, %66, %67}, %68, %69, 1, 1" columns_option ";"           \
+                     : SUM_OPERANDS                                                                                    \
+                     : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "l"(columns), "n"(int(ADDS))                \
                      : "memory");                                                                                      \
     }
-DEFINE_MATRIX_PRODUCT(matrix_f16, "k16.f32.f16.f16", "1, 1, 0")
-DEFINE_MATRIX_PRODUCT(matrix_bf16, "k16.f32.bf16.bf16", "1, 1, 0")
-DEFINE_MATRIX_PRODUCT(matrix_tf32, "k8.f32.tf32.tf32", "1, 1") // ignores the low 13 bits of each operand
+// The options say that nothing is transposed.
+DEFINE_MATRIX_PRODUCT(matrix_f16, "k16.f32.f16.f16", ", 0", ", 0, 0")
+DEFINE_MATRIX_PRODUCT(matrix_bf16, "k16.f32.bf16.bf16", ", 0", ", 0, 0")
+DEFINE_MATRIX_PRODUCT(matrix_tf32, "k8.f32.tf32.tf32", "", "") // ignores the low 13 bits of each operand
 
-// Products run in the background. Between these two calls, nothing else may touch their registers.
-DEVICE void begin_matrix_products(float (&sums)[MOST_SUMS]) {
-    asm volatile("wgmma.fence.sync.aligned;" : SUM_OPERANDS : : "memory");
-}
+// Products run in the background, in batches. Until a batch has been awaited, nothing else may touch its registers.
+DEVICE void begin_batch(float (&sums)[MOST_SUMS]) { asm volatile("wgmma.fence.sync.aligned;" : SUM_OPERANDS : : "memory"); }
+DEVICE void end_batch() { asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory"); }
 
-DEVICE void finish_matrix_products(float (&sums)[MOST_SUMS]) {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" : SUM_OPERANDS : : "memory");
+// Waits for all but the LATEST batches.
+template <int LATEST> DEVICE void await_batches(float (&sums)[MOST_SUMS]) {
+    asm volatile("wgmma.wait_group.sync.aligned %64;" : SUM_OPERANDS : "n"(LATEST) : "memory");
 }
 
 // Makes the compiler finish computing these values here, so that it does not do so among the products.

@@ -6,18 +6,23 @@
 #include "ptx_hopper.cuh"
 
 template <int STAGES, int STAGE_PACKETS> class Ring {
+    struct Position {
+        u32 stage = 0, lap = 0; // only the lowest bit of the lap is kept
+
+        DEVICE void move_on() {
+            if (++stage < STAGES) return;
+            stage = 0;
+            lap ^= 1;
+        }
+    };
+
     uint4 *const places;
     u64 *const barriers;
-    u32 stage = 0, lap = 0; // only the lowest bit of the lap is kept
+    Position next, oldest; // the next place to fill or to take, and the oldest that was taken and is still in use
 
-    DEVICE u64 *full() const { return barriers + stage; }
-    DEVICE u64 *free() const { return barriers + STAGES + stage; }
-    DEVICE uint4 *place() const { return places + stage * STAGE_PACKETS; }
-    DEVICE void move_on() {
-        if (++stage < STAGES) return;
-        stage = 0;
-        lap ^= 1;
-    }
+    DEVICE u64 *full(Position position) const { return barriers + position.stage; }
+    DEVICE u64 *free(Position position) const { return barriers + STAGES + position.stage; }
+    DEVICE uint4 *place(Position position) const { return places + position.stage * STAGE_PACKETS; }
 
   public:
     static constexpr int PACKETS = STAGES * STAGE_PACKETS;
@@ -32,29 +37,31 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
 
     // For the threads that bring data. A new barrier counts its odd phase as past, so the first lap does not wait.
     DEVICE uint4 *next_free() const {
-        barrier_wait(free(), lap ^ 1);
-        return place();
+        barrier_wait(free(next), next.lap ^ 1);
+        return place(next);
     }
     DEVICE void filled() {
-        barrier_arrive(full());
-        move_on();
+        barrier_arrive(full(next));
+        next.move_on();
     }
     // Fills the next place from global memory. It takes one thread.
     DEVICE void copy_in(const uint4 *from) {
         uint4 *to = next_free();
-        barrier_expect(full(), sizeof(uint4) * STAGE_PACKETS);
-        bulk_copy(to, from, sizeof(uint4) * STAGE_PACKETS, full());
-        move_on();
+        barrier_expect(full(next), sizeof(uint4) * STAGE_PACKETS);
+        bulk_copy(to, from, sizeof(uint4) * STAGE_PACKETS, full(next));
+        next.move_on();
     }
 
     // For the warps that use the data.
-    DEVICE const uint4 *next_full() const {
-        barrier_wait(full(), lap);
-        return place();
+    DEVICE const uint4 *take() {
+        const Position taken = next;
+        next.move_on();
+        barrier_wait(full(taken), taken.lap);
+        return place(taken);
     }
-    DEVICE void used() {
+    DEVICE void free_oldest() {
         __syncwarp();
-        if (threadIdx.x % 32 == 0) barrier_arrive(free());
-        move_on();
+        if (threadIdx.x % 32 == 0) barrier_arrive(free(oldest));
+        oldest.move_on();
     }
 };

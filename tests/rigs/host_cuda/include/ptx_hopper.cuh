@@ -6,7 +6,11 @@ static_assert(__CUDA_ARCH__ == 900, "needs sm_90a");
 template <int COUNT> DEVICE void raise_registers() {}
 template <int COUNT> DEVICE void lower_registers() {}
 
+DEVICE uint4 *kept_shared_memory() { return shared_memory(); }
+
 template <int NAME, int COUNT> DEVICE void some_sync() { host_cuda::sync_some(NAME, COUNT); }
+DEVICE void await_turn(u32) {}
+DEVICE void give_turn(u32) {}
 DEVICE void barrier_arrive(u64 *barrier) { host_cuda::barrier_expect(barrier, 0); }
 
 DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
@@ -27,18 +31,39 @@ DEVICE u32 pack_bf16_finite(float low, float high) {
     return pack_bf16(finite(low), finite(high));
 }
 
+DEVICE uint4 load_fragment(const uint4 *packet) {
+    auto word = [&](int set) {
+        const u32 offset = __shfl_sync(ALL_LANES, u32(packet - shared_memory()), 8 * set + threadIdx.x % 32 / 4);
+        return (&shared_memory()[offset].x)[threadIdx.x % 4];
+    };
+    return {word(0), word(1), word(2), word(3)};
+}
+
 constexpr int MOST_SUMS = 64;
 
+DEVICE u64 describe(const uint4 *lines) { return lines - shared_memory(); }
+
+// The fragment of described rows that this thread would hold in its registers.
+DEVICE uint4 own_fragment(u64 rows) {
+    auto word = [&](int second, int packet) {
+        const u32 line = threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 + 8 * second;
+        const u32 offset = rows + 8 * line + packet;
+        return (&shared_memory()[offset ^ offset / 8 % 8].x)[threadIdx.x % 4];
+    };
+    return {word(0, 0), word(1, 0), word(0, 1), word(1, 1)};
+}
+
 #define DEFINE_MATRIX_PRODUCT(name, type)                                                                              \
-    DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, const uint4 *columns, bool adds) {                          \
-        if (!adds)                                                                                                     \
-            for (float &sum : sums) sum = 0;                                                                           \
-        host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows.x, columns, COLUMNS);                         \
-    }
+    template <bool ADDS> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                         \
+        for (float &sum : sums) sum = ADDS ? sum : 0;                                                                  \
+        host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows.x, shared_memory() + columns, COLUMNS);       \
+    }                                                                                                                  \
+    DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) { name<true>(sums, own_fragment(rows), columns); }
 DEFINE_MATRIX_PRODUCT(matrix_f16, f16)
 DEFINE_MATRIX_PRODUCT(matrix_bf16, bf16)
 DEFINE_MATRIX_PRODUCT(matrix_tf32, tf32)
 
-DEVICE void begin_matrix_products(float (&)[MOST_SUMS]) {}
-DEVICE void finish_matrix_products(float (&)[MOST_SUMS]) {}
+DEVICE void begin_batch(float (&)[MOST_SUMS]) {}
+DEVICE void end_batch() {}
+template <int LATEST> DEVICE void await_batches(float (&)[MOST_SUMS]) {}
 DEVICE void settle(uint4 &) {}
