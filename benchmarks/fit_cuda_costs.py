@@ -19,21 +19,24 @@ import numpy as np
 from pymiopen import DeviceArray, PymiopenError
 from pymiopen.backends.cuda import cost
 from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
-from pymiopen.backends.cuda.choice import candidates
+from pymiopen.backends.cuda.choice import MOST_WAVE_LAYERS, candidates
+from pymiopen.backends.cuda.helpers import NO_DROPOUT
 from pymiopen.backends.cuda.launch import recurrence_source
-from pymiopen.backends.cuda.recurrence import BulkRecurrence, LayerJob, Recurrence, Room
+from pymiopen.backends.cuda.recurrence import LayerJob, Room
 from pymiopen.backends.cuda.schedule import Schedule
+from pymiopen.backends.cuda.stack import recurrence_for
 from pymiopen.backends.cuda.tiling import EXCHANGES, SAVED, Chip, Sweep, Tiling
 from pymiopen.backends.cuda.tools import Tools
+from pymiopen.devices.base import Device
 from pymiopen.ops.catalog import parse
-from pymiopen.ops.rnn.problem import Batch
+from pymiopen.ops.rnn.problem import Batch, Network
 
 # Which tilings are timed.
 CHEAPEST_TILINGS = 8
 MOST_TILINGS = 20
 HOPELESS = 1.4  # times the lowest predicted cost
 VARIED_FIELDS = ("cell_warps", "blocks", "product_threads")
-VARIED_BULK_FIELDS = ("warpgroups", "parts", "batch")
+VARIED_BULK_FIELDS = ("warpgroups", "parts", "batch", "loads_late")
 
 # How they are timed.
 STEPS = 64
@@ -92,7 +95,18 @@ def layer_job(sweep: Sweep, inputs: int, outputs: list[int]) -> LayerJob:
     else:
         fields = {f"biases {index}": inputs for index in range(2 * sweep.directions)}
         fields |= {"hx": 0, "cx": 0, "y": first, "hy": states, "cy": states, "saved": second}
-    return LayerJob(inputs, [inputs] * sweep.directions, inputs, tuple(fields.values()))
+    return LayerJob(inputs, [inputs] * sweep.directions, inputs, tuple(fields.values()), inputs, NO_DROPOUT)
+
+
+def random_array(device: Device, size: int, dtype: str) -> DeviceArray:
+    """At least `size` small values. They repeat, since copies on the device are much quicker than from the host."""
+    piece = DeviceArray.from_numpy(np.random.default_rng(0).uniform(-0.02, 0.02, 1 << 20).astype(dtype), device)
+    pieces = math.ceil(size / piece.size)
+    array = DeviceArray(pieces * piece.size, dtype, device)
+    for index in range(pieces):
+        device.copy(array.pointer + index * piece.nbytes, piece.pointer, piece.nbytes, 0)
+    device.synchronize()
+    return array
 
 
 def measure(tools: Tools, case: Case, tilings: list[AnyTiling]) -> list[float]:
@@ -102,11 +116,11 @@ def measure(tools: Tools, case: Case, tilings: list[AnyTiling]) -> list[float]:
     saved_size = STEPS * sequences * sweep.directions * sweep.hidden * SAVED[sweep.mode]
     weights_size = 8 * sweep.directions * (sweep.hidden + 32) ** 2  # ample for any cell's, padded to whole chunks
     size = max(saved_size, weights_size)
-    values = np.random.default_rng(0).uniform(-0.02, 0.02, 1 << 16).astype(sweep.dtype)
-    inputs = DeviceArray.from_numpy(np.resize(values, size), device)
+    inputs = random_array(device, size, sweep.dtype)
     rows = STEPS * sequences
     outputs = [DeviceArray(size, sweep.dtype, device) for _ in range(3)]
-    job = layer_job(sweep, inputs.pointer, [array.pointer for array in outputs])
+    jobs = [layer_job(sweep, inputs.pointer, [array.pointer for array in outputs])] * sweep.layers
+    net = Network(sweep.mode, sweep.hidden, sweep.hidden, dtype=sweep.dtype)
     schedule = Schedule(Batch.uniform(sequences, STEPS), device)
     timer = device.create_timer()
     stream = 0
@@ -114,19 +128,16 @@ def measure(tools: Tools, case: Case, tilings: list[AnyTiling]) -> list[float]:
     tools.kernels.load(map(recurrence_source, tilings))
     results = []
     for tiling in tilings:
-        if isinstance(tiling, BulkTiling):
-            recurrence: Recurrence = BulkRecurrence(tools, tiling, sequences, torch_order=False)
-        else:
-            recurrence = Recurrence(tools, tiling, sequences, torch_order=False)
+        recurrence = recurrence_for(tools, net, tiling, sequences, torch_order=False)
         mailboxes = DeviceArray.zeros(recurrence.mailbox_bytes, np.uint8, device)
         scratch = DeviceArray(recurrence.scratch_bytes(STEPS, rows), np.uint8, device)
         room = Room(mailboxes.pointer, scratch.pointer)
         milliseconds = []
         for _ in range(REPEATS):
             # The first launch keeps the GPU busy while the timed one is queued.
-            recurrence(stream, schedule.fields, rows, room, [job])
+            recurrence(stream, schedule.fields, rows, room, jobs)
             timer.start(stream)
-            recurrence(stream, schedule.fields, rows, room, [job])
+            recurrence(stream, schedule.fields, rows, room, jobs)
             milliseconds.append(timer.stop(stream))
         results.append((min(milliseconds) * 1e6 - LAUNCH_NANOSECONDS) / STEPS)
     return results
@@ -148,22 +159,24 @@ def loss_gradient(sample: Sample, prices: np.ndarray) -> np.ndarray:
     return ((ACCURACY_WEIGHT * of_error + of_choice) / predicted) @ sample.counts * prices
 
 
-def fit(samples: list[Sample]) -> dict[str, float]:
+def fit(samples: list[Sample], prefixes: tuple[str, ...]) -> dict[str, float]:
     """Prices that make the fastest tiling look cheapest, and that predict the times of those near it.
 
-    It runs Adam, without bias correction, on the logarithms of the prices, starting from the present ones.
+    It runs Adam, without bias correction, on the logarithms of the prices, starting from the present ones. Only the
+    terms whose names start with one of the `prefixes` change.
     """
+    is_free = np.array([name.startswith(prefixes) for name in cost.NANOSECONDS])
     lowest_logs = np.log([LOWEST_PRICES.get(name, LOWEST_PRICE) for name in cost.NANOSECONDS])
     logs = np.log(np.maximum(list(cost.NANOSECONDS.values()), LOWEST_PRICE))
     mean = np.zeros_like(logs)
     mean_square = np.zeros_like(logs)
     for _ in range(ITERATIONS):
         prices = np.exp(logs)
-        gradient = sum(loss_gradient(sample, prices) for sample in samples)
+        gradient = is_free * sum(loss_gradient(sample, prices) for sample in samples)
         mean = 0.9 * mean + 0.1 * gradient
         mean_square = 0.99 * mean_square + 0.01 * gradient**2
         logs = np.maximum(logs - LEARNING_RATE * mean / (np.sqrt(mean_square) + 1e-9), lowest_logs)
-    return dict(zip(cost.NANOSECONDS, np.exp(logs).round(1).tolist(), strict=True))
+    return dict(zip(cost.NANOSECONDS, np.exp(logs).round(2).tolist(), strict=True))
 
 
 def slowdown(sample: Sample, prices: dict[str, float]) -> float:
@@ -221,14 +234,18 @@ def cases_in(shapes: tuple[Path, ...]) -> list[Case]:
             if problem.network.dtype == "bfloat16":
                 continue  # it costs the same as fp16
             for backward in False, True:
-                cases.append(Case(Sweep.of(problem.network, backward), problem.batch.size))
+                sweep = Sweep.of(problem.network, backward)
+                cases.append(Case(sweep, problem.batch.size))
+                if sweep.directions == 1 and 1 < problem.network.num_layers <= MOST_WAVE_LAYERS:
+                    cases.append(Case(sweep._replace(layers=problem.network.num_layers), problem.batch.size))
     return list(dict.fromkeys(cases))
 
 
 @click.command(help=__doc__)
 @click.argument("timings", type=click.Path(dir_okay=False, path_type=Path))
 @click.argument("shapes", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def main(timings: Path, shapes: tuple[Path, ...]) -> None:
+@click.option("--only", multiple=True, default=[""], metavar="PREFIX", help="Fit only the terms whose names start so.")
+def main(timings: Path, shapes: tuple[Path, ...], only: tuple[str, ...]) -> None:
     if shapes:
         try:
             cases = cases_in(shapes)
@@ -240,7 +257,7 @@ def main(timings: Path, shapes: tuple[Path, ...]) -> None:
     if not samples:
         raise click.UsageError(f"{timings} has no timings; name some SHAPES")
 
-    fitted = fit(samples)
+    fitted = fit(samples, only)
     click.echo(f"NANOSECONDS = {json.dumps(fitted, indent=4)}")
     tilings = sum(len(sample.nanoseconds) for sample in samples)
     click.echo(f"{tilings} tilings of {len(samples)} cases. The choice over the best:")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pymiopen.backends.cuda.bulk_tiling import SLICE_PACKETS, STAGE_BARRIER_BYTES, WARPGROUP_ROWS, BulkTiling
-from pymiopen.backends.cuda.registers import bulk_registers_suffice
+from pymiopen.backends.cuda.registers import SLICE_REGISTERS, spare_bulk_registers
 from pymiopen.backends.cuda.tiling import Chip, Sweep, ceil_div, packet_values
 
 _BATCHES = (8, 16, 24, 32, 48, 64, 80, 96, 112, 128)  # kernels/ptx_hopper.cuh has an instruction for each
@@ -14,9 +14,12 @@ _PARTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 _RING_BYTES = 64 << 10
 _FEWEST_STAGES = 3
 
+# By the number of warpgroups: the registers that may spill before a smaller tiling is always faster.
+_BEARABLE_SPILL = {2: 80, 3: 20}
+
 
 def _with_rings(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
-    """The tiling with its shared memory divided up: what the rings do not need holds weights."""
+    """The tiling with a place for its weights: in the shared memory that the rings leave, and in spare registers."""
 
     def stages(slice_bytes: int) -> int:
         return min(max(ceil_div(_RING_BYTES, slice_bytes), _FEWEST_STAGES), tiling.slices)
@@ -25,6 +28,11 @@ def _with_rings(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
     room = (chip.shared_bytes - tiling.shared_bytes) // (tiling.weight_slice_bytes + STAGE_BARRIER_BYTES)
     if room >= tiling.slices:
         return tiling._replace(held_slices=tiling.slices)
+    if not tiling.sweep.is_full_fp32:
+        spare_slices = max(spare_bulk_registers(tiling), 0) // SLICE_REGISTERS
+        tiling = tiling._replace(register_slices=min(spare_slices, tiling.slices - room))
+        if tiling.register_slices + room == tiling.slices:
+            return tiling._replace(held_slices=room)
     if room < _FEWEST_STAGES:
         return None
     weight_stages = min(stages(tiling.weight_slice_bytes), room)
@@ -42,14 +50,17 @@ def _unit_counts(sweep: Sweep, warpgroups: int, parts: int) -> set[int]:
     return {ceil_div(sweep.hidden, blocks * step) * step for step in steps}
 
 
-def _fitted(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
+def _fitted(tiling: BulkTiling, chip: Chip) -> Iterator[BulkTiling]:
+    """Its inputs are loaded late if they do not fit in the registers, or if that leaves more of them to the weights."""
     if tiling.blocks_with_units > tiling.blocks or not chip.groups(tiling.sweep, "bulk", tiling.blocks):
-        return None
-    for loads_late in False, True:
-        tiling = tiling._replace(loads_late=loads_late)
-        if bulk_registers_suffice(tiling):
-            return _with_rings(tiling, chip)
-    return None
+        return
+    early = _with_rings(tiling, chip) if spare_bulk_registers(tiling) >= 0 else None
+    if early:
+        yield early
+    tiling = tiling._replace(loads_late=True)
+    late = _with_rings(tiling, chip) if spare_bulk_registers(tiling) >= -_BEARABLE_SPILL[tiling.warpgroups] else None
+    if late and (not early or late.register_slices > early.register_slices):
+        yield late
 
 
 def bulk_candidates(sweep: Sweep, sequences: int, chip: Chip) -> Iterator[BulkTiling]:
@@ -62,7 +73,5 @@ def bulk_candidates(sweep: Sweep, sequences: int, chip: Chip) -> Iterator[BulkTi
                 break
             for units in sorted(_unit_counts(sweep, warpgroups, parts)):
                 for batch in _BATCHES:
-                    if batch <= largest and (
-                        tiling := _fitted(BulkTiling(sweep, units, batch, warpgroups, parts), chip)
-                    ):
-                        yield tiling
+                    if batch <= largest:
+                        yield from _fitted(BulkTiling(sweep, units, batch, warpgroups, parts), chip)

@@ -32,6 +32,7 @@ class BulkTiling(NamedTuple):
     vector_stages: int = 0  # the places in each ring, of one slice each
     weight_stages: int = 0
     held_slices: int = 0  # of the weights, which stay in shared memory
+    register_slices: int = 0  # and which stay in registers
 
     @property
     def exchange(self) -> str:
@@ -98,7 +99,7 @@ class BulkTiling(NamedTuple):
     @property
     def streamed_bytes(self) -> int:
         """The weights that a block copies in each step."""
-        return (self.slices - self.held_slices) * self.weight_slice_bytes
+        return (self.slices - self.register_slices - self.held_slices) * self.weight_slice_bytes
 
     @property
     def shared_sum_bytes(self) -> int:
@@ -139,6 +140,7 @@ class BulkTiling(NamedTuple):
             "VECTOR_STAGES": self.vector_stages,
             "WEIGHT_STAGES": self.weight_stages,
             "HELD_SLICES": self.held_slices,
+            "REGISTER_SLICES": self.register_slices,
         }
 
     def __str__(self) -> str:

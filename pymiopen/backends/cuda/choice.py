@@ -36,7 +36,7 @@ _MOST_WARP_TILES = 8
 _MOST_ITEMS = 4
 _FEWEST_REGISTER_FRAGMENTS = 2
 _MOST_RELAY_LOADS = 8
-_MOST_WAVE_LAYERS = 8  # as in kernels/wavefront.cuh
+MOST_WAVE_LAYERS = 8  # as in kernels/wavefront.cuh
 
 # The packets that a thread requests from a mailbox in one trip.
 _LONG_TRIP = 8
@@ -177,7 +177,7 @@ def _wave_sizes(sweep: Sweep, layers: int) -> list[int]:
     """The numbers of layers to run at once that divide a stack most evenly."""
     if sweep.directions == 2:
         return [1]  # a layer's first step needs the last step of the layer before
-    most = min(layers, _MOST_WAVE_LAYERS)
+    most = min(layers, MOST_WAVE_LAYERS)
     return sorted({ceil_div(layers, ceil_div(layers, size)) for size in range(1, most + 1)})
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
+from pymiopen.backends.cuda.registers import spare_bulk_registers
 from pymiopen.backends.cuda.tiling import (
     CHUNK_PACKETS,
     PACKET_BYTES,
@@ -47,15 +48,21 @@ NANOSECONDS = {
     "mailbox loads in a row": 21.9,
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
+    "wavefront": 150.0,
+    "wavefront handover": 50.0,
+    "wavefront cell": 20.0,
+    "wavefront overflow": 15.0,
     "bulk": 2500.0,
     "bulk slice": 20.0,
     "bulk multiplying": 1.1,
     "bulk copying": 1.0,
     "bulk beyond the cache": 1.0,
-    "bulk parts": 1800.0,
+    "bulk parts": 1000.0,
     "bulk sums": 25.0,
     "bulk cell": 10.0,
+    "bulk late inputs": 5.0,
     "bulk sector split": 10.0,
+    "bulk spill": 50.0,
 }
 
 _SECTOR_PACKETS = 2  # the L2 cache works in sectors of 32 bytes
@@ -65,15 +72,14 @@ _BLOCK_LOADING_RATE = 40  # the bytes of weights that a block loads in a nanosec
 # The hardware's limits on a bulk tiling. A rate is what one multiprocessor gets through in a nanosecond.
 _MATRIX_RATE = 7200  # multiply-adds times the bytes of a value
 _NARROWEST_AT_FULL_RATE = 48  # sequences; with fewer, fetching and splitting the weights takes longer than multiplying
-_COPY_RATE = 75  # bytes from the L2 cache
+_VECTOR_COPY_RATE = 75  # bytes from the L2 cache, which many blocks read at once
+_WEIGHT_COPY_RATE = 45  # bytes from the L2 cache
 _MEMORY_RATE = 28  # bytes from beyond it
 _CACHED_BYTES = 30 << 20  # about so much of the weights stays in the L2 cache
 
 # For the choice of a wavefront. It may not depend on the steps, since a new length must not need a new kernel.
 _USUAL_STEPS = 50
 _WAVE_NANOSECONDS = 8000  # to launch the product and the recurrence, and to load the weights
-_HANDOVER_NANOSECONDS = 1500  # how far a layer lags behind the one before, beyond two steps
-_WAVEFRONT_FACTOR = 1.15  # a step's time in a wavefront over its time alone
 
 # cuDNN's standard algorithm. A rate is what one multiprocessor gets through in a nanosecond.
 _CUDNN_LAUNCH_NANOSECONDS = 5000  # for the two kernels of each step
@@ -154,6 +160,18 @@ def _exchange_terms(tiling: Tiling) -> dict[str, float]:
     }
 
 
+def _wavefront_terms(tiling: Tiling) -> dict[str, float]:
+    """What a step costs more in a wavefront, with its share of the time by which each layer lags behind the last."""
+    if tiling.sweep.layers == 1:
+        return {}
+    return {
+        "wavefront": 1,
+        "wavefront handover": tiling.sweep.layers - 1,
+        "wavefront cell": _cell_terms(tiling)["gate"],
+        "wavefront overflow": tiling.shared_fragments * tiling.passes,
+    }
+
+
 def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
     """Multiplying, copying and reading memory overlap, so each counts for the nanoseconds that it adds to the last."""
     sweep = tiling.sweep
@@ -161,7 +179,8 @@ def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
     multiplying = products * tiling.block_weight_bytes * max(tiling.batch, _NARROWEST_AT_FULL_RATE) / _MATRIX_RATE
     # The ring of weights is filled between two products.
     early_bytes = min(tiling.weight_stages * tiling.weight_slice_bytes, tiling.streamed_bytes)
-    copying = (tiling.slices * tiling.vector_slice_bytes + tiling.streamed_bytes - early_bytes) / _COPY_RATE
+    copying = tiling.slices * tiling.vector_slice_bytes / _VECTOR_COPY_RATE
+    copying += (tiling.streamed_bytes - early_bytes) / _WEIGHT_COPY_RATE
     uncached_bytes = sweep.directions * tiling.blocks * tiling.streamed_bytes - _CACHED_BYTES
     reading = uncached_bytes / _MEMORY_RATE / chip.multiprocessors
 
@@ -178,6 +197,8 @@ def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
         "bulk parts": 1 if tiling.parts > 1 else 0,
         "bulk sums": tiling.panel_rows * tiling.batch / 256 if tiling.parts > 1 else 0,
         "bulk cell": values_of_a_lane,
+        "bulk late inputs": values_of_a_lane if tiling.loads_late else 0,
+        "bulk spill": max(-spare_bulk_registers(tiling), 0),
         "bulk sector split": values_of_a_lane / 4 if splits_sectors else 0,
     }
 
@@ -189,7 +210,7 @@ def terms(tiling: AnyTiling, sequences: int, chip: Chip) -> dict[str, float]:
     if isinstance(tiling, BulkTiling):
         counts = _bulk_terms(tiling, chip)
     else:
-        counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling)
+        counts = _cell_terms(tiling) | _product_terms(tiling) | _exchange_terms(tiling) | _wavefront_terms(tiling)
     return {name: count * turns for name, count in counts.items()}
 
 
@@ -207,11 +228,9 @@ def stack_step_nanoseconds(tiling: AnyTiling, layers: int, sequences: int, chip:
     """One step of all the layers, with its share of the work between them."""
     sweep = tiling.sweep
     waves = ceil_div(layers, sweep.layers)
-    step = step_nanoseconds(tiling, sequences, chip) * (_WAVEFRONT_FACTOR if sweep.layers > 1 else 1)
     multiply_adds = sequences * GATES[sweep.mode] * sweep.hidden**2
     projection = multiply_adds / _cudnn_multiply_add_rate(sweep, chip) / chip.multiprocessors
-    once = waves * _WAVE_NANOSECONDS + (layers - waves) * (_HANDOVER_NANOSECONDS + 2 * step)
-    return waves * (step + projection) + once / _USUAL_STEPS
+    return waves * (step_nanoseconds(tiling, sequences, chip) + projection + _WAVE_NANOSECONDS / _USUAL_STEPS)
 
 
 def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:

@@ -26,11 +26,10 @@ _FOR_A_REQUEST = 1  # each packet requested from a mailbox
 _FOR_A_CHECKED_REQUEST = 3  # more, if the thread must first work out whether the packet's slot is used
 _FOR_A_WAVEFRONT = 12
 _FOR_THE_RINGS = 14
-_BEARABLE_SPILL = {2: 40, 3: 10}
 
 # By the number of multiplying warpgroups, as in kernels/product_bulk.cuh.
 _BULK_REGISTERS = {2: 232, 3: 160}
-_SLICE_REGISTERS = 16
+SLICE_REGISTERS = 16  # hold a thread's share of one slice of the weights
 
 
 def _available(tiling: Tiling) -> int:
@@ -108,14 +107,15 @@ def room_for_fragments(tiling: Tiling) -> int:
     return max(available - needed, 0) // _PACKET_REGISTERS
 
 
-def bulk_registers_suffice(tiling: BulkTiling) -> bool:
+def spare_bulk_registers(tiling: BulkTiling) -> int:
+    """What each multiplying thread has left for the weights. Below 0, some of its other values spill."""
     sweep = tiling.sweep
     kept = _FOR_THE_RINGS + _kept_between_steps(tiling, steps_of_inputs=0 if tiling.loads_late else 1)
-    # In full fp32 there are corrections as well as fragments, and a slice's sums as well as the totals.
-    for_product = (tiling.batch // 2 + _SLICE_REGISTERS) * (2 if sweep.is_full_fp32 else 1)
-    # An item first holds its inputs and sums, and then the results that are stored once all items have published.
-    before_cell = 2 * sweep.gates_out + (_for_inputs(sweep) if tiling.loads_late else 0)
+    for_product = tiling.batch // 2
+    if sweep.is_full_fp32:  # a slice's sums as well as the totals, and its rows with their corrections
+        for_product = 2 * (for_product + SLICE_REGISTERS)
+    # An item first holds its inputs and each part's sums, and later its results until all items have published.
+    before_cell = 2 * sweep.gates_out * tiling.parts + (_for_inputs(sweep) if tiling.loads_late else 0)
     after_cell = 2 * (biases(sweep.mode) if sweep.backward else SAVED[sweep.mode] - 1)
     for_cell = _FOR_THE_CELL + tiling.items * max(before_cell, after_cell)
-    spill = _BEARABLE_SPILL[tiling.warpgroups] if tiling.loads_late else 0
-    return kept + max(for_product, for_cell) <= _BULK_REGISTERS[tiling.warpgroups] + spill
+    return _BULK_REGISTERS[tiling.warpgroups] - kept - max(for_product, for_cell)

@@ -3,6 +3,9 @@
 #include "ring.cuh"
 #include "tiling.cuh"
 
+// A block keeps its first REGISTER_SLICES of the weights in registers. Of the others, HELD_SLICES stay in shared memory,
+// and the rest are streamed through it.
+constexpr int OTHER_SLICES = SLICES - REGISTER_SLICES;
 constexpr int WEIGHT_PACKETS = PANEL_ROWS * SLICE_PACKETS; // of one slice
 using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS>;
 using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS>;
@@ -15,6 +18,8 @@ constexpr int SUM_PACKETS = PARTS * BATCH * SUM_STRIDE / 4;
 // The ring of vectors is empty between two products, so with a single part it holds the sums meanwhile.
 constexpr int SUM_ROOM = PARTS == 1 ? ceil_div(SUM_PACKETS, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
 constexpr int VECTOR_ROOM = SUM_ROOM > VectorRing::PACKETS ? SUM_ROOM : VectorRing::PACKETS;
+
+static_assert(OTHER_SLICES > 0 && (!REGISTER_SLICES || VECTOR_ROOM >= WEIGHT_PACKETS)); // they pass through that room
 
 struct SharedMemory {
     uint4 *const start = kept_shared_memory();
@@ -35,8 +40,8 @@ struct WeightSource {
     uint4 *scratch;                    // for the next two
     u32 *counters;                     // zeroed before each launch
 
-    // The slices that do not stay in shared memory. All groups write the same values, and so share them in the cache.
-    static constexpr int BLOCK_PACKETS = (SLICES - HELD_SLICES) * WEIGHT_PACKETS;
+    // The streamed slices. All groups write the same values, and so share them in the cache.
+    static constexpr int BLOCK_PACKETS = (OTHER_SLICES - HELD_SLICES) * WEIGHT_PACKETS;
     DEVICE uint4 *streamed() const { return scratch + u64(blockIdx.y * BLOCKS + block_in_group()) * BLOCK_PACKETS; }
     DEVICE u64 *sums() const {
         if (PARTS == 1) return reinterpret_cast<u64 *>(shared_memory());
@@ -53,9 +58,9 @@ DEVICE void sync_multipliers() { some_sync<1, CELL_THREADS>(); }
 DEVICE void sync_with_vector_copier() { some_sync<2, CELL_THREADS + 32>(); }
 DEVICE void sync_with_weight_copier() { some_sync<3, CELL_THREADS + 32>(); }
 
-// HELD_SLICES of a block's slices stay in shared memory. They are picked at even intervals, which evens out the copying.
-DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / SLICES; }
-DEVICE bool is_held(u32 slice) { return HELD_SLICES == SLICES || held_before(slice + 1) > held_before(slice); }
+// From here on, slices count among the OTHER_SLICES. The held ones lie at even intervals, which evens out the copying.
+DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / OTHER_SLICES; }
+DEVICE bool is_held(u32 slice) { return HELD_SLICES == OTHER_SLICES || held_before(slice + 1) > held_before(slice); }
 
 // Every other round takes the slices backwards. It then starts on the weights that are still in the L2 cache.
-DEVICE u32 slice_in_turn(u32 round, u32 turn) { return round % 2 ? SLICES - 1 - turn : turn; }
+DEVICE u32 slice_in_turn(u32 round, u32 turn) { return round % 2 ? OTHER_SLICES - 1 - turn : turn; }

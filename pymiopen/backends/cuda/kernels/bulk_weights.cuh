@@ -12,8 +12,9 @@ DEVICE int first_panel_row() { return threadIdx.x / 4 * 2; }
 // along the rows in the forward pass, and across them in the backward pass, which multiplies by the transposed matrix.
 class WeightReader {
     static constexpr int ROW_PAIRS = PANEL_ROWS / 2;
-    const u32 row_pair = BACKWARD ? threadIdx.x % ROW_PAIRS : threadIdx.x / 4;
-    const u32 first_packet = BACKWARD ? threadIdx.x / ROW_PAIRS : threadIdx.x % 4; // the second is 4 further on
+    static constexpr int RUN = BACKWARD ? 2 : 4; // neighbours with the same rows. Two packets fill a sector of the cache.
+    const u32 row_pair = threadIdx.x / RUN % ROW_PAIRS;
+    const u32 first_packet = threadIdx.x / RUN / ROW_PAIRS * RUN + threadIdx.x % RUN; // the second is 4 further on
     const u32 row = own_panel() * PANEL_ROWS + 2 * row_pair;
     const u32 gate = row % BLOCK_ROWS / UNITS;
     const u32 unit = row / BLOCK_ROWS * UNITS + row % BLOCK_ROWS % UNITS;
@@ -25,7 +26,7 @@ class WeightReader {
     }
 
     // The same packet of both rows, as words.
-    template <bool IS_ALIGNED> DEVICE void read(u32 (&words)[2][4], u32 packet) const {
+    template <bool IS_ALIGNED> DEVICE void read_in_pairs(u32 (&words)[2][4], u32 packet) const {
         const u32 column = packet % GATE_PACKETS * PACKET_VALUES;
         const bool exists = gate < GATES_OUT && packet < PACKETS;
         auto has = [&](int second, int i) { return exists && unit + second < HIDDEN && column + i < HIDDEN; };
@@ -67,14 +68,15 @@ class WeightReader {
     static constexpr int AT_ONCE = BACKWARD ? 2 : PACKET_VALUES;
     DEVICE bool is_aligned() const { return HIDDEN % AT_ONCE == 0 && u64(matrix) % (AT_ONCE * sizeof(Value)) == 0; }
 
-    template <bool IS_ALIGNED> DEVICE Packets read(u32 slice) const {
-        Packets packets;
-        FOR_UNROLLED (int k = 0; k < 2; k++) {
-            const u32 packet = (own_part() * SLICES + slice) * SLICE_PACKETS + first_packet + 4 * k;
-            if (IS_ALIGNED && !BACKWARD) read_whole(packets.words[k], packet);
-            else read<IS_ALIGNED>(packets.words[k], packet);
-        }
-        return packets;
+    // As many of the slices from `first` to `end` as there is room for.
+    template <bool IS_ALIGNED, int MOST> DEVICE void read(Packets (&slices)[MOST], u32 first, u32 end) const {
+        FOR_UNROLLED (int i = 0; i < MOST; i++)
+            FOR_UNROLLED (int k = 0; k < 2; k++) {
+                const u32 own = (own_part() * SLICES + first + i) * SLICE_PACKETS + first_packet + 4 * k;
+                const u32 packet = first + i < end ? own : PACKETS;
+                if (IS_ALIGNED && !BACKWARD) read_whole(slices[i].words[k], packet);
+                else read_in_pairs<IS_ALIGNED>(slices[i].words[k], packet);
+            }
     }
 
     DEVICE void write(const Packets &packets, uint4 *slice) const {
@@ -87,22 +89,47 @@ class WeightReader {
     }
 };
 
+// The slices whose reads are in flight at once.
+template <bool IS_ALIGNED> constexpr int READ_TOGETHER = IS_ALIGNED ? 4 : 1;
+
+// The slices that stay in registers.
+struct RegisterSlices {
+    Fragments slices[REGISTER_SLICES ? REGISTER_SLICES : 1];
+
+    // They get into the matrix instruction's order by way of shared memory.
+    template <bool IS_ALIGNED> DEVICE void load(const WeightReader &reader, uint4 *room) {
+        WeightReader::Packets packets[READ_TOGETHER<IS_ALIGNED>];
+        FOR_UNROLLED (int slice = 0; slice < REGISTER_SLICES; slice++) {
+            if (slice % READ_TOGETHER<IS_ALIGNED> == 0) reader.read<IS_ALIGNED>(packets, slice, REGISTER_SLICES);
+            reader.write(packets[slice % READ_TOGETHER<IS_ALIGNED>], room);
+            sync_multipliers();
+            slices[slice] = Fragments::of(room);
+            sync_multipliers();
+        }
+    }
+};
+
 template <bool IS_ALIGNED> DEVICE void pack_slices(const WeightReader &reader, uint4 *held, uint4 *streamed) {
-    constexpr int TOGETHER = IS_ALIGNED ? 4 : 2; // slices whose reads are in flight at once
-    FOR_ROLLED (u32 first = 0; first < SLICES; first += TOGETHER) {
+    constexpr int TOGETHER = READ_TOGETHER<IS_ALIGNED>;
+    FOR_ROLLED (u32 first = 0; first < OTHER_SLICES; first += TOGETHER) {
         WeightReader::Packets packets[TOGETHER];
-        FOR_UNROLLED (int i = 0; i < TOGETHER; i++) packets[i] = reader.read<IS_ALIGNED>(first + i);
+        reader.read<IS_ALIGNED>(packets, REGISTER_SLICES + first, SLICES);
         FOR_UNROLLED (int i = 0; i < TOGETHER; i++) {
             const u32 slice = first + i;
-            if (slice >= SLICES) break;
+            if (slice >= OTHER_SLICES) break;
             if (is_held(slice)) reader.write(packets[i], held + held_before(slice) * WEIGHT_PACKETS);
             else reader.write(packets[i], streamed + (slice - held_before(slice)) * WEIGHT_PACKETS);
         }
     }
 }
 
-DEVICE void pack_weights(const WeightSource &source, uint4 *held) {
+DEVICE void pack_weights(const WeightSource &source, const SharedMemory &shared, RegisterSlices &in_registers) {
     const WeightReader reader(source.matrices[DIRECTIONS == 2 ? blockIdx.y : 0]);
-    if (reader.is_aligned()) pack_slices<true>(reader, held, source.streamed());
-    else pack_slices<false>(reader, held, source.streamed());
+    if (reader.is_aligned()) {
+        pack_slices<true>(reader, shared.held, source.streamed());
+        in_registers.load<true>(reader, shared.start);
+    } else {
+        pack_slices<false>(reader, shared.held, source.streamed());
+        in_registers.load<false>(reader, shared.start);
+    }
 }

@@ -11,7 +11,7 @@
 
 constexpr int TILE = COLUMNS; // rows and columns; large_products.py repeats these four
 constexpr int THREADS = (WARPGROUPS + 1) * WARPGROUP_THREADS;
-constexpr int STAGES = 4;
+constexpr int STAGES = 3; // more would leave too little L1 cache for the loads in flight
 constexpr int A_PACKETS = TILE * SLICE_PACKETS;
 using Slices = Ring<STAGES, COLUMN_PACKETS + A_PACKETS>; // b's slice, then a's
 

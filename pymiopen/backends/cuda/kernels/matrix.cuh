@@ -39,9 +39,29 @@ template <Side SIDE> DEVICE uint4 split(uint4 &words) {
     return make_uint4(split<SIDE>(words.x), split<SIDE>(words.y), split<SIDE>(words.z), split<SIDE>(words.w));
 }
 
-DEVICE void matrix_product(Float32, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_tf32(sums, rows, columns); }
-DEVICE void matrix_product(Float16, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_f16(sums, rows, columns); }
-DEVICE void matrix_product(Bfloat16, float (&sums)[MOST_SUMS], u64 rows, u64 columns) { matrix_bf16(sums, rows, columns); }
+// A multiplying thread's share of the rows of one slice.
+struct Fragments {
+    uint4 of_product[SLICE_PRODUCTS];
+
+    static DEVICE Fragments of(const uint4 *rows) {
+        const u32 line = threadIdx.x / 32 * 16 + threadIdx.x % 16;
+        Fragments fragments;
+        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
+            fragments.of_product[i] = load_fragment(rows + swizzled(line, 2 * i + threadIdx.x / 16 % 2));
+        return fragments;
+    }
+};
+
+// The instruction for each type. `rows` is a fragment or a description.
+template <class Rows> DEVICE void matrix_product(Float32, float (&sums)[MOST_SUMS], Rows rows, u64 columns) {
+    matrix_tf32(sums, rows, columns);
+}
+template <class Rows> DEVICE void matrix_product(Float16, float (&sums)[MOST_SUMS], Rows rows, u64 columns) {
+    matrix_f16(sums, rows, columns);
+}
+template <class Rows> DEVICE void matrix_product(Bfloat16, float (&sums)[MOST_SUMS], Rows rows, u64 columns) {
+    matrix_bf16(sums, rows, columns);
+}
 
 // A thread's part of the sums of the block's first WARPGROUPS warpgroups. Lane 4g + t has its warp's rows g and g + 8, in
 // columns 2t and 2t + 1 of every eight.
@@ -52,10 +72,8 @@ class MatrixSums {
     // Tensor cores round their sums towards zero, and over a long sum that error would pile up. So they sum only one
     // slice, its small terms first, and ordinary additions take it from there. Meanwhile another warpgroup has its turn.
     DEVICE void add_in_full(const uint4 *rows, u64 columns) {
-        uint4 heads[SLICE_PRODUCTS], corrections[SLICE_PRODUCTS];
-        const u32 line = threadIdx.x / 32 * 16 + threadIdx.x % 16;
-        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
-            heads[i] = load_fragment(rows + swizzled(line, 2 * i + threadIdx.x / 16 % 2));
+        auto [heads] = Fragments::of(rows);
+        uint4 corrections[SLICE_PRODUCTS];
         FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++) {
             corrections[i] = split<ROW_SIDE>(heads[i]);
             settle(corrections[i]);
@@ -66,10 +84,10 @@ class MatrixSums {
         begin_batch(sums);
         matrix_bf16<false>(sums, corrections[0], columns + CORRECTIONS_AT);
         FOR_UNROLLED (int i = 1; i < SLICE_PRODUCTS; i++)
-            matrix_bf16<true>(sums, corrections[i], columns + CORRECTIONS_AT + 2 * i);
+            matrix_bf16(sums, corrections[i], columns + CORRECTIONS_AT + 2 * i);
         FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++) {
             if (i == 2) give_turn((warpgroup + 1) % WARPGROUPS);
-            matrix_tf32<true>(sums, heads[i], columns + 2 * i);
+            matrix_tf32(sums, heads[i], columns + 2 * i);
         }
         end_batch();
         await_batches<0>(sums);
@@ -97,6 +115,14 @@ class MatrixSums {
             end_batch();
             await_batches<1>(totals);
         }
+    }
+    // The same for rows in registers, except in full fp32.
+    DEVICE void add(const Fragments &rows, const uint4 *columns) {
+        begin_batch(totals);
+        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
+            matrix_product(Number(), totals, rows.of_product[i], describe(columns) + 2 * i);
+        end_batch();
+        await_batches<1>(totals);
     }
     DEVICE void finish() {
         if (LAGS) await_batches<0>(totals);

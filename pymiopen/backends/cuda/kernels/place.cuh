@@ -9,8 +9,7 @@
 
 constexpr bool IS_ODD = HIDDEN % 2;
 
-// Inputs are fetched into the L2 cache so many steps ahead. The steps of a bulk tiling are long, and their inputs large.
-constexpr int PREFETCH_STEPS = BULK ? 1 : 4;
+constexpr int PREFETCH_STEPS = 4; // inputs are fetched into the L2 cache so many steps ahead
 
 // A pair that may not be aligned. Each half has its own register, since packing them into one would stall the thread
 // until both loads had finished.
@@ -123,8 +122,9 @@ struct Place {
     }
 
     // Whether this thread prefetches the item's inputs. One prefetch brings 32 bytes, which serves several threads.
+    // A bulk tiling's inputs are so large that they would push its weights out of the cache.
     DEVICE bool prefetches(int item, int step) const {
-        return pair % (2 * PACKET_LANES) == 0 && is_active(item, step + PREFETCH_STEPS);
+        return !BULK && pair % (2 * PACKET_LANES) == 0 && is_active(item, step + PREFETCH_STEPS);
     }
 };
 

@@ -1,4 +1,4 @@
-// A step's product on Hopper's matrix instructions. It keeps in shared memory what fits of the weights, and streams the
+// A step's product on Hopper's matrix instructions. It keeps on the chip what fits of the weights, and streams the
 // rest. It has the same names as product.cuh, for forward.cu and backward.cu.
 #pragma once
 #include "bulk_sums.cuh"
@@ -12,6 +12,7 @@ constexpr int MULTIPLYING_REGISTERS = WARPGROUPS == 2 ? 232 : 160;
 
 class CellsProduct {
     SharedMemory shared;
+    RegisterSlices in_registers;
     const SumPassage passage;
 
     DEVICE void free_slice(u32 slice) {
@@ -23,7 +24,7 @@ class CellsProduct {
     DEVICE CellsProduct(const WeightSource &source, int rounds) : passage(source) {
         if (rounds <= 0) return;
         passage.clear_flags();
-        pack_weights(source, shared.held);
+        pack_weights(source, shared, in_registers);
         fence_for_copies();
         fence_for_matrices();
         sync_with_weight_copier();
@@ -32,15 +33,20 @@ class CellsProduct {
 
     DEVICE void multiply(Exchange &, u32 round) {
         MatrixSums sums;
-        FOR_ROLLED (u32 turn = 0; turn < SLICES; turn++) {
+        FOR_UNROLLED (int slice = 0; slice < REGISTER_SLICES; slice++) {
+            sums.add(in_registers.slices[slice], shared.vectors.take());
+            if (slice > 0) shared.vectors.free_oldest();
+        }
+        FOR_ROLLED (u32 turn = 0; turn < OTHER_SLICES; turn++) {
             const u32 slice = slice_in_turn(round, turn);
             const uint4 *rows = is_held(slice) ? shared.held + held_before(slice) * WEIGHT_PACKETS : shared.weights.take();
             sums.add(rows, shared.vectors.take());
             if (!sums.LAGS) free_slice(slice);
             else if (turn > 0) free_slice(slice_in_turn(round, turn - 1));
+            else if (REGISTER_SLICES) shared.vectors.free_oldest();
         }
         sums.finish();
-        if (sums.LAGS) free_slice(slice_in_turn(round, SLICES - 1));
+        if (sums.LAGS) free_slice(slice_in_turn(round, OTHER_SLICES - 1));
         passage.send(sums, round);
     }
 
@@ -53,9 +59,9 @@ DEVICE void copy_weights(const WeightSource &source, int rounds) {
     if (rounds <= 0) return;
     sync_with_weight_copier();
     WeightRing ring = SharedMemory().weights;
-    if (threadIdx.x % 32 != 0 || HELD_SLICES == SLICES) return;
+    if (threadIdx.x % 32 != 0 || HELD_SLICES == OTHER_SLICES) return;
     FOR_ROLLED (int round = 0; round < rounds; round++)
-        FOR_ROLLED (u32 turn = 0; turn < SLICES; turn++) {
+        FOR_ROLLED (u32 turn = 0; turn < OTHER_SLICES; turn++) {
             const u32 slice = slice_in_turn(round, turn);
             if (!is_held(slice)) ring.copy_in(source.streamed() + (slice - held_before(slice)) * WEIGHT_PACKETS);
         }

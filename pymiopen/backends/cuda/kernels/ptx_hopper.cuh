@@ -104,7 +104,7 @@ DEVICE u64 describe(const uint4 *lines) {
                      : "l"(rows), "l"(columns)                                                                         \
                      : "memory");                                                                                      \
     }                                                                                                                  \
-    template <bool ADDS> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                         \
+    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                  \
         asm volatile(MATRIX_TEXT(COLUMNS, types) ", {%64, %65, %66, %67}, %68, %69, 1, 1" columns_option ";"           \
                      : SUM_OPERANDS                                                                                    \
                      : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "l"(columns), "n"(int(ADDS))                \

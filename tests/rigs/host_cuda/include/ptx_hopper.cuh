@@ -54,7 +54,7 @@ DEVICE uint4 own_fragment(u64 rows) {
 }
 
 #define DEFINE_MATRIX_PRODUCT(name, type)                                                                              \
-    template <bool ADDS> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                         \
+    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                  \
         for (float &sum : sums) sum = ADDS ? sum : 0;                                                                  \
         host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows.x, shared_memory() + columns, COLUMNS);       \
     }                                                                                                                  \
