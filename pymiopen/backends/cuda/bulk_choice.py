@@ -13,6 +13,7 @@ _PARTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 # A copy takes about a microsecond, so each ring needs about this much in flight to run at full speed.
 _RING_BYTES = 64 << 10
 _FEWEST_STAGES = 3
+_MOST_STAGES = 32
 
 # By the number of warpgroups: the registers that may spill before a smaller tiling is always faster.
 _BEARABLE_SPILL = {2: 80, 3: 20}
@@ -22,13 +23,14 @@ def _with_rings(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
     """The tiling with a place for its weights: in the shared memory that the rings leave, and in spare registers."""
 
     def stages(slice_bytes: int) -> int:
-        return min(max(ceil_div(_RING_BYTES, slice_bytes), _FEWEST_STAGES), tiling.slices)
+        return min(max(ceil_div(_RING_BYTES, slice_bytes), _FEWEST_STAGES), _MOST_STAGES, tiling.slices)
 
     tiling = tiling._replace(vector_stages=stages(tiling.vector_slice_bytes))
     room = (chip.shared_bytes - tiling.shared_bytes) // (tiling.weight_slice_bytes + STAGE_BARRIER_BYTES)
     if room >= tiling.slices:
         return tiling._replace(held_slices=tiling.slices)
-    if not tiling.sweep.is_full_fp32:
+    # Slices reach the registers by way of the vectors' ring.
+    if not tiling.sweep.is_full_fp32 and tiling.vector_stages * tiling.batch >= tiling.panel_rows:
         spare_slices = max(spare_bulk_registers(tiling), 0) // SLICE_REGISTERS
         tiling = tiling._replace(register_slices=min(spare_slices, tiling.slices - room))
         if tiling.register_slices + room == tiling.slices:

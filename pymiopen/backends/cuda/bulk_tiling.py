@@ -59,9 +59,18 @@ class BulkTiling(NamedTuple):
         return ceil_div(self.sweep.hidden, self.units)
 
     @property
+    def block_rows(self) -> int:
+        """The room for the rows whose sums one block's cells need."""
+        return self.panel_rows if self.parts == 1 else self.sweep.gates_out * self.units
+
+    @property
     def panels(self) -> int:
-        block_rows = self.panel_rows if self.parts == 1 else self.sweep.gates_out * self.units
-        return ceil_div(self.blocks_with_units * block_rows, self.panel_rows)
+        return ceil_div(self.blocks_with_units * self.block_rows, self.panel_rows)
+
+    @property
+    def keeps_own_sums(self) -> bool:
+        """Whether those rows lie in the block's own panel, so that its part of their sums stays in shared memory."""
+        return self.parts * self.block_rows == self.panel_rows
 
     @property
     def blocks(self) -> int:
@@ -103,8 +112,7 @@ class BulkTiling(NamedTuple):
 
     @property
     def shared_sum_bytes(self) -> int:
-        """With several parts, the sums are in global memory instead."""
-        return _FLOAT_BYTES * self.batch * (self.panel_rows + _SUM_PADDING) if self.parts == 1 else 0
+        return _FLOAT_BYTES * self.batch * (self.block_rows + _SUM_PADDING) if self.keeps_own_sums else 0
 
     @property
     def shared_bytes(self) -> int:

@@ -187,6 +187,7 @@ def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
     values_of_a_lane = tiling.items * tiling.warpgroups * (GATES[sweep.mode] + SAVED[sweep.mode])
     if sweep.dtype == "float32":
         values_of_a_lane *= 2
+    sent_rows = tiling.panel_rows - tiling.block_rows if tiling.keeps_own_sums else tiling.panel_rows
     splits_sectors = tiling.units % (_SECTOR_PACKETS * packet_values(sweep.dtype)) != 0
     return {
         "bulk": 1,
@@ -195,7 +196,7 @@ def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
         "bulk copying": max(copying - multiplying, 0),
         "bulk beyond the cache": max(reading - max(copying, multiplying), 0),
         "bulk parts": 1 if tiling.parts > 1 else 0,
-        "bulk sums": tiling.panel_rows * tiling.batch / 256 if tiling.parts > 1 else 0,
+        "bulk sums": sent_rows * tiling.batch / 256,
         "bulk cell": values_of_a_lane,
         "bulk late inputs": values_of_a_lane if tiling.loads_late else 0,
         "bulk spill": max(-spare_bulk_registers(tiling), 0),

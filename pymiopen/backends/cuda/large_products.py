@@ -11,7 +11,7 @@ from pymiopen.backends.cuda.tiling import NUMBERS, ceil_div
 # As in the kernel.
 _TILE = 128
 _SLICE_VALUES = 32
-_THREADS = 384
+_THREADS = 512
 _STAGES = 3
 _SHARED_BYTES = _STAGES * (3 * _TILE * 128 + 16)  # a's slice, b's with its corrections, and two barriers
 _SUMMING_THREADS = 256

@@ -10,13 +10,15 @@ constexpr int WEIGHT_PACKETS = PANEL_ROWS * SLICE_PACKETS; // of one slice
 using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS>;
 using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS>;
 
-// The sums are [PARTS][BATCH][rows]. In shared memory, 4 extra floats avoid bank conflicts.
-constexpr int SUM_STRIDE = PARTS == 1 ? PANEL_ROWS + 4 : PANELS * PANEL_ROWS;
-constexpr int SUM_PACKETS = PARTS * BATCH * SUM_STRIDE / 4;
+// The sums are [BATCH][BLOCK_ROWS] in shared memory, where 4 extra floats avoid bank conflicts. In global memory they are
+// [PARTS][BATCH][all rows].
+constexpr int SHARED_SUM_STRIDE = BLOCK_ROWS + 4;
+constexpr int GLOBAL_SUM_STRIDE = PANELS * PANEL_ROWS;
+constexpr int GLOBAL_SUM_PACKETS = PARTS * BATCH * GLOBAL_SUM_STRIDE / 4;
 
 // Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the rings' barriers.
-// The ring of vectors is empty between two products, so with a single part it holds the sums meanwhile.
-constexpr int SUM_ROOM = PARTS == 1 ? ceil_div(SUM_PACKETS, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
+// The ring of vectors is empty between two products, so it holds the sums meanwhile.
+constexpr int SUM_ROOM = KEEPS_OWN_SUMS ? ceil_div(BATCH * SHARED_SUM_STRIDE / 4, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
 constexpr int VECTOR_ROOM = SUM_ROOM > VectorRing::PACKETS ? SUM_ROOM : VectorRing::PACKETS;
 
 static_assert(OTHER_SLICES > 0 && (!REGISTER_SLICES || VECTOR_ROOM >= WEIGHT_PACKETS)); // they pass through that room
@@ -44,9 +46,8 @@ struct WeightSource {
     static constexpr int BLOCK_PACKETS = (OTHER_SLICES - HELD_SLICES) * WEIGHT_PACKETS;
     DEVICE uint4 *streamed() const { return scratch + u64(blockIdx.y * BLOCKS + block_in_group()) * BLOCK_PACKETS; }
     DEVICE u64 *sums() const {
-        if (PARTS == 1) return reinterpret_cast<u64 *>(shared_memory());
         uint4 *first = scratch + u64(DIRECTIONS * BLOCKS) * BLOCK_PACKETS;
-        return reinterpret_cast<u64 *>(first + u64(mailbox_index()) * SUM_PACKETS);
+        return reinterpret_cast<u64 *>(first + u64(mailbox_index()) * GLOBAL_SUM_PACKETS);
     }
 
     // How many of the group's blocks have published, over all rounds. Each counter has a cache line of its own.
@@ -62,5 +63,6 @@ DEVICE void sync_with_weight_copier() { some_sync<3, CELL_THREADS + 32>(); }
 DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / OTHER_SLICES; }
 DEVICE bool is_held(u32 slice) { return HELD_SLICES == OTHER_SLICES || held_before(slice + 1) > held_before(slice); }
 
-// Every other round takes the slices backwards. It then starts on the weights that are still in the L2 cache.
-DEVICE u32 slice_in_turn(u32 round, u32 turn) { return round % 2 ? OTHER_SLICES - 1 - turn : turn; }
+// Stepping through the rings takes longer than a slice's single product, unless the loop over the slices is unrolled.
+constexpr int UNROLLED_SLICES = IS_FULL_FP32 ? 1 : SLICES;
+#define FOR_SLICES _Pragma("unroll UNROLLED_SLICES") for

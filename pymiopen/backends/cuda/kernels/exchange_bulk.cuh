@@ -55,9 +55,8 @@ class BulkExchange {
                 await_count(published, (round + 1u) * BLOCKS);
                 fence_for_copies();
                 const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
-                FOR_ROLLED (int slice = 0; slice < REGISTER_SLICES; slice++) ring.copy_in(own + slice * COLUMN_PACKETS);
-                FOR_ROLLED (u32 turn = 0; turn < OTHER_SLICES; turn++)
-                    ring.copy_in(own + (REGISTER_SLICES + slice_in_turn(round, turn)) * COLUMN_PACKETS);
+                ring.rewind();
+                FOR_ROLLED (int slice = 0; slice < SLICES; slice++) ring.copy_in(own + slice * COLUMN_PACKETS);
             }
             __syncwarp();
         }

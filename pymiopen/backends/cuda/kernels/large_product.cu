@@ -1,6 +1,6 @@
 // c = a b in full fp32, on Hopper's matrix instructions. It serves the large products that take all steps at once.
 //
-// Each block takes tiles of c in turn. One warpgroup brings slices of a and b to shared memory, and splits b's values as
+// Each block takes tiles of c in turn. Two warpgroups bring slices of a and b to shared memory, and split b's values as
 // matrix.cuh describes. Two more multiply. A product with few tiles also divides its depth into parts, whose results
 // `sum_parts` then adds up.
 //
@@ -10,12 +10,13 @@
 #include "ring.cuh"
 
 constexpr int TILE = COLUMNS; // rows and columns; large_products.py repeats these four
-constexpr int THREADS = (WARPGROUPS + 1) * WARPGROUP_THREADS;
+constexpr int BRINGING_THREADS = 2 * WARPGROUP_THREADS;
+constexpr int MULTIPLYING_THREADS = WARPGROUPS * WARPGROUP_THREADS;
+constexpr int THREADS = MULTIPLYING_THREADS + BRINGING_THREADS;
 constexpr int STAGES = 3; // more would leave too little L1 cache for the loads in flight
 constexpr int A_PACKETS = TILE * SLICE_PACKETS;
 using Slices = Ring<STAGES, COLUMN_PACKETS + A_PACKETS>; // b's slice, then a's
 
-constexpr int MULTIPLYING_THREADS = WARPGROUPS * WARPGROUP_THREADS;
 constexpr int BAND = 12;           // rows of tiles that are worked on together, so that they share b in the L2 cache
 constexpr int PREFETCH_SLICES = 4; // so far ahead, a and b are fetched into the L2 cache
 
@@ -54,7 +55,7 @@ struct Task {
     }
 };
 
-// A thread's eight packets of one factor's slice, on their way from global memory. Neighbouring threads read
+// A thread's packets of one factor's slice, on their way from global memory. Neighbouring threads read
 // neighbouring addresses.
 template <bool ALONG_DEPTH> class Carried {
     const u32 stride, last_line;
@@ -62,9 +63,9 @@ template <bool ALONG_DEPTH> class Carried {
     const u32 *slice; // the next to load
     u32 depth_left;   // from that slice on
 
-    static DEVICE u32 thread() { return threadIdx.x % WARPGROUP_THREADS; }
-    static DEVICE u32 line(int i) { return ALONG_DEPTH ? thread() / SLICE_PACKETS + i * (TILE / COUNT) : thread(); }
-    static DEVICE u32 packet(int i) { return ALONG_DEPTH ? thread() % SLICE_PACKETS : i; }
+    static DEVICE u32 thread() { return threadIdx.x % BRINGING_THREADS; }
+    static DEVICE u32 line(int i) { return ALONG_DEPTH ? thread() / SLICE_PACKETS + i * (TILE / COUNT) : thread() % TILE; }
+    static DEVICE u32 packet(int i) { return ALONG_DEPTH ? thread() % SLICE_PACKETS : thread() / TILE * COUNT + i; }
 
     // A line beyond the matrix reads the last one instead. Its results are not stored.
     DEVICE const u32 *address(u32 line, u32 k) const {
@@ -82,7 +83,7 @@ template <bool ALONG_DEPTH> class Carried {
     }
 
   public:
-    static constexpr int COUNT = TILE * SLICE_PACKETS / WARPGROUP_THREADS;
+    static constexpr int COUNT = TILE * SLICE_PACKETS / BRINGING_THREADS;
     uint4 packets[COUNT];
 
     DEVICE Carried(const Factor &factor, u32 first_line, const Task &task)
@@ -102,9 +103,9 @@ template <bool ALONG_DEPTH> class Carried {
         } else {
             load_singly<true>();
         }
-        // A slice is 128 cache lines, so each thread prefetches one.
+        // A slice is 128 cache lines, and as many threads prefetch one each.
         const u32 ahead = PREFETCH_SLICES * SLICE_VALUES + (ALONG_DEPTH ? 0 : thread() / 4);
-        if (ahead < depth_left) prefetch(address(ALONG_DEPTH ? thread() : thread() % 4 * 32, ahead));
+        if (thread() < TILE && ahead < depth_left) prefetch(address(ALONG_DEPTH ? thread() : thread() % 4 * 32, ahead));
         slice += ALONG_DEPTH ? SLICE_VALUES : SLICE_VALUES * stride;
         depth_left -= SLICE_VALUES;
     }
@@ -170,14 +171,14 @@ DEVICE void multiply_slices(const LargeProductJob &job, const Task &task, Slices
 extern "C" __global__ void __launch_bounds__(THREADS, 1) large_product(const __grid_constant__ LargeProductJob job) {
     uint4 *memory = kept_shared_memory();
     Slices slices(memory, reinterpret_cast<u64 *>(memory + Slices::PACKETS));
-    if (threadIdx.x == 0) slices.set_up(WARPGROUP_THREADS, MULTIPLYING_THREADS / 32);
+    if (threadIdx.x == 0) slices.set_up(BRINGING_THREADS, MULTIPLYING_THREADS / 32);
     block_sync();
     if (uniform(threadIdx.x) >= MULTIPLYING_THREADS) {
-        lower_registers<152>();
+        lower_registers<88>();
         FOR_ROLLED (u32 index = blockIdx.x; index < Task::count(job); index += gridDim.x)
             bring_slices(job, Task(job, index), slices);
     } else {
-        raise_registers<176>();
+        raise_registers<168>();
         MatrixSums::start_turns();
         FOR_ROLLED (u32 index = blockIdx.x; index < Task::count(job); index += gridDim.x)
             multiply_slices(job, Task(job, index), slices);

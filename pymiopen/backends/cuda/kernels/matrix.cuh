@@ -52,7 +52,7 @@ struct Fragments {
     }
 };
 
-// The instruction for each type. `rows` is a fragment or a description.
+// The instruction for each type. `rows` is fragments or a description.
 template <class Rows> DEVICE void matrix_product(Float32, float (&sums)[MOST_SUMS], Rows rows, u64 columns) {
     matrix_tf32(sums, rows, columns);
 }
@@ -81,17 +81,20 @@ class MatrixSums {
         }
         float sums[MOST_SUMS];
         await_turn(warpgroup);
-        begin_batch(sums);
-        matrix_bf16<false>(sums, corrections[0], columns + CORRECTIONS_AT);
-        FOR_UNROLLED (int i = 1; i < SLICE_PRODUCTS; i++)
-            matrix_bf16(sums, corrections[i], columns + CORRECTIONS_AT + 2 * i);
-        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++) {
-            if (i == 2) give_turn((warpgroup + 1) % WARPGROUPS);
-            matrix_tf32(sums, heads[i], columns + 2 * i);
-        }
+        begin_batch();
+        matrix_bf16<false>(sums, corrections, columns + CORRECTIONS_AT);
+        give_turn((warpgroup + 1) % WARPGROUPS);
+        matrix_tf32(sums, heads, columns);
         end_batch();
-        await_batches<0>(sums);
+        await_all_batches(sums);
         FOR_UNROLLED (int i = 0; i < COLUMNS / 2; i++) totals[i] += sums[i];
+    }
+
+    template <class Rows> DEVICE void add_singly(Rows rows, u64 columns) {
+        begin_batch();
+        matrix_product(Number(), totals, rows, columns);
+        end_batch();
+        await_earlier_batches();
     }
 
   public:
@@ -103,29 +106,20 @@ class MatrixSums {
     // Whether a slice is still in use when `add` returns, until the next `add` or `finish` has returned.
     static constexpr bool LAGS = !IS_FULL_FP32;
 
+    DEVICE MatrixSums() {
+        if (LAGS) settle(totals);
+    }
+
     // Adds the product of one slice. `rows` has those of all the warpgroups.
     DEVICE void add(const uint4 *rows, const uint4 *columns) {
-        if constexpr (IS_FULL_FP32) {
-            add_in_full(rows, describe(columns));
-        } else {
-            const u64 own_rows = describe(rows + warpgroup * WARPGROUP_ROWS * SLICE_PACKETS);
-            begin_batch(totals);
-            FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
-                matrix_product(Number(), totals, own_rows + 2 * i, describe(columns) + 2 * i);
-            end_batch();
-            await_batches<1>(totals);
-        }
+        if constexpr (IS_FULL_FP32) add_in_full(rows, describe(columns));
+        else add_singly(describe(rows + warpgroup * WARPGROUP_ROWS * SLICE_PACKETS), describe(columns));
     }
     // The same for rows in registers, except in full fp32.
-    DEVICE void add(const Fragments &rows, const uint4 *columns) {
-        begin_batch(totals);
-        FOR_UNROLLED (int i = 0; i < SLICE_PRODUCTS; i++)
-            matrix_product(Number(), totals, rows.of_product[i], describe(columns) + 2 * i);
-        end_batch();
-        await_batches<1>(totals);
-    }
+    DEVICE void add(const Fragments &rows, const uint4 *columns) { add_singly(rows.of_product, describe(columns)); }
+
     DEVICE void finish() {
-        if (LAGS) await_batches<0>(totals);
+        if (LAGS) await_all_batches(totals);
     }
 
     // `eighth` counts the columns in eights. `row` and `column` are 0 or 1.

@@ -68,8 +68,9 @@ struct alignas(2 * sizeof(Value)) Pair {
     }
 };
 
-// A pair that passes between blocks while they run.
 using PairBits = Choose<IS_WIDE, u64, u32>::Type;
+
+// For a pair that passes between blocks while they run.
 DEVICE Pair load_from_any(const Pair *from) {
     return __builtin_bit_cast(Pair, load_from_any(reinterpret_cast<const PairBits *>(from)));
 }

@@ -63,7 +63,11 @@ struct Place {
     DEVICE bool is_active(int item, int step) const { return u32(time(step)) < u32(lengths[item]); }
     DEVICE int start(int step) const { return schedule.starts[time(step)]; }
 
-    DEVICE void load(Pair &to, const Value *from) const { to = *reinterpret_cast<const Pair *>(from); }
+    // A bulk tiling needs the L2 cache for its weights and vectors, so its other arrays must give way.
+    DEVICE void load(Pair &to, const Value *from) const {
+        if (BULK) to = __builtin_bit_cast(Pair, load_once(reinterpret_cast<const PairBits *>(from)));
+        else to = *reinterpret_cast<const Pair *>(from);
+    }
     DEVICE void load(LoosePair &to, const Value *from) const {
         to = {load_apart(from), load_apart(from + has_second())};
     }
@@ -87,6 +91,7 @@ struct Place {
     }
     DEVICE void store(Value *to, float a, float b) const {
         if (IS_ODD) store_loosely(to, a, b);
+        else if (BULK) store_once(reinterpret_cast<PairBits *>(to), __builtin_bit_cast(PairBits, Pair::of(a, b)));
         else *reinterpret_cast<Pair *>(to) = Pair::of(a, b);
     }
     template <int VECTORS> DEVICE void store(Value *to, const float (&halves)[2][VECTORS]) const {

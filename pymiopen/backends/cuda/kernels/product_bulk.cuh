@@ -33,20 +33,21 @@ class CellsProduct {
 
     DEVICE void multiply(Exchange &, u32 round) {
         MatrixSums sums;
+        shared.vectors.rewind();
+        shared.weights.rewind();
         FOR_UNROLLED (int slice = 0; slice < REGISTER_SLICES; slice++) {
             sums.add(in_registers.slices[slice], shared.vectors.take());
             if (slice > 0) shared.vectors.free_oldest();
         }
-        FOR_ROLLED (u32 turn = 0; turn < OTHER_SLICES; turn++) {
-            const u32 slice = slice_in_turn(round, turn);
+        FOR_SLICES (int slice = 0; slice < OTHER_SLICES; slice++) {
             const uint4 *rows = is_held(slice) ? shared.held + held_before(slice) * WEIGHT_PACKETS : shared.weights.take();
             sums.add(rows, shared.vectors.take());
             if (!sums.LAGS) free_slice(slice);
-            else if (turn > 0) free_slice(slice_in_turn(round, turn - 1));
+            else if (slice > 0) free_slice(slice - 1);
             else if (REGISTER_SLICES) shared.vectors.free_oldest();
         }
         sums.finish();
-        if (sums.LAGS) free_slice(slice_in_turn(round, OTHER_SLICES - 1));
+        if (sums.LAGS) free_slice(OTHER_SLICES - 1);
         passage.send(sums, round);
     }
 
@@ -60,11 +61,11 @@ DEVICE void copy_weights(const WeightSource &source, int rounds) {
     sync_with_weight_copier();
     WeightRing ring = SharedMemory().weights;
     if (threadIdx.x % 32 != 0 || HELD_SLICES == OTHER_SLICES) return;
-    FOR_ROLLED (int round = 0; round < rounds; round++)
-        FOR_ROLLED (u32 turn = 0; turn < OTHER_SLICES; turn++) {
-            const u32 slice = slice_in_turn(round, turn);
-            if (!is_held(slice)) ring.copy_in(source.streamed() + (slice - held_before(slice)) * WEIGHT_PACKETS);
-        }
+    const uint4 *streamed = source.streamed();
+    FOR_ROLLED (int round = 0; round < rounds; round++) {
+        ring.rewind();
+        FOR_ROLLED (int slice = 0; slice < OTHER_SLICES - HELD_SLICES; slice++) ring.copy_in(streamed + slice * WEIGHT_PACKETS);
+    }
 }
 
 // The whole kernel, for the warpgroup that does not run the cell.

@@ -109,6 +109,10 @@ DEVICE u32 load_apart(const u16 *from) {
 }
 DEVICE u32 load_apart(const u32 *from) { return *from; }
 
+// For values that are used once. The L2 cache drops them before others.
+template <class T> DEVICE T load_once(const T *from) { return __ldcs(from); }
+template <class T> DEVICE void store_once(T *to, T value) { __stcs(to, value); }
+
 // Makes the compiler keep this address in a register, instead of computing it again at each use.
 template <class T> DEVICE T *kept(T *address) {
     asm("" : "+l"(address));

@@ -82,6 +82,7 @@ constexpr int MOST_SUMS = 64;
 #define SUMS_128 SUMS_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define FOUR_OPERANDS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SIXTEEN_OPERANDS(i) FOUR_OPERANDS(i), FOUR_OPERANDS(i + 4), FOUR_OPERANDS(i + 8), FOUR_OPERANDS(i + 12)
+#define ROW_OPERANDS(i) "r"(rows[i].x), "r"(rows[i].y), "r"(rows[i].z), "r"(rows[i].w)
 #define SUM_OPERANDS SIXTEEN_OPERANDS(0), SIXTEEN_OPERANDS(16), SIXTEEN_OPERANDS(32), SIXTEEN_OPERANDS(48)
 
 // The second macro lets the preprocessor replace COLUMNS with its number before that is put into text.
@@ -96,33 +97,43 @@ DEVICE u64 describe(const uint4 *lines) {
     return SWIZZLE_OF_128_BYTES | STRIDE_OF_8_LINES | (shared_address(lines) & 0x3FFFF) / 16;
 }
 
-// Each starts one product. With rows in registers, it may replace the sums instead of adding to them.
-#define DEFINE_MATRIX_PRODUCT(name, types, columns_option, both_options)                                               \
+// The text of one product. `adds` is 0 to replace the sums. The options after it say that nothing is negated or transposed.
+#define PRODUCT_TEXT(types, rows, adds, options)                                                                       \
+    MATRIX_TEXT(COLUMNS, types) ", " rows ", columns, " adds ", 1, 1" options "; add.u64 columns, columns, 2;"
+#define FROM_MEMORY(types, options) PRODUCT_TEXT(types, "rows", "1", options options) "add.u64 rows, rows, 2;"
+
+// Each starts the four products of 128 bytes of depth. They are one statement, since each one takes long to compile.
+#define DEFINE_MATRIX_PRODUCTS(name, types, options)                                                                   \
     DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) {                                                \
-        asm volatile(MATRIX_TEXT(COLUMNS, types) ", %64, %65, 1, 1, 1" both_options ";"                                \
+        asm volatile("{ .reg .u64 rows, columns; mov.u64 rows, %64; mov.u64 columns, %65;"                             \
+                     FROM_MEMORY(types, options) FROM_MEMORY(types, options)                                           \
+                     FROM_MEMORY(types, options) FROM_MEMORY(types, options) "}"                                       \
                      : SUM_OPERANDS                                                                                    \
                      : "l"(rows), "l"(columns)                                                                         \
                      : "memory");                                                                                      \
     }                                                                                                                  \
-    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                  \
-        asm volatile(MATRIX_TEXT(COLUMNS, types) ", {%64, %65, %66, %67}, %68, %69, 1, 1" columns_option ";"           \
+    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], const uint4 *rows, u64 columns) {           \
+        asm volatile("{ .reg .u64 columns; mov.u64 columns, %80;"                                                      \
+                     PRODUCT_TEXT(types, "{%64, %65, %66, %67}", "%81", options)                                       \
+                     PRODUCT_TEXT(types, "{%68, %69, %70, %71}", "1", options)                                         \
+                     PRODUCT_TEXT(types, "{%72, %73, %74, %75}", "1", options)                                         \
+                     PRODUCT_TEXT(types, "{%76, %77, %78, %79}", "1", options) "}"                                     \
                      : SUM_OPERANDS                                                                                    \
-                     : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "l"(columns), "n"(int(ADDS))                \
+                     : ROW_OPERANDS(0), ROW_OPERANDS(1), ROW_OPERANDS(2), ROW_OPERANDS(3), "l"(columns), "n"(int(ADDS)) \
                      : "memory");                                                                                      \
     }
-// The options say that nothing is transposed.
-DEFINE_MATRIX_PRODUCT(matrix_f16, "k16.f32.f16.f16", ", 0", ", 0, 0")
-DEFINE_MATRIX_PRODUCT(matrix_bf16, "k16.f32.bf16.bf16", ", 0", ", 0, 0")
-DEFINE_MATRIX_PRODUCT(matrix_tf32, "k8.f32.tf32.tf32", "", "") // ignores the low 13 bits of each operand
+DEFINE_MATRIX_PRODUCTS(matrix_f16, "k16.f32.f16.f16", ", 0")
+DEFINE_MATRIX_PRODUCTS(matrix_bf16, "k16.f32.bf16.bf16", ", 0")
+DEFINE_MATRIX_PRODUCTS(matrix_tf32, "k8.f32.tf32.tf32", "") // ignores the low 13 bits of each operand
 
 // Products run in the background, in batches. Until a batch has been awaited, nothing else may touch its registers.
-DEVICE void begin_batch(float (&sums)[MOST_SUMS]) { asm volatile("wgmma.fence.sync.aligned;" : SUM_OPERANDS : : "memory"); }
+DEVICE void begin_batch() { asm volatile("wgmma.fence.sync.aligned;" : : : "memory"); }
 DEVICE void end_batch() { asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory"); }
-
-// Waits for all but the LATEST batches.
-template <int LATEST> DEVICE void await_batches(float (&sums)[MOST_SUMS]) {
-    asm volatile("wgmma.wait_group.sync.aligned %64;" : SUM_OPERANDS : "n"(LATEST) : "memory");
+DEVICE void await_earlier_batches() { asm volatile("wgmma.wait_group.sync.aligned 1;" : : : "memory"); }
+DEVICE void await_all_batches(float (&sums)[MOST_SUMS]) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" : SUM_OPERANDS : : "memory");
 }
 
 // Makes the compiler finish computing these values here, so that it does not do so among the products.
+DEVICE void settle(float (&sums)[MOST_SUMS]) { asm volatile("" : SUM_OPERANDS); }
 DEVICE void settle(uint4 &values) { asm volatile("" : "+r"(values.x), "+r"(values.y), "+r"(values.z), "+r"(values.w)); }

@@ -6,23 +6,23 @@
 #include "ptx_hopper.cuh"
 
 template <int STAGES, int STAGE_PACKETS> class Ring {
-    struct Position {
-        u32 stage = 0, lap = 0; // only the lowest bit of the lap is kept
-
-        DEVICE void move_on() {
-            if (++stage < STAGES) return;
-            stage = 0;
-            lap ^= 1;
-        }
-    };
+    static_assert(STAGES <= 32);
 
     uint4 *const places;
     u64 *const barriers;
-    Position next, oldest; // the next place to fill or to take, and the oldest that was taken and is still in use
+    u32 next = 0;      // the next place to fill or to take
+    u32 oldest = 0;    // the oldest that was taken and is still in use
+    u32 odd_uses = 0;  // a bit for each place, set if it has been filled or taken an odd number of times
 
-    DEVICE u64 *full(Position position) const { return barriers + position.stage; }
-    DEVICE u64 *free(Position position) const { return barriers + STAGES + position.stage; }
-    DEVICE uint4 *place(Position position) const { return places + position.stage * STAGE_PACKETS; }
+    static DEVICE u32 after(u32 stage) { return stage + 1 < STAGES ? stage + 1 : 0; }
+    DEVICE u64 *full(u32 stage) const { return barriers + stage; }
+    DEVICE u64 *free(u32 stage) const { return barriers + STAGES + stage; }
+    DEVICE uint4 *next_place() const { return places + next * STAGE_PACKETS; }
+    DEVICE u32 next_parity() const { return (odd_uses >> next) % 2; }
+    DEVICE void move_on() {
+        odd_uses ^= 1u << next;
+        next = after(next);
+    }
 
   public:
     static constexpr int PACKETS = STAGES * STAGE_PACKETS;
@@ -35,33 +35,37 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
         FOR_ROLLED (int i = 0; i < BARRIERS; i++) barrier_init(barriers + i, i < STAGES ? filling_threads : using_warps);
     }
 
-    // For the threads that bring data. A new barrier counts its odd phase as past, so the first lap does not wait.
+    // Goes on from the first place. All threads must do so at the same point in the queue. In an unrolled loop that
+    // follows, the compiler then knows every address.
+    DEVICE void rewind() { next = oldest = 0; }
+
+    // For the threads that bring data. A new barrier counts its odd phase as past, so a place's first use does not wait.
     DEVICE uint4 *next_free() const {
-        barrier_wait(free(next), next.lap ^ 1);
-        return place(next);
+        barrier_wait(free(next), next_parity() ^ 1);
+        return next_place();
     }
     DEVICE void filled() {
         barrier_arrive(full(next));
-        next.move_on();
+        move_on();
     }
     // Fills the next place from global memory. It takes one thread.
     DEVICE void copy_in(const uint4 *from) {
         uint4 *to = next_free();
         barrier_expect(full(next), sizeof(uint4) * STAGE_PACKETS);
         bulk_copy(to, from, sizeof(uint4) * STAGE_PACKETS, full(next));
-        next.move_on();
+        move_on();
     }
 
     // For the warps that use the data.
     DEVICE const uint4 *take() {
-        const Position taken = next;
-        next.move_on();
-        barrier_wait(full(taken), taken.lap);
-        return place(taken);
+        const uint4 *taken = next_place();
+        barrier_wait(full(next), next_parity());
+        move_on();
+        return taken;
     }
     DEVICE void free_oldest() {
         __syncwarp();
         if (threadIdx.x % 32 == 0) barrier_arrive(free(oldest));
-        oldest.move_on();
+        oldest = after(oldest);
     }
 };

@@ -20,6 +20,7 @@ constexpr int BLOCKS_WITH_UNITS = ceil_div(HIDDEN, UNITS);
 constexpr int PANELS = ceil_div(BLOCKS_WITH_UNITS * BLOCK_ROWS, PANEL_ROWS);
 constexpr int BLOCKS = PANELS * PARTS; // in a group
 constexpr int SLICES = ceil_div(PACKETS, SLICE_PACKETS * PARTS); // of one part
+constexpr bool KEEPS_OWN_SUMS = PARTS * BLOCK_ROWS == PANEL_ROWS; // whether each block's rows lie in its own panel
 static_assert(COLUMNS == BATCH && GATES_OUT * UNITS <= BLOCK_ROWS && BLOCKS_WITH_UNITS <= BLOCKS);
 
 // A group's vectors are kept in slices, just as the product reads them. Here a slot is the place of one pair.

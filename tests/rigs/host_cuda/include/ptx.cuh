@@ -68,6 +68,8 @@ DEFINE_ACCESS_FOR_ALL(u64, u64)
 
 DEVICE u32 load_apart(const u16 *from) { return *from; }
 DEVICE u32 load_apart(const u32 *from) { return *from; }
+template <class T> DEVICE T load_once(const T *from) { return *from; }
+template <class T> DEVICE void store_once(T *to, T value) { *to = value; }
 template <class T> DEVICE T *kept(T *address) { return address; }
 DEVICE void prefetch(const void *) {}
 

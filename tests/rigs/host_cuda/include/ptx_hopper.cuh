@@ -53,17 +53,24 @@ DEVICE uint4 own_fragment(u64 rows) {
     return {word(0, 0), word(1, 0), word(0, 1), word(1, 1)};
 }
 
-#define DEFINE_MATRIX_PRODUCT(name, type)                                                                              \
-    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], uint4 rows, u64 columns) {                  \
+#define DEFINE_MATRIX_PRODUCTS(name, type)                                                                             \
+    template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], const uint4 *rows, u64 columns) {           \
         for (float &sum : sums) sum = ADDS ? sum : 0;                                                                  \
-        host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows.x, shared_memory() + columns, COLUMNS);       \
+        for (int i = 0; i < 4; i++)                                                                                    \
+            host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows[i].x, shared_memory() + columns + 2 * i, COLUMNS); \
     }                                                                                                                  \
-    DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) { name<true>(sums, own_fragment(rows), columns); }
-DEFINE_MATRIX_PRODUCT(matrix_f16, f16)
-DEFINE_MATRIX_PRODUCT(matrix_bf16, bf16)
-DEFINE_MATRIX_PRODUCT(matrix_tf32, tf32)
+    DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) {                                                \
+        uint4 fragments[4];                                                                                            \
+        for (int i = 0; i < 4; i++) fragments[i] = own_fragment(rows + 2 * i);                                         \
+        name(sums, fragments, columns);                                                                                \
+    }
+DEFINE_MATRIX_PRODUCTS(matrix_f16, f16)
+DEFINE_MATRIX_PRODUCTS(matrix_bf16, bf16)
+DEFINE_MATRIX_PRODUCTS(matrix_tf32, tf32)
 
-DEVICE void begin_batch(float (&)[MOST_SUMS]) {}
+DEVICE void begin_batch() {}
 DEVICE void end_batch() {}
-template <int LATEST> DEVICE void await_batches(float (&)[MOST_SUMS]) {}
+DEVICE void await_earlier_batches() {}
+DEVICE void await_all_batches(float (&)[MOST_SUMS]) {}
+DEVICE void settle(float (&)[MOST_SUMS]) {}
 DEVICE void settle(uint4 &) {}
