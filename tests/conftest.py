@@ -7,7 +7,7 @@ import pymiopen
 from helpers import NVIDIA, ROOT, missing
 from pymiopen.backends import open_backend
 
-pytest.register_assert_rewrite("log_helpers")
+pytest.register_assert_rewrite("cuda_helpers", "log_helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from cuda_helpers import force_exchange, is_on_rig, ragged, real_gpu, verified
 
 import pymiopen
-from helpers import MODES, assert_close, cli, execute, python, random
+from helpers import MODES, assert_close, cli, distance, execute, python, random
 from pymiopen import RNN, DeviceArray
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
@@ -18,29 +19,14 @@ from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.cuda.tools import Tools
 
 pytestmark = pytest.mark.cuda
-real_gpu = pytest.mark.cudnn
 OPERATIONS = {"float32": "rnn_seq", "float16": "rnn_seqfp16", "bfloat16": "rnn_seqbfp16"}
 every_type = pytest.mark.parametrize("dtype", OPERATIONS)
 
 
 @pytest.fixture(params=EXCHANGES)
 def exchange(request, monkeypatch):
-    monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", request.param)
-    record = pymiopen.run("rnn -n 8 -H 32 -c 1 -i 1", "cuda").record
-    if request.param == "cluster" and record.status == "unsupported":
-        pytest.skip("this GPU has no clusters")
+    force_exchange(monkeypatch, request.param)
     return request.param
-
-
-def verified(command):
-    record = pymiopen.run(command, "cuda").record
-    assert record.status == "ok", record.message
-    assert record.engine.startswith("own kernels")
-    return record
-
-
-def ragged(size, steps):
-    return f"-n {size} -k {steps} -K {','.join(str((steps + 5 * i) % (steps + 1)) for i in range(size))}"
 
 
 def train(rnn, x, dy, hx=None):
@@ -61,7 +47,7 @@ def test_every_exchange(exchange, mode, dtype):
 
 
 def test_more_sequences_than_the_chip_takes_at_once(exchange):
-    size = 9000 if "rig" not in RNN("gru", 1, 1, backend="cuda").device.name else 1100
+    size = 1100 if is_on_rig() else 9000
     verified(f"rnn_seq -m gru {ragged(size, 2)} -I 3 -W 3 -H 24 -b 1 -i 1")
 
 
@@ -96,6 +82,18 @@ def test_weights_that_fill_the_chip(command):
 def test_fp32_keeps_its_digits_at_any_scale(exchange, mode, x_scale, dy_scale):
     x, dy = random(0, 6, 40, 5) * np.float32(x_scale), random(1, 6, 40, 48) * np.float32(dy_scale)
     assert_close(*(train(rnn, x, dy) for rnn in twins(mode, 48, bias=False)), 1e-6)  # TF32 would give 1e-4
+
+
+@pytest.mark.parametrize("name", ["grid", "bulk"])
+def test_tf32_rounds_the_factors_of_the_recurrent_product(monkeypatch, name):
+    """With skip input there is no other product. Cutting the factors off, instead of rounding them, would give 7e-4."""
+    force_exchange(monkeypatch, name)
+    size = 128 if is_on_rig() else 4096  # enough for tensor cores
+    x, hx = np.zeros((1, size, 64), np.float32), random(0, 1, size, 64)
+    options = {"bias": False, "skip_input": True}
+    expected = RNN("relu", 64, 64, backend="reference", **options)(x, hx)[0]
+    assert distance(RNN("relu", 64, 64, backend="cuda", **options)(x, hx)[0], expected) < 1e-6
+    assert 1e-4 < distance(RNN("relu", 64, 64, backend="cuda", precision="tf32", **options)(x, hx)[0], expected) < 4e-4
 
 
 NOT_FINITE = {
@@ -150,8 +148,9 @@ def test_device_arrays_need_only_their_elements_alignment(dtype):
 
 
 @real_gpu
-def test_grids_that_fill_the_chip_run_on_several_streams_at_once():
-    rnn, x = RNN("gru", 5, 1024, dtype="float16", backend="cuda"), random(0, 300, 32, 5).astype(np.float16)
+@pytest.mark.parametrize(("hidden", "layers"), [(1024, 1), (2816, 1), (256, 4)], ids=["resident", "bulk", "wavefront"])
+def test_grids_that_fill_the_chip_run_on_several_streams_at_once(hidden, layers):
+    rnn, x = RNN("gru", 5, hidden, layers, dtype="float16", backend="cuda"), random(0, 300, 32, 5).astype(np.float16)
     expected, given = rnn(x)[1], DeviceArray.from_numpy(x, rnn.device)
 
     def work(_):
@@ -166,29 +165,29 @@ def test_grids_that_fill_the_chip_run_on_several_streams_at_once():
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
-        ("rnn -m gru -n 2 -k 2 -W 8 -H 2816", "the weights do not fit on the chip"),
-        ("rnnfp16 -m lstm -n 512 -k 2 -W 8 -H 2048", "cuDNN is faster for this shape"),
+        ("rnnfp16 -m lstm -n 2 -k 1 -W 8 -H 4800 -r 1 -V 0", "the layer is too large for the chip"),
+        ("rnnfp16 -m lstm -n 512 -k 2 -W 8 -H 2048 -c 1", "cuDNN is faster for this shape"),
         ("rnnfp16 -m lstm -n 64 -k 1 -W 8 -H 1024 -c 1", "cuDNN is faster for this shape"),
     ],
 )
 def test_the_report_says_when_cudnn_runs_the_plan(command, reason):
     record = pymiopen.run(f"{command} -b 1 -i 2", "cuda").record
-    assert (record.status, record.backend) == ("ok", "cuda")
+    assert (record.status, record.backend) == ("unverified" if "-V 0" in command else "ok", "cuda")
     assert record.engine.startswith("cuDNN")
     assert record.engine.endswith(reason)
 
 
 @real_gpu
 def test_one_networks_weights_serve_both_our_kernels_and_cudnn():
-    rnn, x = RNN("gru", 4, 1536, dtype="float16", backend="cuda"), random(0, 3, 1024, 4)
-    assert "cuDNN" in pymiopen.run(rnn.command(x, training=False) + " -V 0 -i 1", "cuda").record.engine
-    assert "own" in pymiopen.run(rnn.command(x[:, :2], training=False) + " -V 0 -i 1", "cuda").record.engine
-    assert_close(rnn(x)[0][:, :2], rnn(x[:, :2])[0], 4e-3)
+    rnn, x = RNN("gru", 4, 1536, dtype="float16", backend="cuda"), random(0, 30, 2, 4)
+    assert "cuDNN" in pymiopen.run(rnn.command(x[:1], training=False) + " -V 0 -i 1", "cuda").record.engine
+    assert "own" in pymiopen.run(rnn.command(x, training=False) + " -V 0 -i 1", "cuda").record.engine
+    assert_close(rnn(x)[0][:1], rnn(x[:1])[0], 4e-3)
 
 
 @real_gpu
-@pytest.mark.parametrize("hidden", [2816, 64], ids=["cudnn", "own"])
-def test_weights_from_the_device_serve_either_engine(hidden):
+@pytest.mark.parametrize("hidden", [2816, 64], ids=["large", "small"])
+def test_weights_from_the_device_serve_any_size(hidden):
     from pymiopen.megengine import LSTM
 
     x, w = random(0, 2, 3, 4), random(1, 4 * hidden * (4 + hidden + 2)) / hidden
@@ -202,19 +201,31 @@ def test_weights_from_the_device_serve_either_engine(hidden):
     assert_close(*results)
 
 
-@real_gpu
-def test_the_sanitizer_finds_no_bad_access(exchange):
+def check_with_sanitizer(tool, commands):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
+    code = f"import pymiopen; print([pymiopen.run(c + ' -i 2', 'cuda').record.status for c in {commands}])"
+    output = execute("compute-sanitizer", "--tool", tool, sys.executable, "-c", code).stdout
+    assert str(["ok"] * len(commands)) in output
+    assert "SUMMARY: 0 errors" in output or "SUMMARY: 0 hazards" in output, output
+
+
+@real_gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_sanitizer_finds_nothing_in_any_exchange(exchange, tool):
     commands = [
         f"rnn_seq -m lstm {ragged(20, 6)} -I 2 -W 9 -H 67 -l 2 -r 1 -b 1 -U 1 -P 0.2",
-        f"rnn_seqfp16 -m gru {ragged(3, 6)} -I 3 -W 67 -H 67 -p 1 -l 2 -b 1",
+        f"rnn_seqfp16 -m gru {ragged(3, 6)} -I 3 -W 67 -H 67 -p 1 -l 3 -b 1",  # a wavefront, where the exchange has one
         "rnnbfp16 -m relu -n 100,100,3 -k 5 -W 30 -H 200 -r 1 -b 1",
     ]
-    code = f"import pymiopen; print([pymiopen.run(c + ' -i 2', 'cuda').record.status for c in {commands}])"
-    output = execute("compute-sanitizer", sys.executable, "-c", code).stdout
-    assert str(["ok"] * 3) in output
-    assert "ERROR SUMMARY: 0 errors" in output
+    check_with_sanitizer(tool, commands)
+
+
+@real_gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("command", ["rnnfp16 -m gru -n 20 -k 3 -W 8 -H 2816", "rnn -m lstm -n 200 -k 3 -W 650 -H 650"])
+def test_the_sanitizer_finds_nothing_in_large_layers(command, tool):
+    check_with_sanitizer(tool, [command])
 
 
 def test_a_thread_that_outlives_the_main_one_can_load_kernels():
@@ -231,14 +242,14 @@ def test_a_forced_exchange_runs_or_fails(monkeypatch):
     record = pymiopen.run("rnn -m lstm -H 512", "cuda").record
     assert (record.status, "PYMIOPEN_CUDA_EXCHANGE=block" in record.message) == ("unsupported", True)
     monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", "pigeon")
-    with pytest.raises(ValueError, match="must be one of block, cluster, grid, stream, not 'pigeon'"):
+    with pytest.raises(ValueError, match="must be one of block, cluster, grid, stream, bulk, not 'pigeon'"):
         pymiopen.run("rnn", "cuda")
 
 
 class TestOnTheRig:
     @pytest.fixture(autouse=True)
     def on_the_rig(self):
-        if "rig" not in RNN("gru", 1, 1, backend="cuda").device.name:
+        if not is_on_rig():
             pytest.skip("needs the CUDA rig, to play another chip or to lack cuDNN")
 
     @staticmethod
@@ -263,4 +274,4 @@ class TestOnTheRig:
         assert break_even_steps([tiling], 4096, chip) == math.inf
         verified(command)
         message = pymiopen.run("rnn -m lstm -H 2048 -k 1", "cuda").record.message
-        assert message.startswith("the weights do not fit on the chip, and cuDNN cannot be loaded")
+        assert message.startswith("the layer is too large for the chip, and cuDNN cannot be loaded")

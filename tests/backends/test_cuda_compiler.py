@@ -7,19 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from cuda_helpers import A100, H100, RTX_3060
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import MODES, WITHOUT_CUDA_RIG, cli, python
-from pymiopen.backends.cuda import compiler
-from pymiopen.backends.cuda.choice import choose
+from pymiopen.backends.cuda import compiler, large_products
+from pymiopen.backends.cuda.casts import cast_source
+from pymiopen.backends.cuda.choice import choose, choose_for_stack
 from pymiopen.backends.cuda.launch import helper_source, recurrence_source
-from pymiopen.backends.cuda.tiling import EXCHANGES, Chip, Sweep
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.support.types import DTYPES
-
-H100 = Chip(90, 132, 227 << 10, (132, 66, 39, 30, 22, 17, 15, 15, 9, *[7] * 7))
-A100 = Chip(80, 108, 163 << 10)
-RTX_3060 = Chip(86, 28, 99 << 10)
 
 # As in "    24 bytes stack frame, 0 bytes spill stores". Registers that spill go to the stack.
 STACK_BYTES = re.compile(r"(\d+) bytes stack frame")
@@ -39,27 +37,37 @@ print(json.dumps([(code[:4].hex(), log) for code, log in results]))
         Sweep, st.sampled_from(MODES), st.sampled_from(DTYPES), st.integers(1, 3000), st.integers(1, 2), st.booleans()
     ),
     sequences=st.integers(1, 300) | st.integers(1, 2**24),
+    layers=st.integers(1, 12),
     chip=st.sampled_from([H100, A100, RTX_3060]),
 )
-def test_a_chosen_tiling_fits_its_chip(sweep, sequences, chip):
-    tiling = choose(sweep, sequences, chip, EXCHANGES)
+def test_a_chosen_tiling_fits_its_chip(sweep, sequences, layers, chip):
+    tiling = choose_for_stack(sweep, layers, sequences, chip, EXCHANGES)
     weight_bytes = 16 * sweep.gates_out * sweep.hidden * sweep.packets * sweep.directions
     if tiling is None:
+        assert chip is not H100
         assert weight_bytes > chip.multiprocessors * 64_000
         return
     assert tiling.shared_bytes <= chip.shared_bytes
+    assert tiling.blocks * tiling.sweep.matrices <= chip.multiprocessors
+    assert tiling.sweep.layers <= (layers if sweep.directions == 1 else 1)
+    if tiling.exchange == "bulk":
+        assert chip is H100
+        assert tiling.blocks * tiling.units >= sweep.hidden
+        return
     weight_registers = 4 * (tiling.fragments - tiling.shared_fragments)
     thread_registers = min(255, 65536 // tiling.threads)
     assert weight_registers < thread_registers
-    assert tiling.blocks * sweep.directions <= chip.multiprocessors
     assert tiling.exchange != "cluster" or tiling.blocks <= len(chip.clusters)
     assert not (chip is RTX_3060 and sweep.dtype == "float32" and tiling.tensor_cores)
 
 
 def varied_sources(chip):
-    """Every exchange in every type and both passes, with cells, batch sizes and gate orders taken in rotation."""
-    sources = [("probe.cu", {}), *map(helper_source, DTYPES)]
-    hidden_sizes = {"block": 67, "cluster": 200, "grid": 650, "stream": 1024}
+    """Every exchange in every type and both passes, with cells, batch sizes and gate orders taken in rotation.
+
+    Then come wavefronts, TF32 and the large products.
+    """
+    sources = [("probe.cu", {}), *map(helper_source, DTYPES), cast_source("float16")]
+    hidden_sizes = {"block": 67, "cluster": 200, "grid": 650, "stream": 1024, "bulk": 1500}
     batch_sizes = (3, 20, 100)
     for index, (exchange, hidden) in enumerate(hidden_sizes.items()):
         for turn, dtype in enumerate(DTYPES):
@@ -69,9 +77,14 @@ def varied_sources(chip):
                 sequences = max(sequences, 20)  # it is not meant for tiny batches
             for backward in False, True:
                 tiling = choose(Sweep(mode, dtype, hidden, 1, backward), sequences, chip, (exchange,))
-                assert (tiling is None) == (exchange == "cluster" and chip is A100)
+                assert (tiling is None) == (exchange in ("cluster", "bulk") and chip is A100)
                 if tiling:
                     sources.append(recurrence_source(tiling, torch_order=index % 2 == 1))
+    for sweep in Sweep("lstm", "float32", 200, 1, False, True, 3), Sweep("gru", "float16", 67, 1, True, False, 8):
+        sources.append(recurrence_source(choose(sweep, 20, chip, EXCHANGES)))
+    if chip.has_matrix_instructions:
+        orders = large_products.PROJECTION, large_products.INPUT_GRADIENT, large_products.WEIGHT_GRADIENT
+        sources += map(large_products.large_product_source, orders)
     return sources
 
 
@@ -86,6 +99,7 @@ def test_the_real_nvrtc_compiles_every_kernel_and_keeps_the_weights_in_registers
         assert bytes.fromhex(magic) == b"\x7fELF"
         assert f"sm_{chip.architecture}" in log
         assert "warning" not in log
+        assert "Performance Loss" not in log  # as when matrix instructions cannot overlap
         assert max(map(int, STACK_BYTES.findall(log))) <= 64, source
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import sympy
 import torch
+from cuda_helpers import H100, force_exchange
 from torch.nn.utils.rnn import PackedSequence
 
 from helpers import assert_close, distance, random, torch_module
@@ -21,7 +22,7 @@ from pymiopen.backends import open_backend
 from pymiopen.backends.base import Call
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
-from pymiopen.backends.cuda.tiling import EXCHANGES, Chip, Sweep
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.direct import HostThreads, Sequences
 from pymiopen.backends.rnn import rnn_implementation
 from pymiopen.libraries import cuda_driver
@@ -218,13 +219,13 @@ def test_every_layout(sequences, absent):
         ("cluster", Network("tanh", 9, 34, num_layers=2, dtype="bfloat16")),
         ("grid", Network("gru", 9, 35, num_layers=2, bidirectional=True, dtype="float16")),
         ("stream", Network("lstm", 4, 18, num_layers=3, bias=False)),
+        ("bulk", Network("gru", 9, 70, num_layers=2, bidirectional=True, dtype="float16")),
+        ("bulk", Network("lstm", 4, 36)),
     ],
 )
 def test_every_exchange_cell_and_type(monkeypatch, exchange, net):
-    monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", exchange)
+    force_exchange(monkeypatch, exchange)
     rnn = direct_rnn(net)
-    if exchange == "cluster" and not rnn.can_run(full(20, 1), True):
-        pytest.skip("this GPU has no clusters")
     assert rnn.is_fastest(full(20, 1), False)
     check_training(net, packed(20, 19, 7, 7, 2), rnn=rnn, shifted=True)
     check_training(net, full(20, 2), rnn=rnn)
@@ -272,6 +273,13 @@ def test_only_the_gradients_asked_for_are_computed(wanted, launches):
     with driver_calls() as calls:
         step.backward()
     assert calls.count("cuLaunchKernelEx") == launches
+
+
+@pytest.mark.parametrize("wanted", [None, ("dweight_ih_l3",), ("dbias_hh_l1", "dweight_hh_l9"), ("dhx",)])
+def test_a_wavefront_stops_at_the_lowest_layer_that_needs_a_gradient(wanted):
+    net = Network("gru", 5, 12, num_layers=10)
+    gradients = {"dx", "dhx", *(f"d{name}" for name, _ in torch_layer(net).named_parameters())}
+    check_training(net, packed(3, 3, 2, 1), absent=gradients - set(wanted or gradients))
 
 
 def test_backward_only_reads_the_reserve_and_needs_no_outputs():
@@ -384,10 +392,10 @@ def test_the_reserves_size_takes_symbols():
 
 
 def test_what_has_no_tiling_cannot_run(monkeypatch):
-    too_wide = direct_rnn(Network("lstm", 4, 4096))
+    too_wide = direct_rnn(Network("lstm", 4, 16384))
     assert not too_wide.can_run(full(2, 9), False)
     assert not too_wide.is_fastest(full(2, 9), False)
-    with pytest.raises(UnsupportedError, match="the weights do not fit on the chip"):
+    with pytest.raises(UnsupportedError, match="the layer is too large for the chip"):
         too_wide.workspace_bytes(full(2, 9), False, False)
     assert direct_rnn(LSTM).can_run(full(SIZE, 9), True)
     assert direct_rnn(LSTM).is_fastest(full(SIZE, 9), True)
@@ -401,7 +409,6 @@ def test_one_step_is_not_left_to_the_frameworks_cudnn():
 
 
 class TestTf32:
-    H100 = Chip(90, 132, 227 << 10, (132, 66, 39, 30, 22, 17, 15, 15, 9, *[7] * 7))
     WIDE_INPUT = replace(LSTM, input_size=512, num_layers=1)  # so that cuBLAS does the first product
     STEPS = 32
 
@@ -428,11 +435,8 @@ class TestTf32:
         assert 1e-5 < distance(*outputs) < 2e-3
 
     @pytest.mark.parametrize("training", [False, True])
-    def test_cudnn_takes_wide_batches_but_not_small_ones(self, training):
-        def steps(size, tf32):
-            sweeps = [Sweep("lstm", "float32", 768, 1, backward) for backward in {False, training}]
-            tilings = [choose(sweep, size, self.H100, EXCHANGES) for sweep in sweeps]
-            return break_even_steps(tilings, size, self.H100, tf32)
-
-        assert steps(640, tf32=True) == math.inf
-        assert steps(16, tf32=False) < steps(16, tf32=True) < 10
+    @pytest.mark.parametrize("size", [16, 640])
+    def test_our_kernels_keep_small_and_wide_batches(self, size, training):
+        sweeps = [Sweep("lstm", "float32", 768, 1, backward, tf32=True) for backward in {False, training}]
+        tilings = [choose(sweep, size, H100, EXCHANGES) for sweep in sweeps]
+        assert break_even_steps(tilings, size, H100) < 10

@@ -15,8 +15,16 @@ _RING_BYTES = 64 << 10
 _FEWEST_STAGES = 3
 _MOST_STAGES = 32
 
+_WIDEST_FOR_REGISTERS = 64  # sequences; with more, the copies keep up with the product anyway
+
 # By the number of warpgroups: the registers that may spill before a smaller tiling is always faster.
 _BEARABLE_SPILL = {2: 80, 3: 20}
+
+
+def _can_use_registers(tiling: BulkTiling) -> bool:
+    """Whether some of the weights should stay in registers. They get there by way of the vectors' ring."""
+    ring_has_room = tiling.vector_stages * tiling.vector_slice_bytes >= tiling.weight_slice_bytes
+    return ring_has_room and tiling.batch <= _WIDEST_FOR_REGISTERS and not tiling.sweep.is_full_fp32
 
 
 def _with_rings(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
@@ -29,8 +37,7 @@ def _with_rings(tiling: BulkTiling, chip: Chip) -> BulkTiling | None:
     room = (chip.shared_bytes - tiling.shared_bytes) // (tiling.weight_slice_bytes + STAGE_BARRIER_BYTES)
     if room >= tiling.slices:
         return tiling._replace(held_slices=tiling.slices)
-    # Slices reach the registers by way of the vectors' ring.
-    if not tiling.sweep.is_full_fp32 and tiling.vector_stages * tiling.batch >= tiling.panel_rows:
+    if _can_use_registers(tiling):
         spare_slices = max(spare_bulk_registers(tiling), 0) // SLICE_REGISTERS
         tiling = tiling._replace(register_slices=min(spare_slices, tiling.slices - room))
         if tiling.register_slices + room == tiling.slices:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from pymiopen.backends.cuda.launch import Kernel
+from pymiopen.backends.cuda.launch import Kernel, Source
 from pymiopen.backends.cuda.tiling import NUMBERS, ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.backends.direct import Cast
@@ -16,7 +16,7 @@ _THREADS = 256
 _MOST_BLOCKS = 512  # for each array. A short array's spare blocks end at once, but they still have to be started.
 
 
-def cast_source(dtype: str) -> tuple[str, dict[str, object]]:
+def cast_source(dtype: str) -> Source:
     return "casts.cu", {"NUMBER": NUMBERS[dtype], "TF32": 0}
 
 
@@ -32,9 +32,8 @@ class Caster:
     """Each method queues its work on a stream. Hold the lock of `tools`."""
 
     def __init__(self, tools: Tools, dtype: str) -> None:
-        (module,) = tools.kernels.load([cast_source(dtype)])
-        self._narrow = Kernel(tools.device, module, "narrow_arrays", _THREADS)
-        self._widen = Kernel(tools.device, module, "widen_arrays", _THREADS)
+        self._narrow = tools.kernels.kernel(cast_source(dtype), "narrow_arrays", _THREADS)
+        self._widen = tools.kernels.kernel(cast_source(dtype), "widen_arrays", _THREADS)
 
     def narrow(self, stream: int, casts: Sequence[Cast]) -> None:
         _queue(self._narrow, stream, casts)

@@ -68,6 +68,7 @@ NANOSECONDS = {
 _SECTOR_PACKETS = 2  # the L2 cache works in sectors of 32 bytes
 _TF32_PRODUCTS = 3  # make up one fp32 product on tensor cores
 _BLOCK_LOADING_RATE = 40  # the bytes of weights that a block loads in a nanosecond, when a kernel starts
+_BLOCK_PACKING_RATE = 12  # the same for a bulk tiling, which also rearranges them
 
 # The hardware's limits on a bulk tiling. A rate is what one multiprocessor gets through in a nanosecond.
 _MATRIX_RATE = 7200  # multiply-adds times the bytes of a value
@@ -84,7 +85,7 @@ _WAVE_NANOSECONDS = 8000  # to launch the product and the recurrence, and to loa
 # cuDNN's standard algorithm. A rate is what one multiprocessor gets through in a nanosecond.
 _CUDNN_LAUNCH_NANOSECONDS = 5000  # for the two kernels of each step
 _CUDNN_FP32_RATE = 180  # multiply-adds
-_CUDNN_TF32_RATE = 1150  # multiply-adds; this is cuBLAS's rate on large products, not a fit to cuDNN's times
+_CUDNN_TF32_RATE = 900  # multiply-adds
 _CUDNN_16_BIT_RATE = 2650  # multiply-adds
 _CUDNN_WEIGHT_RATE = 45  # bytes
 _CUDNN_GATE_RATE = 8.5  # bytes
@@ -244,14 +245,18 @@ def _cudnn_step_nanoseconds(sweep: Sweep, sequences: int, chip: Chip) -> float:
     return forward * _CUDNN_BACKWARD_FACTOR if sweep.backward else forward
 
 
-def break_even_steps(tilings: Sequence[AnyTiling], sequences: int, chip: Chip) -> float:
+def _start_nanoseconds(tiling: AnyTiling) -> float:
+    return tiling.block_weight_bytes / (_BLOCK_PACKING_RATE if isinstance(tiling, BulkTiling) else _BLOCK_LOADING_RATE)
+
+
+def break_even_steps(tilings: Sequence[AnyTiling], sequences: int, chip: Chip, head_start: float = 0) -> float:
     """From how many steps on these tilings, one for each pass, should beat cuDNN. Infinity means never.
 
     What a step saves must repay loading the weights onto the chip. The products over all steps are left out, since they
-    cost us no more than cuDNN.
+    cost us no more than cuDNN. `head_start` is the nanoseconds that we save on the host.
     """
     ours = sum(step_nanoseconds(tiling, sequences, chip) / tiling.sweep.layers for tiling in tilings)
     theirs = sum(_cudnn_step_nanoseconds(tiling.sweep, sequences, chip) for tiling in tilings)
     if ours >= theirs:
         return math.inf
-    return sum(tiling.block_weight_bytes for tiling in tilings) / _BLOCK_LOADING_RATE / (theirs - ours)
+    return (sum(map(_start_nanoseconds, tilings)) - head_start) / (theirs - ours)

@@ -21,6 +21,7 @@ from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
 
 _REMEMBERED = 256  # entries in each cache
+_HEAD_START = 30_000  # nanoseconds; a framework's call of cuDNN spends about so much longer on the host
 
 # The places of a direction's parameters, in PyTorch's order.
 _WEIGHT_IH = 0
@@ -51,7 +52,7 @@ class CudaDirect(DirectRnn):
 
         # A small call's time goes on the host, so nothing is worked out twice.
         self._has_tilings = lru_cache(_REMEMBERED)(self._look_for_tilings)
-        self._has_faster_steps = lru_cache(_REMEMBERED)(self._compare_steps)
+        self._fewest_steps = lru_cache(_REMEMBERED)(self._find_fewest_steps)
         self._pass = lru_cache(_REMEMBERED)(self._make_pass)
         self._row_areas = lru_cache(_REMEMBERED)(self._make_row_areas)
         self._reserve = lru_cache(_REMEMBERED)(partial(Reserve, network, has_padding=False))
@@ -63,15 +64,11 @@ class CudaDirect(DirectRnn):
             return False
         return True
 
-    def _compare_steps(self, size: int, training: bool) -> bool:
-        """Whether one of our steps should beat one of cuDNN's.
-
-        The number of steps does not count, as it does for a plan. A framework's call of cuDNN spends longer on the host
-        than packing and loading the weights can take.
-        """
+    def _find_fewest_steps(self, size: int, training: bool) -> float:
+        """From how many steps on we should beat cuDNN."""
         if not self._has_tilings(size, training):
-            return False
-        return self._selection.fewest_steps(self._selection.tilings(size, training), size, training) < math.inf
+            return math.inf
+        return self._selection.fewest_steps(self._selection.tilings(size, training), size, training, _HEAD_START)
 
     def _make_pass(self, size: int, training: bool, backward: bool) -> _Pass:
         tilings = self._selection.tilings(size, training)
@@ -87,14 +84,14 @@ class CudaDirect(DirectRnn):
     def _make_row_areas(self, size: int, steps: int, rows: int, backward: bool) -> RowAreas:
         recurrence = self._pass(size, backward, backward).stack.recurrence
         scratch_bytes = recurrence.scratch_bytes(steps, rows)
-        gradient_layers = recurrence.layers if backward else 0
+        gradient_layers = recurrence.layers_at_once(steps, rows) if backward else 0
         return RowAreas(self.network, Sequences(size, steps, rows), scratch_bytes, gradient_layers)
 
     def can_run(self, sequences: Sequences, training: bool) -> bool:
         return sequences.rows <= MOST_ROWS and self._has_tilings(sequences.size, training)
 
     def is_fastest(self, sequences: Sequences, training: bool) -> bool:
-        return sequences.rows <= MOST_ROWS and self._has_faster_steps(sequences.size, training)
+        return sequences.rows <= MOST_ROWS and sequences.steps >= self._fewest_steps(sequences.size, training)
 
     def reserve_bytes(self, rows: int, size: int) -> int:
         row_bytes, other_bytes = self._reserve_bound
@@ -202,6 +199,7 @@ class CudaDirect(DirectRnn):
         net, products = self.network, self._products
         stack, fixed = self._pass(size, True, True)
         recurrence = stack.recurrence
+        at_once = recurrence.layers_at_once(steps, rows)
         areas = self._row_areas(size, steps, rows, True)
         kept = self._reserve(rows)
         base = workspace + fixed.nbytes
@@ -211,8 +209,8 @@ class CudaDirect(DirectRnn):
                 self._of_layer(parameters, layer),
                 fixed.packed.at(workspace, layer),
                 kept.saved.at(reserve, layer),
-                areas.gates.at(base, layer % recurrence.layers),
-                areas.d_recurrent.at(base, layer % recurrence.layers),
+                areas.gates.at(base, layer % at_once),
+                areas.d_recurrent.at(base, layer % at_once),
                 fixed.d_biases.at(workspace) + layer * fixed.bias_layer_bytes,
             )
             for layer in range(net.num_layers)

@@ -22,9 +22,10 @@ _MOST_PARTS = 64
 
 # Measured on an H200. A rate is what one multiprocessor gets through in a nanosecond.
 _LAUNCH_NANOSECONDS = 3000
-_TILE_NANOSECONDS = 2000  # to start a tile and to store it
-_SLICE_NANOSECONDS = 800
+_TILE_NANOSECONDS = 2200  # to start a tile and to store it
+_SLICE_NANOSECONDS = 1150
 _SUMMING_RATE = 4  # values of all the parts
+_CUBLAS_LAUNCH_NANOSECONDS = 6000
 _CUBLAS_RATE = 170  # multiply-adds
 
 # Whether a and b are transposed, in each of a layer's products.
@@ -44,7 +45,7 @@ class Division(NamedTuple):
 def large_product_source(transposed: tuple[bool, bool]) -> Source:
     a_transposed, b_transposed = transposed
     orders = {"A_ALONG_DEPTH": int(not a_transposed), "B_ALONG_DEPTH": int(b_transposed)}
-    return "large_product.cu", {"NUMBER": NUMBERS["float32"], "TF32": 0, "COLUMNS": _TILE, "WARPGROUPS": 2} | orders
+    return "large_product.cu", {"NUMBER": NUMBERS["float32"], "TF32": 0, "COLUMNS": _TILE} | orders
 
 
 @lru_cache(1024)
@@ -56,7 +57,7 @@ def best_division(shape: tuple[int, int, int], multiprocessors: int, room_bytes:
     most_parts = min(_MOST_PARTS, slices, room_bytes // (_FLOAT_BYTES * rows * columns))
 
     best = None
-    best_time = _LAUNCH_NANOSECONDS + rows * columns * depth / _CUBLAS_RATE / multiprocessors
+    best_time = _CUBLAS_LAUNCH_NANOSECONDS + rows * columns * depth / _CUBLAS_RATE / multiprocessors
     for wanted_parts in range(1, max(most_parts, 1) + 1):
         part_slices = ceil_div(slices, wanted_parts)
         parts = ceil_div(slices, part_slices)

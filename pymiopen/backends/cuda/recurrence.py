@@ -46,10 +46,14 @@ class Recurrence:
         self._groups = self._launch_groups = ceil_div(sequences, tiling.batch)
         if tiling.has_mailboxes or sweep.layers > 1:
             self._launch_groups = min(self._groups, tools.kernels.chip.groups(sweep, tiling.exchange, tiling.blocks))
-        self.layers = sweep.layers  # the most that one call takes
+        self.layers = sweep.layers  # the most that any call takes
         # The backward kernel leaves this many partial sums of each bias's gradient.
         self.bias_parts = self._groups * tiling.side_by_side
         self.mailbox_bytes = sweep.layers * self._launch_groups * sweep.directions * tiling.mailbox_bytes
+
+    def layers_at_once(self, steps: int, rows: int) -> int:
+        """The most that a call of this size may take."""
+        return 1
 
     def scratch_bytes(self, steps: int, rows: int) -> int:
         return 0

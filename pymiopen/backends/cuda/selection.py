@@ -42,7 +42,7 @@ class Selection:
             tiling = choose_for_stack(sweep, self._network.num_layers, sequences, self._tools.kernels.chip, exchanges)
         if tiling is None:
             raise NoTilingError(
-                "no tiling suits this shape and chip" if self.forced else "the weights do not fit on the chip"
+                "no tiling suits this shape and chip" if self.forced else "the layer is too large for the chip"
             )
         return tiling
 
@@ -55,11 +55,13 @@ class Selection:
             tilings.append(self._tiling(sequences, backward=True))
         return tilings
 
-    def fewest_steps(self, tilings: Sequence[AnyTiling], sequences: int, training: bool) -> float:
-        """A call with fewer steps should go to cuDNN. Infinity means every call."""
+    def fewest_steps(
+        self, tilings: Sequence[AnyTiling], sequences: int, training: bool, head_start: float = 0
+    ) -> float:
+        """A call with fewer steps should go to cuDNN. Infinity means every call. See `break_even_steps`."""
         if self.forced:
             return 0
-        steps = break_even_steps(tilings, sequences, self._tools.kernels.chip)
+        steps = break_even_steps(tilings, sequences, self._tools.kernels.chip, head_start)
         if steps == math.inf:
             return steps
         # The time of a short training call is mostly spent on the host, where we do less than cuDNN.

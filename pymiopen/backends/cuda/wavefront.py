@@ -11,6 +11,7 @@ from pymiopen.backends.cuda.tiling import PACKET_BYTES, Tiling
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.ops.rnn.problem import Network
 
+MOST_HANDOVER_BYTES = 2 << 30  # very long sequences go through fewer layers at once, to stay within this
 _NO_HANDOVER = (0, 0, 0, *NO_DROPOUT)
 
 
@@ -29,8 +30,12 @@ class Wavefront(Recurrence):
         """Of one relay, and of one target."""
         return aligned(steps * self._relay_step_bytes), aligned(rows * self._target_row_bytes)
 
+    def layers_at_once(self, steps: int, rows: int) -> int:
+        return min(self.layers, 1 + MOST_HANDOVER_BYTES // max(sum(self._handover_bytes(steps, rows)), 1))
+
     def scratch_bytes(self, steps: int, rows: int) -> int:
-        return (self.layers - 1) * (self._packed_bytes + sum(self._handover_bytes(steps, rows)))
+        handovers = self.layers_at_once(steps, rows) - 1
+        return handovers * (self._packed_bytes + sum(self._handover_bytes(steps, rows)))
 
     def _prepare(self, stream: int, matrices: Sequence[int], packed: int, unwritten: int, nbytes: int) -> None:
         setup = Setup(filled=unwritten, filled_packets=nbytes // PACKET_BYTES, filling=0xFFFFFFFF)

@@ -63,6 +63,7 @@ DEVICE void sync_with_weight_copier() { some_sync<3, CELL_THREADS + 32>(); }
 DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / OTHER_SLICES; }
 DEVICE bool is_held(u32 slice) { return HELD_SLICES == OTHER_SLICES || held_before(slice + 1) > held_before(slice); }
 
-// Stepping through the rings takes longer than a slice's single product, unless the loop over the slices is unrolled.
-constexpr int UNROLLED_SLICES = IS_FULL_FP32 ? 1 : SLICES;
+// Stepping through the rings takes longer than a narrow slice's product, unless the loop over the slices is unrolled.
+// Unrolling many wide slices would take seconds to compile.
+constexpr int UNROLLED_SLICES = BATCH <= 64 && OTHER_SLICES <= 16 && !IS_FULL_FP32 ? OTHER_SLICES : 4;
 #define FOR_SLICES _Pragma("unroll UNROLLED_SLICES") for

@@ -11,7 +11,7 @@
 
 constexpr int TILE = COLUMNS; // rows and columns; large_products.py repeats these four
 constexpr int BRINGING_THREADS = 2 * WARPGROUP_THREADS;
-constexpr int MULTIPLYING_THREADS = WARPGROUPS * WARPGROUP_THREADS;
+constexpr int MULTIPLYING_THREADS = 2 * WARPGROUP_THREADS;
 constexpr int THREADS = MULTIPLYING_THREADS + BRINGING_THREADS;
 constexpr int STAGES = 3; // more would leave too little L1 cache for the loads in flight
 constexpr int A_PACKETS = TILE * SLICE_PACKETS;
@@ -179,7 +179,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) large_product(const __g
             bring_slices(job, Task(job, index), slices);
     } else {
         raise_registers<168>();
-        MatrixSums::start_turns();
         FOR_ROLLED (u32 index = blockIdx.x; index < Task::count(job); index += gridDim.x)
             multiply_slices(job, Task(job, index), slices);
     }

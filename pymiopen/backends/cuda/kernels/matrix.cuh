@@ -63,14 +63,14 @@ template <class Rows> DEVICE void matrix_product(Bfloat16, float (&sums)[MOST_SU
     matrix_bf16(sums, rows, columns);
 }
 
-// A thread's part of the sums of the block's first WARPGROUPS warpgroups. Lane 4g + t has its warp's rows g and g + 8, in
+// A thread's part of the sums of the block's first warpgroups. Lane 4g + t has its warp's rows g and g + 8, in
 // columns 2t and 2t + 1 of every eight.
 class MatrixSums {
     const u32 warpgroup = uniform(threadIdx.x / WARPGROUP_THREADS);
     float totals[MOST_SUMS] = {};
 
     // Tensor cores round their sums towards zero, and over a long sum that error would pile up. So they sum only one
-    // slice, its small terms first, and ordinary additions take it from there. Meanwhile another warpgroup has its turn.
+    // slice, its small terms first, and ordinary additions take it from there.
     DEVICE void add_in_full(const uint4 *rows, u64 columns) {
         auto [heads] = Fragments::of(rows);
         uint4 corrections[SLICE_PRODUCTS];
@@ -80,10 +80,8 @@ class MatrixSums {
             settle(heads[i]);
         }
         float sums[MOST_SUMS];
-        await_turn(warpgroup);
         begin_batch();
         matrix_bf16<false>(sums, corrections, columns + CORRECTIONS_AT);
-        give_turn((warpgroup + 1) % WARPGROUPS);
         matrix_tf32(sums, heads, columns);
         end_batch();
         await_all_batches(sums);
@@ -98,11 +96,6 @@ class MatrixSums {
     }
 
   public:
-    // Each multiplying thread calls this once, before its first product.
-    static DEVICE void start_turns() {
-        if (IS_FULL_FP32 && uniform(threadIdx.x / WARPGROUP_THREADS) == WARPGROUPS - 1) give_turn(0);
-    }
-
     // Whether a slice is still in use when `add` returns, until the next `add` or `finish` has returned.
     static constexpr bool LAGS = !IS_FULL_FP32;
 

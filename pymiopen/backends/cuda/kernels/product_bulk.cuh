@@ -28,7 +28,6 @@ class CellsProduct {
         fence_for_copies();
         fence_for_matrices();
         sync_with_weight_copier();
-        MatrixSums::start_turns();
     }
 
     DEVICE void multiply(Exchange &, u32 round) {

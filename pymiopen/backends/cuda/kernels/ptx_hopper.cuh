@@ -14,10 +14,6 @@ template <int NAME, int COUNT> DEVICE void some_sync() {
     asm volatile("barrier.sync %0, %1;" : : "n"(NAME), "n"(COUNT) : "memory");
 }
 
-// Warpgroups take turns, in a circle. This only orders their use of the tensor cores, and no result depends on it.
-DEVICE void await_turn(u32 warpgroup) { asm volatile("bar.sync %0, 256;" : : "r"(4 + warpgroup) : "memory"); }
-DEVICE void give_turn(u32 warpgroup) { asm volatile("bar.arrive %0, 256;" : : "r"(4 + warpgroup) : "memory"); }
-
 DEVICE void barrier_arrive(u64 *barrier) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
 }

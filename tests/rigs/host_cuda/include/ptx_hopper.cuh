@@ -9,8 +9,6 @@ template <int COUNT> DEVICE void lower_registers() {}
 DEVICE uint4 *kept_shared_memory() { return shared_memory(); }
 
 template <int NAME, int COUNT> DEVICE void some_sync() { host_cuda::sync_some(NAME, COUNT); }
-DEVICE void await_turn(u32) {}
-DEVICE void give_turn(u32) {}
 DEVICE void barrier_arrive(u64 *barrier) { host_cuda::barrier_expect(barrier, 0); }
 
 DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
