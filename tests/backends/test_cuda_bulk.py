@@ -43,7 +43,7 @@ def test_shapes_that_fill_the_chip(command):
 
 @pytest.mark.parametrize(
     ("command", "hidden"),
-    [("rnn_seqfp16 -m lstm", 751), ("rnn_seqbfp16 -m gru", 1000), ("rnn_seq -m tanh -r 1 --precision tf32", 900)],
+    [("rnn_seqfp16 -m gru", 1001), ("rnn_seqbfp16 -m gru", 1000), ("rnn_seq -m tanh -r 1 --precision tf32", 900)],
 )
 def test_weights_in_registers_in_shared_memory_and_streamed(monkeypatch, command, hidden):
     force_exchange(monkeypatch, "bulk")
