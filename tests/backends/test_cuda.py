@@ -179,7 +179,7 @@ def test_the_report_says_when_cudnn_runs_the_plan(command, reason):
 
 @real_gpu
 def test_one_networks_weights_serve_both_our_kernels_and_cudnn():
-    rnn, x = RNN("gru", 4, 1536, dtype="float16", backend="cuda"), random(0, 30, 2, 4)
+    rnn, x = RNN("gru", 4, 1536, dtype="float16", backend="cuda"), random(0, 30, 64, 4)
     assert "cuDNN" in pymiopen.run(rnn.command(x[:1], training=False) + " -V 0 -i 1", "cuda").record.engine
     assert "own" in pymiopen.run(rnn.command(x, training=False) + " -V 0 -i 1", "cuda").record.engine
     assert_close(rnn(x)[0][:1], rnn(x[:1])[0], 4e-3)
@@ -205,7 +205,8 @@ def check_with_sanitizer(tool, commands):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     code = f"import pymiopen; print([pymiopen.run(c + ' -i 2', 'cuda').record.status for c in {commands}])"
-    output = execute("compute-sanitizer", "--tool", tool, sys.executable, "-c", code).stdout
+    options = "--tool", tool, "--kernel-name-exclude", "kns=nvjet"  # racecheck reports those kernels of cuBLAS's
+    output = execute("compute-sanitizer", *options, sys.executable, "-c", code).stdout
     assert str(["ok"] * len(commands)) in output
     assert "SUMMARY: 0 errors" in output or "SUMMARY: 0 hazards" in output, output
 
@@ -223,7 +224,7 @@ def test_the_sanitizer_finds_nothing_in_any_exchange(exchange, tool):
 
 @real_gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("command", ["rnnfp16 -m gru -n 20 -k 3 -W 8 -H 2816", "rnn -m lstm -n 200 -k 3 -W 650 -H 650"])
+@pytest.mark.parametrize("command", ["rnnfp16 -m gru -n 20 -k 3 -W 8 -H 2816", "rnn -m lstm -n 256 -k 2 -W 512 -H 512"])
 def test_the_sanitizer_finds_nothing_in_large_layers(command, tool):
     check_with_sanitizer(tool, [command])
 

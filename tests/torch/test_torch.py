@@ -294,7 +294,7 @@ def test_on_a_busy_side_stream(backend):
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         for step in range(6):
-            torch.cuda._sleep(100_000_000)
+            torch.cuda._sleep(1_000_000_000)
             for model in ours, theirs:
                 model.zero_grad()
                 model.bias_ih_l0.data += 0.1

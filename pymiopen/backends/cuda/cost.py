@@ -48,21 +48,20 @@ NANOSECONDS = {
     "mailbox loads in a row": 21.9,
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
-    "wavefront": 150.0,
-    "wavefront handover": 50.0,
-    "wavefront cell": 20.0,
-    "wavefront overflow": 15.0,
-    "bulk": 2500.0,
-    "bulk slice": 20.0,
-    "bulk multiplying": 1.1,
-    "bulk copying": 1.0,
+    "wavefront": 246.2,
+    "wavefront handover": 58.7,
+    "wavefront overflow": 5.7,
+    "bulk": 1580.0,
+    "bulk multiplying": 1.3,
+    "bulk multiplying in full": 1.6,
+    "bulk copying": 0.8,
     "bulk beyond the cache": 1.0,
-    "bulk parts": 1000.0,
-    "bulk sums": 25.0,
-    "bulk cell": 10.0,
-    "bulk late inputs": 5.0,
-    "bulk sector split": 10.0,
-    "bulk spill": 50.0,
+    "bulk parts": 600.0,
+    "bulk sums": 45.0,
+    "bulk cell": 7.0,
+    "bulk late inputs": 2.0,
+    "bulk sector split": 25.0,
+    "bulk spill": 14.0,
 }
 
 _SECTOR_PACKETS = 2  # the L2 cache works in sectors of 32 bytes
@@ -168,7 +167,6 @@ def _wavefront_terms(tiling: Tiling) -> dict[str, float]:
     return {
         "wavefront": 1,
         "wavefront handover": tiling.sweep.layers - 1,
-        "wavefront cell": _cell_terms(tiling)["gate"],
         "wavefront overflow": tiling.shared_fragments * tiling.passes,
     }
 
@@ -192,8 +190,7 @@ def _bulk_terms(tiling: BulkTiling, chip: Chip) -> dict[str, float]:
     splits_sectors = tiling.units % (_SECTOR_PACKETS * packet_values(sweep.dtype)) != 0
     return {
         "bulk": 1,
-        "bulk slice": tiling.slices,
-        "bulk multiplying": multiplying,
+        "bulk multiplying in full" if sweep.is_full_fp32 else "bulk multiplying": multiplying,
         "bulk copying": max(copying - multiplying, 0),
         "bulk beyond the cache": max(reading - max(copying, multiplying), 0),
         "bulk parts": 1 if tiling.parts > 1 else 0,

@@ -79,7 +79,8 @@ template <Operands TYPE> class Tile {
 };
 
 template <Operands TYPE> static void multiply(Warp &warp) {
-    Tile<TYPE>(warp).multiply([&](int column, int word) { return warp.operands[4 * column + word % 4][4 + word / 4]; }, 0);
+    Tile<TYPE>(warp).multiply([&](int column, int word) { return warp.operands[4 * column + word % 4][4 + word / 4]; },
+                              0);
 }
 
 void mma(Operands type, float *sum, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {

@@ -3,22 +3,23 @@
 #include "ring.cuh"
 #include "tiling.cuh"
 
-// A block keeps its first REGISTER_SLICES of the weights in registers. Of the others, HELD_SLICES stay in shared memory,
-// and the rest are streamed through it.
+// A block keeps its first REGISTER_SLICES of the weights in registers. Of the others, HELD_SLICES stay in shared
+// memory, and the rest are streamed through it.
 constexpr int OTHER_SLICES = SLICES - REGISTER_SLICES;
 constexpr int WEIGHT_PACKETS = PANEL_ROWS * SLICE_PACKETS; // of one slice
 using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS>;
 using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS>;
 
-// The sums are [BATCH][BLOCK_ROWS] in shared memory, where 4 extra floats avoid bank conflicts. In global memory they are
-// [PARTS][BATCH][all rows].
+// The sums are [BATCH][BLOCK_ROWS] in shared memory, where 4 extra floats avoid bank conflicts. In global memory they
+// are [PARTS][BATCH][all rows].
 constexpr int SHARED_SUM_STRIDE = BLOCK_ROWS + 4;
 constexpr int GLOBAL_SUM_STRIDE = PANELS * PANEL_ROWS;
 constexpr int GLOBAL_SUM_PACKETS = PARTS * BATCH * GLOBAL_SUM_STRIDE / 4;
 
 // Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the rings' barriers.
 // The ring of vectors is empty between two products, so it holds the sums meanwhile.
-constexpr int SUM_ROOM = KEEPS_OWN_SUMS ? ceil_div(BATCH * SHARED_SUM_STRIDE / 4, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
+constexpr int SUM_ROOM =
+    KEEPS_OWN_SUMS ? ceil_div(BATCH * SHARED_SUM_STRIDE / 4, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
 constexpr int VECTOR_ROOM = SUM_ROOM > VectorRing::PACKETS ? SUM_ROOM : VectorRing::PACKETS;
 
 static_assert(OTHER_SLICES > 0 && (!REGISTER_SLICES || VECTOR_ROOM >= WEIGHT_PACKETS)); // they pass through that room
@@ -64,6 +65,11 @@ DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / OTHER_SLICES; }
 DEVICE bool is_held(u32 slice) { return HELD_SLICES == OTHER_SLICES || held_before(slice + 1) > held_before(slice); }
 
 // Stepping through the rings takes longer than a narrow slice's product, unless the loop over the slices is unrolled.
-// Unrolling many wide slices would take seconds to compile.
-constexpr int UNROLLED_SLICES = BATCH <= 64 && OTHER_SLICES <= 16 && !IS_FULL_FP32 ? OTHER_SLICES : 4;
+// But many wide slices would take seconds to compile, and in full fp32 they would spill registers.
+DEVICE constexpr int unrolled_slices() {
+    const bool is_narrow = BATCH <= 64;
+    if (IS_FULL_FP32) return is_narrow ? 4 : 1;
+    return is_narrow && OTHER_SLICES <= 16 ? OTHER_SLICES : 4;
+}
+constexpr int UNROLLED_SLICES = unrolled_slices();
 #define FOR_SLICES _Pragma("unroll UNROLLED_SLICES") for

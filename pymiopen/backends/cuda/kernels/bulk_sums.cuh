@@ -1,7 +1,8 @@
 // How a bulk tiling's sums get from the threads that multiplied to those that run the cell.
 //
 // Those that stay within their block pass through shared memory. The others pass through global memory, where each pair
-// of sums gives up its lowest mantissa bit as a ready flag, as in mailbox.cuh. It is 1 in even rounds, and 0 in odd ones.
+// of sums gives up its lowest mantissa bit as a ready flag, as in mailbox.cuh. It is 1 in even rounds, and 0 in odd
+// ones.
 #pragma once
 #include "bulk_weights.cuh"
 
@@ -18,17 +19,20 @@ class SumPassage {
 
     static DEVICE u64 *shared() { return reinterpret_cast<u64 *>(shared_memory()); }
     static DEVICE u32 flag(u32 round) { return ~round % 2; }
-    DEVICE u64 *own_global_rows() const { return global + own_part() * PART_PAIRS + (own_panel() * PANEL_ROWS + first_panel_row()) / 2; }
+    DEVICE u64 *own_global_rows() const {
+        return global + own_part() * PART_PAIRS + (own_panel() * PANEL_ROWS + first_panel_row()) / 2;
+    }
 
     // Calls `store(address, eighth, column)` for each of a multiplying thread's pairs. `rows` is for sequence 0.
     template <int STRIDE, class Store> static DEVICE void for_own_pairs(u64 *rows, Store store) {
         u64 *first = rows + threadIdx.x % 4 * STRIDE;
         FOR_UNROLLED (int eighth = 0; eighth < BATCH / 8; eighth++)
-            FOR_UNROLLED (int column = 0; column < 2; column++) store(first + (8 * eighth + column) * STRIDE / 2, eighth, column);
+            FOR_UNROLLED (int column = 0; column < 2; column++)
+                store(first + (8 * eighth + column) * STRIDE / 2, eighth, column);
     }
 
-    // Calls `load(address, item, gate)` for each pair that a thread's cells need. `rows` is the block's, for sequence 0.
-    // An item beyond the batch reads the last sequence. The others lie at constant distances, which saves registers.
+    // Calls `load(address, item, gate)` for each pair that a thread's cells need. `rows` is the block's, for sequence
+    // 0. An item beyond the batch reads the last sequence. The others lie at constant distances, which saves registers.
     template <int STRIDE, class Load> static DEVICE void for_needed_pairs(const u64 *rows, Load load) {
         const u64 *first = rows + own_pair();
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {

@@ -1,7 +1,7 @@
 // At its start, a block of a bulk tiling cuts its share of the weights into slices.
 //
-// A thread of the product has lines g and g + 8 of its warp's sixteen. They hold neighbouring rows of the panel, so that
-// it can store their sums as a pair. Rows and columns beyond the matrix are zeros.
+// A thread of the product has lines g and g + 8 of its warp's sixteen. They hold neighbouring rows of the panel, so
+// that it can store their sums as a pair. Rows and columns beyond the matrix are zeros.
 #pragma once
 #include "bulk_memory.cuh"
 
@@ -12,7 +12,8 @@ DEVICE int first_panel_row() { return threadIdx.x / 4 * 2; }
 // along the rows in the forward pass, and across them in the backward pass, which multiplies by the transposed matrix.
 class WeightReader {
     static constexpr int ROW_PAIRS = PANEL_ROWS / 2;
-    static constexpr int RUN = BACKWARD ? 2 : 4; // neighbours with the same rows. Two packets fill a sector of the cache.
+    static constexpr int RUN =
+        BACKWARD ? 2 : 4; // neighbours with the same rows. Two packets fill a sector of the cache.
     const u32 row_pair = threadIdx.x / RUN % ROW_PAIRS;
     const u32 first_packet = threadIdx.x / RUN / ROW_PAIRS * RUN + threadIdx.x % RUN; // the second is 4 further on
     const u32 row = own_panel() * PANEL_ROWS + 2 * row_pair;
@@ -36,7 +37,8 @@ class WeightReader {
                 const Value *from = matrix + u64(packet / GATE_PACKETS * HIDDEN + column + i) * HIDDEN + unit;
                 const Pair left = pair_at<IS_ALIGNED>(from, has(0, i), has(1, i));
                 const Pair right = pair_at<IS_ALIGNED>(from + HIDDEN, has(0, i + 1), has(1, i + 1));
-                FOR_UNROLLED (int second = 0; second < 2; second++) pairs[second] = Pair::of_bits(left[second], right[second]);
+                FOR_UNROLLED (int second = 0; second < 2; second++)
+                    pairs[second] = Pair::of_bits(left[second], right[second]);
             } else {
                 FOR_UNROLLED (int second = 0; second < 2; second++) {
                     const Value *from = matrix + u64(gate * HIDDEN + unit + second) * HIDDEN + column + i;

@@ -34,7 +34,8 @@ class BulkExchange {
             Pair pair = part.pairs[gate];
             if constexpr (IS_FULL_FP32) {
                 Pair corrections = pair;
-                FOR_UNROLLED (int half = 0; half < 2; half++) corrections.words[half] = split<COLUMN_SIDE>(pair.words[half]);
+                FOR_UNROLLED (int half = 0; half < 2; half++)
+                    corrections.words[half] = split<COLUMN_SIDE>(pair.words[half]);
                 to[CORRECTIONS_AT * PACKET_LANES] = corrections;
             } else if constexpr (TF32) {
                 FOR_UNROLLED (u32 &word : pair.words) word = nudged(word);
@@ -51,9 +52,10 @@ class BulkExchange {
         FOR_ROLLED (int round = 0; round < rounds; round++) {
             sync_with_vector_copier();
             if (threadIdx.x % 32 == 0) {
+                fence_shared_memory(); // the copies will overwrite the sums
                 count_up(published);
                 await_count(published, (round + 1u) * BLOCKS);
-                fence_for_copies();
+                fence_global_memory();
                 const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
                 ring.rewind();
                 FOR_ROLLED (int slice = 0; slice < SLICES; slice++) ring.copy_in(own + slice * COLUMN_PACKETS);

@@ -32,7 +32,8 @@ struct ClusterExchange : SharedVectors {
                 send_packet(rank, buffer(round) + part.slots[gate], barrier(round), packets[gate]);
         }
     }
-    DEVICE void published() {}
+    // The next product must not overwrite its partial sums until the cell has read them. The packets travel meanwhile.
+    DEVICE void published() { block_sync(); }
     DEVICE void receive(u32 round) {
         if (threadIdx.x == THREADS - 1) barrier_expect(barrier(round), 16 * PACKETS * BATCH);
         vectors = buffer(round);

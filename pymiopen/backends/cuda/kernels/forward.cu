@@ -58,7 +58,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
         FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
             if (!place.is_active(i, step)) continue;
             const Value *from = all_projected(start, i);
-            FOR_UNROLLED (int gate = 0; gate < GATES; gate++) place.load_input(to.projected[i][gate], from + gate * HIDDEN);
+            FOR_UNROLLED (int gate = 0; gate < GATES; gate++)
+                place.load_input(to.projected[i][gate], from + gate * HIDDEN);
         }
     };
     // The first row of this step and of the next. They are read from the schedule ahead of their use.

@@ -64,7 +64,9 @@ template <bool ALONG_DEPTH> class Carried {
     u32 depth_left;   // from that slice on
 
     static DEVICE u32 thread() { return threadIdx.x % BRINGING_THREADS; }
-    static DEVICE u32 line(int i) { return ALONG_DEPTH ? thread() / SLICE_PACKETS + i * (TILE / COUNT) : thread() % TILE; }
+    static DEVICE u32 line(int i) {
+        return ALONG_DEPTH ? thread() / SLICE_PACKETS + i * (TILE / COUNT) : thread() % TILE;
+    }
     static DEVICE u32 packet(int i) { return ALONG_DEPTH ? thread() % SLICE_PACKETS : thread() / TILE * COUNT + i; }
 
     // A line beyond the matrix reads the last one instead. Its results are not stored.
@@ -77,7 +79,9 @@ template <bool ALONG_DEPTH> class Carried {
         FOR_UNROLLED (int i = 0; i < COUNT; i++) {
             const u32 first = packet(i) * PACKET_VALUES;
             const u32 *from = address(line(i), first);
-            auto value = [&](u32 k) { return IS_WHOLE || first + k < depth_left ? from[ALONG_DEPTH ? k : k * stride] : 0; };
+            auto value = [&](u32 k) {
+                return IS_WHOLE || first + k < depth_left ? from[ALONG_DEPTH ? k : k * stride] : 0;
+            };
             packets[i] = make_uint4(value(0), value(1), value(2), value(3));
         }
     }
@@ -89,7 +93,8 @@ template <bool ALONG_DEPTH> class Carried {
     DEVICE Carried(const Factor &factor, u32 first_line, const Task &task)
         : stride(factor.stride), last_line(factor.lines - 1 - first_line),
           is_aligned(u64(factor.values) % sizeof(uint4) == 0 && stride % PACKET_VALUES == 0),
-          slice(factor.values + (ALONG_DEPTH ? u64(first_line) * stride + task.start : u64(task.start) * stride + first_line)),
+          slice(factor.values +
+                (ALONG_DEPTH ? u64(first_line) * stride + task.start : u64(task.start) * stride + first_line)),
           depth_left(task.end - task.start) {}
 
     static DEVICE u32 place(int i) { return swizzled(line(i), packet(i)); }
@@ -161,7 +166,7 @@ DEVICE void multiply_slices(const LargeProductJob &job, const Task &task, Slices
     MatrixSums sums;
     FOR_ROLLED (u32 start = task.start; start < task.end; start += SLICE_VALUES) {
         const uint4 *slice = slices.take();
-        fence_for_matrices(); // in the warps that bring the slices, it would wait for their loads
+        fence_shared_memory(); // in the warps that bring the slices, it would wait for their loads
         sums.add(slice + COLUMN_PACKETS, slice);
         slices.free_oldest();
     }

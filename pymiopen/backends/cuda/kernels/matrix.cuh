@@ -26,7 +26,8 @@ DEVICE u32 swizzled(u32 line, u32 packet) { return line * SLICE_PACKETS + (packe
 
 enum Side { ROW_SIDE, COLUMN_SIDE };
 
-// Leaves the head in `word`, and returns the correction. An infinity or NaN has none, so it acts through its head alone.
+// Leaves the head in `word`, and returns the correction. An infinity or NaN has none, so it acts through its head
+// alone.
 template <Side SIDE> DEVICE u32 split(u32 &word) {
     const float value = __uint_as_float(word);
     word = nudged(word) & TF32_BITS;
@@ -79,6 +80,8 @@ class MatrixSums {
             settle(corrections[i]);
             settle(heads[i]);
         }
+        // This shows racecheck that all lanes have read the rows before one of them frees the slice.
+        warpgroup_sync(warpgroup);
         float sums[MOST_SUMS];
         begin_batch();
         matrix_bf16<false>(sums, corrections, columns + CORRECTIONS_AT);

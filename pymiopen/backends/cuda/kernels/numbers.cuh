@@ -96,4 +96,6 @@ DEVICE u32 nudged(u32 bits) {
     return __float_as_uint(fma_towards_zero(value, HALF_PLACE, value));
 }
 
-DEVICE uint4 nudged(uint4 words) { return make_uint4(nudged(words.x), nudged(words.y), nudged(words.z), nudged(words.w)); }
+DEVICE uint4 nudged(uint4 words) {
+    return make_uint4(nudged(words.x), nudged(words.y), nudged(words.z), nudged(words.w));
+}

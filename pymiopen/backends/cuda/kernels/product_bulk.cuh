@@ -25,8 +25,8 @@ class CellsProduct {
         if (rounds <= 0) return;
         passage.clear_flags();
         pack_weights(source, shared, in_registers);
-        fence_for_copies();
-        fence_for_matrices();
+        fence_global_memory();
+        fence_shared_memory();
         sync_with_weight_copier();
     }
 
@@ -39,7 +39,8 @@ class CellsProduct {
             if (slice > 0) shared.vectors.free_oldest();
         }
         FOR_SLICES (int slice = 0; slice < OTHER_SLICES; slice++) {
-            const uint4 *rows = is_held(slice) ? shared.held + held_before(slice) * WEIGHT_PACKETS : shared.weights.take();
+            const uint4 *rows =
+                is_held(slice) ? shared.held + held_before(slice) * WEIGHT_PACKETS : shared.weights.take();
             sums.add(rows, shared.vectors.take());
             if (!sums.LAGS) free_slice(slice);
             else if (slice > 0) free_slice(slice - 1);
@@ -63,7 +64,8 @@ DEVICE void copy_weights(const WeightSource &source, int rounds) {
     const uint4 *streamed = source.streamed();
     FOR_ROLLED (int round = 0; round < rounds; round++) {
         ring.rewind();
-        FOR_ROLLED (int slice = 0; slice < OTHER_SLICES - HELD_SLICES; slice++) ring.copy_in(streamed + slice * WEIGHT_PACKETS);
+        FOR_ROLLED (int slice = 0; slice < OTHER_SLICES - HELD_SLICES; slice++)
+            ring.copy_in(streamed + slice * WEIGHT_PACKETS);
     }
 }
 

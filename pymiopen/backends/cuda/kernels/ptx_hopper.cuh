@@ -3,16 +3,24 @@
 #include "ptx.cuh"
 
 // A warpgroup is four warps, from a warp whose index is a multiple of four. All its threads must make the same change.
-template <int COUNT> DEVICE void raise_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT)); }
-template <int COUNT> DEVICE void lower_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT)); }
+template <int COUNT> DEVICE void raise_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT));
+}
+template <int COUNT> DEVICE void lower_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT));
+}
 
 // As shared_memory, but the compiler keeps the address. Otherwise it reads a slow special register at each use.
-DEVICE uint4 *kept_shared_memory() { return (uint4 *)__cvta_shared_to_generic(uniform(shared_address(shared_memory()))); }
+DEVICE uint4 *kept_shared_memory() {
+    return (uint4 *)__cvta_shared_to_generic(uniform(shared_address(shared_memory())));
+}
 
 // As block_sync, for only some of the block's warps. Each such set of warps has its own NAME, from 1 to 3.
 template <int NAME, int COUNT> DEVICE void some_sync() {
     asm volatile("barrier.sync %0, %1;" : : "n"(NAME), "n"(COUNT) : "memory");
 }
+
+DEVICE void warpgroup_sync(u32 warpgroup) { asm volatile("bar.sync %0, 128;" : : "r"(4 + warpgroup) : "memory"); }
 
 DEVICE void barrier_arrive(u64 *barrier) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
@@ -27,8 +35,8 @@ DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
 }
 
 // Bulk copies and matrix instructions reach memory by a path of their own. They see ordinary stores only after a fence.
-DEVICE void fence_for_copies() { asm volatile("fence.proxy.async.global;" : : : "memory"); }
-DEVICE void fence_for_matrices() { asm volatile("fence.proxy.async.shared::cta;" : : : "memory"); }
+DEVICE void fence_global_memory() { asm volatile("fence.proxy.async.global;" : : : "memory"); }
+DEVICE void fence_shared_memory() { asm volatile("fence.proxy.async.shared::cta;" : : : "memory"); }
 
 // A counter in global memory. A thread that reads a count also sees all that was written before the counting.
 DEVICE void count_up(u32 *counter) {
@@ -48,8 +56,8 @@ DEVICE u32 pack_bf16_finite(float low, float high) {
     return word;
 }
 
-// A warp reads four sets of 8 packets. Lane 8s + i gives the address of set s's packet i, and lane 4i + t gets word t of
-// packet i of each set.
+// A warp reads four sets of 8 packets. Lane 8s + i gives the address of set s's packet i, and lane 4i + t gets word t
+// of packet i of each set.
 DEVICE uint4 load_fragment(const uint4 *packet) {
     uint4 words;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -93,12 +101,14 @@ DEVICE u64 describe(const uint4 *lines) {
     return SWIZZLE_OF_128_BYTES | STRIDE_OF_8_LINES | (shared_address(lines) & 0x3FFFF) / 16;
 }
 
-// The text of one product. `adds` is 0 to replace the sums. The options after it say that nothing is negated or transposed.
+// The text of one product. `adds` is 0 to replace the sums. The options after it say that nothing is negated or
+// transposed.
 #define PRODUCT_TEXT(types, rows, adds, options)                                                                       \
     MATRIX_TEXT(COLUMNS, types) ", " rows ", columns, " adds ", 1, 1" options "; add.u64 columns, columns, 2;"
 #define FROM_MEMORY(types, options) PRODUCT_TEXT(types, "rows", "1", options options) "add.u64 rows, rows, 2;"
 
 // Each starts the four products of 128 bytes of depth. They are one statement, since each one takes long to compile.
+// clang-format off
 #define DEFINE_MATRIX_PRODUCTS(name, types, options)                                                                   \
     DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) {                                                \
         asm volatile("{ .reg .u64 rows, columns; mov.u64 rows, %64; mov.u64 columns, %65;"                             \
@@ -115,9 +125,11 @@ DEVICE u64 describe(const uint4 *lines) {
                      PRODUCT_TEXT(types, "{%72, %73, %74, %75}", "1", options)                                         \
                      PRODUCT_TEXT(types, "{%76, %77, %78, %79}", "1", options) "}"                                     \
                      : SUM_OPERANDS                                                                                    \
-                     : ROW_OPERANDS(0), ROW_OPERANDS(1), ROW_OPERANDS(2), ROW_OPERANDS(3), "l"(columns), "n"(int(ADDS)) \
+                     : ROW_OPERANDS(0), ROW_OPERANDS(1), ROW_OPERANDS(2), ROW_OPERANDS(3),                             \
+                       "l"(columns), "n"(int(ADDS))                                                                    \
                      : "memory");                                                                                      \
     }
+// clang-format on
 DEFINE_MATRIX_PRODUCTS(matrix_f16, "k16.f32.f16.f16", ", 0")
 DEFINE_MATRIX_PRODUCTS(matrix_bf16, "k16.f32.bf16.bf16", ", 0")
 DEFINE_MATRIX_PRODUCTS(matrix_tf32, "k8.f32.tf32.tf32", "") // ignores the low 13 bits of each operand

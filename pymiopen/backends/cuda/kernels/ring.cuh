@@ -10,11 +10,11 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
 
     uint4 *const places;
     u64 *const barriers;
-    u32 next = 0;      // the next place to fill or to take
-    u32 oldest = 0;    // the oldest that was taken and is still in use
-    u32 odd_uses = 0;  // a bit for each place, set if it has been filled or taken an odd number of times
+    u32 next = 0;     // the next place to fill or to take
+    u32 oldest = 0;   // the oldest that was taken and is still in use
+    u32 odd_uses = 0; // a bit for each place, set if it has been filled or taken an odd number of times
 
-    static DEVICE u32 after(u32 stage) { return stage + 1 < STAGES ? stage + 1 : 0; }
+    static DEVICE u32 after(u32 stage) { return int(stage) + 1 < STAGES ? stage + 1 : 0; }
     DEVICE u64 *full(u32 stage) const { return barriers + stage; }
     DEVICE u64 *free(u32 stage) const { return barriers + STAGES + stage; }
     DEVICE uint4 *next_place() const { return places + next * STAGE_PACKETS; }
@@ -32,14 +32,16 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
 
     // One thread calls this, and the block must meet before the queue is used.
     DEVICE void set_up(u32 filling_threads, u32 using_warps) const {
-        FOR_ROLLED (int i = 0; i < BARRIERS; i++) barrier_init(barriers + i, i < STAGES ? filling_threads : using_warps);
+        FOR_ROLLED (int i = 0; i < BARRIERS; i++)
+            barrier_init(barriers + i, i < STAGES ? filling_threads : using_warps);
     }
 
     // Goes on from the first place. All threads must do so at the same point in the queue. In an unrolled loop that
     // follows, the compiler then knows every address.
     DEVICE void rewind() { next = oldest = 0; }
 
-    // For the threads that bring data. A new barrier counts its odd phase as past, so a place's first use does not wait.
+    // For the threads that bring data. A new barrier counts its odd phase as past, so a place's first use does not
+    // wait.
     DEVICE uint4 *next_free() const {
         barrier_wait(free(next), next_parity() ^ 1);
         return next_place();

@@ -18,8 +18,8 @@ constexpr int PANEL_ROWS = WARPGROUPS * WARPGROUP_ROWS;
 constexpr int BLOCK_ROWS = PARTS == 1 ? PANEL_ROWS : GATES_OUT * UNITS;
 constexpr int BLOCKS_WITH_UNITS = ceil_div(HIDDEN, UNITS);
 constexpr int PANELS = ceil_div(BLOCKS_WITH_UNITS * BLOCK_ROWS, PANEL_ROWS);
-constexpr int BLOCKS = PANELS * PARTS; // in a group
-constexpr int SLICES = ceil_div(PACKETS, SLICE_PACKETS * PARTS); // of one part
+constexpr int BLOCKS = PANELS * PARTS;                            // in a group
+constexpr int SLICES = ceil_div(PACKETS, SLICE_PACKETS *PARTS);   // of one part
 constexpr bool KEEPS_OWN_SUMS = PARTS * BLOCK_ROWS == PANEL_ROWS; // whether each block's rows lie in its own panel
 static_assert(COLUMNS == BATCH && GATES_OUT * UNITS <= BLOCK_ROWS && BLOCKS_WITH_UNITS <= BLOCKS);
 

@@ -1,8 +1,8 @@
 // With WAVEFRONT set, one launch runs several layers of a one-way stack, each a few steps behind the one before.
 //
 // Along z, the grid's blocks take turns to be a layer and a `projector`. A projector multiplies one layer's results by
-// the input weights between it and the next, a step at a time. Those weights have the shape of the recurrent ones, so it
-// uses the same tiling. All the blocks must be running at once.
+// the input weights between it and the next, a step at a time. Those weights have the shape of the recurrent ones, so
+// it uses the same tiling. All the blocks must be running at once.
 //
 // Nothing waits for a later layer, since every step has memory of its own. The host fills that memory with ones, which
 // is a NaN that nobody writes, so a value's reader polls until it finds something else.
@@ -53,13 +53,15 @@ class Link {
     const Mask mask;
 
   public:
-    DEVICE Link(const Handover &handover, const Place &place) : handover(handover), place(place), mask(handover.dropout) {}
+    DEVICE Link(const Handover &handover, const Place &place)
+        : handover(handover), place(place), mask(handover.dropout) {}
 
     DEVICE uint4 *relayed(int step) const {
         return handover.relay + (u64(place.first_rank / BATCH) * place.schedule.steps + step) * SLOTS;
     }
 
-    // Reloads a step's inputs until all have arrived. The first layer's were there before the launch, and may be anything.
+    // Reloads a step's inputs until all have arrived. The first layer's were there before the launch, and may be
+    // anything.
     template <class Arrived, class Reload> DEVICE void await(Arrived arrived, Reload reload) const {
         for (int tries = 0; blockIdx.z && !arrived(); reload())
             if (++tries == PATIENCE) __trap();
@@ -109,7 +111,8 @@ struct RelayReads {
 };
 
 // Stores the latest product as the next layer's inputs. Backward, they are the gradient of that layer's dropped output.
-DEVICE void store_projections(const Link &link, const Place &place, const Rows<Value, GATES_OUT> &rows, int step, int start) {
+DEVICE void store_projections(const Link &link, const Place &place, const Rows<Value, GATES_OUT> &rows, int step,
+                              int start) {
     FOR_UNROLLED (int i = 0; i < ITEMS; i++) {
         if (!place.is_active(i, step)) continue;
         FOR_UNROLLED (int gate = 0; gate < GATES_OUT; gate++) {

@@ -9,13 +9,14 @@ template <int COUNT> DEVICE void lower_registers() {}
 DEVICE uint4 *kept_shared_memory() { return shared_memory(); }
 
 template <int NAME, int COUNT> DEVICE void some_sync() { host_cuda::sync_some(NAME, COUNT); }
+DEVICE void warpgroup_sync(u32 warpgroup) { host_cuda::sync_some(4 + warpgroup, 128); }
 DEVICE void barrier_arrive(u64 *barrier) { host_cuda::barrier_expect(barrier, 0); }
 
 DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
     host_cuda::bulk_copy(to, from, bytes, barrier);
 }
-DEVICE void fence_for_copies() {}
-DEVICE void fence_for_matrices() {}
+DEVICE void fence_global_memory() {}
+DEVICE void fence_shared_memory() {}
 
 DEVICE void count_up(u32 *counter) {
     ++*counter;
@@ -55,7 +56,8 @@ DEVICE uint4 own_fragment(u64 rows) {
     template <bool ADDS = true> DEVICE void name(float (&sums)[MOST_SUMS], const uint4 *rows, u64 columns) {           \
         for (float &sum : sums) sum = ADDS ? sum : 0;                                                                  \
         for (int i = 0; i < 4; i++)                                                                                    \
-            host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows[i].x, shared_memory() + columns + 2 * i, COLUMNS); \
+            host_cuda::matrix_product(host_cuda::Operands::type, sums, &rows[i].x, shared_memory() + columns + 2 * i,  \
+                                      COLUMNS);                                                                        \
     }                                                                                                                  \
     DEVICE void name(float (&sums)[MOST_SUMS], u64 rows, u64 columns) {                                                \
         uint4 fragments[4];                                                                                            \
