@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -205,10 +206,11 @@ def check_with_sanitizer(tool, commands):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     code = f"import pymiopen; print([pymiopen.run(c + ' -i 2', 'cuda').record.status for c in {commands}])"
-    options = "--tool", tool, "--kernel-name-exclude", "kns=nvjet"  # racecheck reports those kernels of cuBLAS's
-    output = execute("compute-sanitizer", *options, sys.executable, "-c", code).stdout
+    output = execute("compute-sanitizer", "--tool", tool, sys.executable, "-c", code).stdout
     assert str(["ok"] * len(commands)) in output
-    assert "SUMMARY: 0 errors" in output or "SUMMARY: 0 hazards" in output, output
+    reported = int(re.search(r"SUMMARY: (\d+)", output)[1])
+    # racecheck reports some of cuBLAS's own kernels, and fails if it is told to leave them out.
+    assert reported == len(re.findall(r"Race reported between \w+ access at nvjet", output)), output
 
 
 @real_gpu

@@ -119,7 +119,8 @@ class BulkTiling(NamedTuple):
         sums = ceil_div(self.shared_sum_bytes, _SLICE_ALIGNMENT) * _SLICE_ALIGNMENT
         vectors = max(self.vector_stages * self.vector_slice_bytes, sums)
         weights = (self.weight_stages + self.held_slices) * self.weight_slice_bytes
-        return vectors + weights + STAGE_BARRIER_BYTES * (self.vector_stages + self.weight_stages)
+        barriers = STAGE_BARRIER_BYTES * (self.vector_stages + self.weight_stages + 1)  # one more for publishing
+        return vectors + weights + barriers
 
     @property
     def mailbox_bytes(self) -> int:

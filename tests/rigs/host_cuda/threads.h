@@ -12,7 +12,7 @@ struct Meeting {
     unsigned expected, arrived;
 };
 
-constexpr unsigned NAMED_MEETINGS = 8; // of some of a block's threads; 0 is not used
+constexpr unsigned NAMED_MEETINGS = 4; // of some of a block's threads; 0 is not used
 
 struct Thread {
     Place place;

@@ -7,8 +7,8 @@
 // memory, and the rest are streamed through it.
 constexpr int OTHER_SLICES = SLICES - REGISTER_SLICES;
 constexpr int WEIGHT_PACKETS = PANEL_ROWS * SLICE_PACKETS; // of one slice
-using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS>;
-using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS>;
+using VectorRing = Ring<VECTOR_STAGES, COLUMN_PACKETS, false>;
+using WeightRing = Ring<WEIGHT_STAGES, WEIGHT_PACKETS, IS_FULL_FP32>;
 
 // The sums are [BATCH][BLOCK_ROWS] in shared memory, where 4 extra floats avoid bank conflicts. In global memory they
 // are [PARTS][BATCH][all rows].
@@ -16,7 +16,7 @@ constexpr int SHARED_SUM_STRIDE = BLOCK_ROWS + 4;
 constexpr int GLOBAL_SUM_STRIDE = PANELS * PANEL_ROWS;
 constexpr int GLOBAL_SUM_PACKETS = PARTS * BATCH * GLOBAL_SUM_STRIDE / 4;
 
-// Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the rings' barriers.
+// Shared memory holds the ring of vectors, the ring of weights, the weights that stay there, and the barriers.
 // The ring of vectors is empty between two products, so it holds the sums meanwhile.
 constexpr int SUM_ROOM =
     KEEPS_OWN_SUMS ? ceil_div(BATCH * SHARED_SUM_STRIDE / 4, SLICE_ALIGNMENT) * SLICE_ALIGNMENT : 0;
@@ -30,6 +30,7 @@ struct SharedMemory {
     u64 *const barriers = reinterpret_cast<u64 *>(held + HELD_SLICES * WEIGHT_PACKETS);
     VectorRing vectors{start, barriers};
     WeightRing weights{start + VECTOR_ROOM, barriers + VectorRing::BARRIERS};
+    u64 *const published = barriers + VectorRing::BARRIERS + WeightRing::BARRIERS; // by all of the block's threads
 };
 
 // The blocks' places among all of the launch, and within their group.
@@ -55,10 +56,9 @@ struct WeightSource {
     DEVICE u32 *published() const { return counters + mailbox_index() * 32; }
 };
 
-// The meetings of the multiplying warps: among themselves, and with the one warp that copies the vectors or weights.
+// The meetings of the multiplying warps: among themselves, and with the one warp that copies the weights.
 DEVICE void sync_multipliers() { some_sync<1, CELL_THREADS>(); }
-DEVICE void sync_with_vector_copier() { some_sync<2, CELL_THREADS + 32>(); }
-DEVICE void sync_with_weight_copier() { some_sync<3, CELL_THREADS + 32>(); }
+DEVICE void sync_with_weight_copier() { some_sync<2, CELL_THREADS + 32>(); }
 
 // From here on, slices count among the OTHER_SLICES. The held ones lie at even intervals, which evens out the copying.
 DEVICE u32 held_before(u32 slice) { return slice * HELD_SLICES / OTHER_SLICES; }

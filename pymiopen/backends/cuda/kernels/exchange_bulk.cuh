@@ -13,16 +13,17 @@ DEVICE void await_count(const u32 *counter, u32 count) {
 
 class BulkExchange {
     static constexpr int BOX_PACKETS = PARTS * SLICES * COLUMN_PACKETS;
+    const SharedMemory shared;
     uint4 *const boxes;
 
     DEVICE uint4 *box(u32 round) const { return boxes + round % 2 * BOX_PACKETS; }
 
   public:
     DEVICE BulkExchange(uint4 *, uint4 *all) : boxes(all + u64(mailbox_index()) * 2 * BOX_PACKETS) {
-        const SharedMemory shared;
         if (threadIdx.x == 0) {
-            shared.vectors.set_up(1, CELL_THREADS / 32);
-            shared.weights.set_up(1, CELL_THREADS / 32);
+            shared.vectors.set_up(1, CELL_THREADS);
+            shared.weights.set_up(1, CELL_THREADS);
+            barrier_init(shared.published, CELL_THREADS);
         }
         block_sync();
     }
@@ -43,24 +44,21 @@ class BulkExchange {
             *to = pair;
         }
     }
-    DEVICE void published() const { sync_with_vector_copier(); }
+    DEVICE void published() const { barrier_arrive(shared.published); }
     DEVICE void finish() const {}
 
-    // The whole work of one warp. It also does the block's counting, so that the cell's warps need not wait for that.
-    DEVICE void copy_vectors(u32 *published, int rounds) const {
-        VectorRing ring = SharedMemory().vectors;
+    // The whole work of one thread. It also does the block's counting, so that the cell's warps need not wait for that.
+    DEVICE void copy_vectors(u32 *counter, int rounds) const {
+        VectorRing ring = shared.vectors;
         FOR_ROLLED (int round = 0; round < rounds; round++) {
-            sync_with_vector_copier();
-            if (threadIdx.x % 32 == 0) {
-                fence_shared_memory(); // the copies will overwrite the sums
-                count_up(published);
-                await_count(published, (round + 1u) * BLOCKS);
-                fence_global_memory();
-                const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
-                ring.rewind();
-                FOR_ROLLED (int slice = 0; slice < SLICES; slice++) ring.copy_in(own + slice * COLUMN_PACKETS);
-            }
-            __syncwarp();
+            barrier_wait(shared.published, round % 2);
+            fence_shared_memory(); // the copies will overwrite the sums
+            count_up(counter);
+            await_count(counter, (round + 1u) * BLOCKS);
+            fence_global_memory();
+            const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
+            ring.rewind();
+            FOR_ROLLED (int slice = 0; slice < SLICES; slice++) ring.copy_in(own + slice * COLUMN_PACKETS);
         }
     }
 };

@@ -15,7 +15,7 @@ constexpr int MULTIPLYING_THREADS = 2 * WARPGROUP_THREADS;
 constexpr int THREADS = MULTIPLYING_THREADS + BRINGING_THREADS;
 constexpr int STAGES = 3; // more would leave too little L1 cache for the loads in flight
 constexpr int A_PACKETS = TILE * SLICE_PACKETS;
-using Slices = Ring<STAGES, COLUMN_PACKETS + A_PACKETS>; // b's slice, then a's
+using Slices = Ring<STAGES, COLUMN_PACKETS + A_PACKETS, true>; // b's slice, then a's
 
 constexpr int BAND = 12;           // rows of tiles that are worked on together, so that they share b in the L2 cache
 constexpr int PREFETCH_SLICES = 4; // so far ahead, a and b are fetched into the L2 cache
@@ -176,7 +176,7 @@ DEVICE void multiply_slices(const LargeProductJob &job, const Task &task, Slices
 extern "C" __global__ void __launch_bounds__(THREADS, 1) large_product(const __grid_constant__ LargeProductJob job) {
     uint4 *memory = kept_shared_memory();
     Slices slices(memory, reinterpret_cast<u64 *>(memory + Slices::PACKETS));
-    if (threadIdx.x == 0) slices.set_up(BRINGING_THREADS, MULTIPLYING_THREADS / 32);
+    if (threadIdx.x == 0) slices.set_up(BRINGING_THREADS, MULTIPLYING_THREADS);
     block_sync();
     if (uniform(threadIdx.x) >= MULTIPLYING_THREADS) {
         lower_registers<88>();

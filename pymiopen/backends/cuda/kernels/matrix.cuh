@@ -80,8 +80,6 @@ class MatrixSums {
             settle(corrections[i]);
             settle(heads[i]);
         }
-        // This shows racecheck that all lanes have read the rows before one of them frees the slice.
-        warpgroup_sync(warpgroup);
         float sums[MOST_SUMS];
         begin_batch();
         matrix_bf16<false>(sums, corrections, columns + CORRECTIONS_AT);

@@ -73,7 +73,7 @@ DEVICE void copy_weights(const WeightSource &source, int rounds) {
 DEVICE void work_without_cell(Exchange &exchange, const WeightSource &source, int rounds) {
     lower_registers<COPYING_REGISTERS>();
     const u32 warp = uniform(threadIdx.x - CELL_THREADS) / 32;
-    if (warp == 0) exchange.copy_vectors(source.published(), rounds);
+    if (warp == 0 && threadIdx.x % 32 == 0) exchange.copy_vectors(source.published(), rounds);
     if (warp == 1) copy_weights(source, rounds);
 }
 

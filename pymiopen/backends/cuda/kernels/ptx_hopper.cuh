@@ -20,8 +20,6 @@ template <int NAME, int COUNT> DEVICE void some_sync() {
     asm volatile("barrier.sync %0, %1;" : : "n"(NAME), "n"(COUNT) : "memory");
 }
 
-DEVICE void warpgroup_sync(u32 warpgroup) { asm volatile("bar.sync %0, 128;" : : "r"(4 + warpgroup) : "memory"); }
-
 DEVICE void barrier_arrive(u64 *barrier) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
 }

@@ -2,10 +2,13 @@
 //
 // Each place has two barriers: one ends a phase when the place is full, and the other when it is free again. Every
 // thread keeps its own Ring, and so its own position in the queue.
+//
+// If the threads read a place themselves, each one frees it. If only matrix instructions do, one thread of each warp
+// does.
 #pragma once
 #include "ptx_hopper.cuh"
 
-template <int STAGES, int STAGE_PACKETS> class Ring {
+template <int STAGES, int STAGE_PACKETS, bool IS_READ_BY_THREADS> class Ring {
     static_assert(STAGES <= 32);
 
     uint4 *const places;
@@ -31,9 +34,11 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
     DEVICE Ring(uint4 *places, u64 *barriers) : places(places), barriers(barriers) {}
 
     // One thread calls this, and the block must meet before the queue is used.
-    DEVICE void set_up(u32 filling_threads, u32 using_warps) const {
-        FOR_ROLLED (int i = 0; i < BARRIERS; i++)
-            barrier_init(barriers + i, i < STAGES ? filling_threads : using_warps);
+    DEVICE void set_up(u32 filling_threads, u32 using_threads) const {
+        FOR_ROLLED (int stage = 0; stage < STAGES; stage++) {
+            barrier_init(full(stage), filling_threads);
+            barrier_init(free(stage), IS_READ_BY_THREADS ? using_threads : using_threads / 32);
+        }
     }
 
     // Goes on from the first place. All threads must do so at the same point in the queue. In an unrolled loop that
@@ -66,8 +71,7 @@ template <int STAGES, int STAGE_PACKETS> class Ring {
         return taken;
     }
     DEVICE void free_oldest() {
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) barrier_arrive(free(oldest));
+        if (IS_READ_BY_THREADS || threadIdx.x % 32 == 0) barrier_arrive(free(oldest));
         oldest = after(oldest);
     }
 };

@@ -60,5 +60,3 @@ template <class T> T __shfl_sync(unsigned mask, T value, int lane, int width = 3
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int lanes) {
     return __shfl_sync(mask, value, threadIdx.x ^ lanes);
 }
-
-inline void __syncwarp() { __shfl_sync(~0u, 0, 0); }

@@ -9,7 +9,6 @@ template <int COUNT> DEVICE void lower_registers() {}
 DEVICE uint4 *kept_shared_memory() { return shared_memory(); }
 
 template <int NAME, int COUNT> DEVICE void some_sync() { host_cuda::sync_some(NAME, COUNT); }
-DEVICE void warpgroup_sync(u32 warpgroup) { host_cuda::sync_some(4 + warpgroup, 128); }
 DEVICE void barrier_arrive(u64 *barrier) { host_cuda::barrier_expect(barrier, 0); }
 
 DEVICE void bulk_copy(uint4 *to, const uint4 *from, u32 bytes, u64 *barrier) {
