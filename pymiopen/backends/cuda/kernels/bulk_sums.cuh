@@ -76,6 +76,7 @@ class SumPassage {
         if (PARTS == 1 || (KEEPS_OWN_SUMS && first_panel_row() / BLOCK_ROWS == own_part())) {
             for_own_pairs<SHARED_SUM_STRIDE>(shared() + first_panel_row() % BLOCK_ROWS / 2,
                                              [&](u64 *to, int eighth, int column) { *to = bits(eighth, column); });
+            fence_shared_memory(); // the next copies will overwrite them
         } else {
             for_own_pairs<GLOBAL_SUM_STRIDE>(own_global_rows(), [&](u64 *to, int eighth, int column) {
                 store_for_all(to, (bits(eighth, column) & ~1ull) | flag(round));

@@ -52,7 +52,6 @@ class BulkExchange {
         VectorRing ring = shared.vectors;
         FOR_ROLLED (int round = 0; round < rounds; round++) {
             barrier_wait(shared.published, round % 2);
-            fence_shared_memory(); // the copies will overwrite the sums
             count_up(counter);
             await_count(counter, (round + 1u) * BLOCKS);
             fence_global_memory();
