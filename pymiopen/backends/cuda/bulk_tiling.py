@@ -119,7 +119,7 @@ class BulkTiling(NamedTuple):
         sums = ceil_div(self.shared_sum_bytes, _SLICE_ALIGNMENT) * _SLICE_ALIGNMENT
         vectors = max(self.vector_stages * self.vector_slice_bytes, sums)
         weights = (self.weight_stages + self.held_slices) * self.weight_slice_bytes
-        barriers = STAGE_BARRIER_BYTES * (self.vector_stages + self.weight_stages + 1)  # one more for publishing
+        barriers = STAGE_BARRIER_BYTES * (self.vector_stages + self.weight_stages + 1)  # publishing takes a pair too
         return vectors + weights + barriers
 
     @property

@@ -31,6 +31,7 @@ struct SharedMemory {
     VectorRing vectors{start, barriers};
     WeightRing weights{start + VECTOR_ROOM, barriers + VectorRing::BARRIERS};
     u64 *const published = barriers + VectorRing::BARRIERS + WeightRing::BARRIERS; // by all of the block's threads
+    u64 *const counted = published + 1;                                            // the block, in its group's counter
 };
 
 // The blocks' places among all of the launch, and within their group.

@@ -15,6 +15,7 @@ class BulkExchange {
     static constexpr int BOX_PACKETS = PARTS * SLICES * COLUMN_PACKETS;
     const SharedMemory shared;
     uint4 *const boxes;
+    u32 rounds_published = 0;
 
     DEVICE uint4 *box(u32 round) const { return boxes + round % 2 * BOX_PACKETS; }
 
@@ -24,6 +25,7 @@ class BulkExchange {
             shared.vectors.set_up(1, CELL_THREADS);
             shared.weights.set_up(1, CELL_THREADS);
             barrier_init(shared.published, CELL_THREADS);
+            barrier_init(shared.counted, 1);
         }
         block_sync();
     }
@@ -44,15 +46,21 @@ class BulkExchange {
             *to = pair;
         }
     }
-    DEVICE void published() const { barrier_arrive(shared.published); }
+    // The counting must wait for all the block's stores so far, so the cell's further stores are held back until it is
+    // done.
+    DEVICE void published() {
+        barrier_arrive(shared.published);
+        barrier_wait(shared.counted, rounds_published++ % 2);
+    }
     DEVICE void finish() const {}
 
-    // The whole work of one thread. It also does the block's counting, so that the cell's warps need not wait for that.
+    // The whole work of one thread. It also does the block's counting.
     DEVICE void copy_vectors(u32 *counter, int rounds) const {
         VectorRing ring = shared.vectors;
         FOR_ROLLED (int round = 0; round < rounds; round++) {
             barrier_wait(shared.published, round % 2);
             count_up(counter);
+            barrier_arrive(shared.counted);
             await_count(counter, (round + 1u) * BLOCKS);
             fence_global_memory();
             const uint4 *own = box(round) + own_part() * SLICES * COLUMN_PACKETS;
