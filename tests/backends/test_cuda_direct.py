@@ -20,6 +20,7 @@ from helpers import assert_close, distance, random, torch_module
 from pymiopen import DeviceArray, UnsupportedError
 from pymiopen.backends import open_backend
 from pymiopen.backends.base import Call
+from pymiopen.backends.cuda import wavefront
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
@@ -280,6 +281,14 @@ def test_a_wavefront_stops_at_the_lowest_layer_that_needs_a_gradient(wanted):
     net = Network("gru", 5, 12, num_layers=10)
     gradients = {"dx", "dhx", *(f"d{name}" for name, _ in torch_layer(net).named_parameters())}
     check_training(net, packed(3, 3, 2, 1), absent=gradients - set(wanted or gradients))
+
+
+def test_one_network_takes_a_wavefront_and_sequences_too_long_for_it(monkeypatch):
+    monkeypatch.setattr(wavefront, "MOST_BRIDGE_BYTES", 20_000)
+    net = Network("gru", 5, 12, num_layers=3)
+    rnn = direct_rnn(net)
+    for steps in 2, 20, 90, 3:
+        check_training(net, full(SIZE, steps), rnn=rnn)
 
 
 def test_backward_only_reads_the_reserve_and_needs_no_outputs():

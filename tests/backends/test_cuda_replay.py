@@ -1,7 +1,9 @@
 """The cuda back end's direct passes as CUDA graphs, and their casts."""
 
+import _thread
 import gc
 import math
+import queue
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -141,6 +143,17 @@ def test_nothing_is_captured_while_another_thread_may_wait_for_the_device():
     assert "cuGraphLaunch" in repeat(step.forward)
 
 
+def test_a_thread_like_autograds_captures_even_after_python_has_listed_it():
+    step, results = Step(TINY, full(SIZE, 1)), queue.SimpleQueue()
+
+    def work():
+        threading.current_thread()  # as any logging call does
+        results.put(repeat(step.forward))
+
+    _thread.start_new_thread(work, ())
+    assert "cuGraphLaunch" in results.get(timeout=120)
+
+
 def test_threads_replay_graphs_on_their_own_streams():
     rnn = direct_rnn(LSTM)
     steps = [Step(LSTM, packed(3, *[2] * count), rnn=rnn) for count in range(1, 4)]
@@ -180,6 +193,23 @@ def test_a_pytorch_layer_in_a_loop_is_replayed_and_can_still_be_captured(autocas
             got = train()
     graph.replay()
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
+
+
+@pytest.mark.cudnn
+def test_a_replay_survives_the_allocator_giving_its_memory_back():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch with CUDA")
+    layer, x = pymiopen.torch.GRU(6, 2048, device="cuda"), torch.randn(5, 40, 6, device="cuda")
+
+    def train():
+        torch.cuda.empty_cache()
+        return [gradient.cpu() for gradient in torch.autograd.grad(layer(x)[1].sum(), list(layer.parameters()))]
+
+    expected = train()
+    with driver_calls() as calls:
+        for _ in range(12):
+            torch.testing.assert_close(train(), expected, rtol=0, atol=0)
+    assert "cuGraphLaunch" in calls
 
 
 def test_graphs_can_be_turned_off(monkeypatch):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from cuda_helpers import force_exchange, is_on_rig, ragged, real_gpu, verified
+from cuda_helpers import H100, force_exchange, is_on_rig, ragged, real_gpu, verified
 
 from helpers import random
 from pymiopen import RNN
 from pymiopen.backends.cuda import cost, wavefront
-from pymiopen.backends.cuda.choice import choose
-from pymiopen.backends.cuda.tiling import Sweep
+from pymiopen.backends.cuda.choice import choose, choose_for_stack
+from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
 from pymiopen.backends.cuda.tools import Tools
 
 pytestmark = pytest.mark.cuda
@@ -79,9 +79,17 @@ def test_more_sequences_than_the_chip_takes_at_once(monkeypatch):
     assert "3 layers at once" in verified(f"rnn_seq -m gru {ragged(size, 3)} -I 3 -W 3 -H 8 -l 3 -b 1 -i 1").engine
 
 
-@pytest.mark.parametrize("limit", [0, 20_000])
-def test_long_sequences_go_through_fewer_layers_at_once(monkeypatch, limit):
-    command = "rnn -m gru -n 2 -W 16 -H 16 -l 4 -b 1 -U 1 -P 0.1 -i 1 -k"
-    steps = 30 if limit else 31  # a plan is made only once
-    monkeypatch.setattr(wavefront, "MOST_HANDOVER_BYTES", limit)
-    assert "4 layers at once" in verified(f"{command} {steps}").engine
+def test_sequences_too_long_for_the_workspace_go_a_layer_at_a_time_and_compile_nothing(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYMIOPEN_CACHE", str(tmp_path))
+    monkeypatch.setattr(wavefront, "MOST_BRIDGE_BYTES", 20_000)
+    command = "rnn -m gru -n 2 -W 17 -H 17 -l 4 -b 1 -U 1 -P 0.1 -i 1 -k"
+    assert "4 layers at once" in verified(f"{command} 5").engine
+    compiled = set(tmp_path.iterdir())
+    assert "layers at once" not in verified(f"{command} 40").engine
+    assert set(tmp_path.iterdir()) == compiled
+
+
+def test_similar_batch_sizes_share_a_wavefront():
+    sweep = Sweep("lstm", "float16", 128, 1, False)
+    (tiling,) = {choose_for_stack(sweep, 4, size, H100, EXCHANGES) for size in range(25, 33)}
+    assert tiling.sweep.layers == 4

@@ -15,6 +15,8 @@ _RING_BYTES = 64 << 10
 _FEWEST_STAGES = 3
 _MOST_STAGES = 32
 
+_MOST_ITEMS = 12  # with more, the compiler spills far more registers than they account for
+
 _WIDEST_FOR_REGISTERS = 64  # sequences; with more, the copies keep up with the product anyway
 
 # By the number of warpgroups: the registers that may spill before a smaller tiling is always faster.
@@ -62,6 +64,8 @@ def _unit_counts(sweep: Sweep, warpgroups: int, parts: int) -> set[int]:
 def _fitted(tiling: BulkTiling, chip: Chip) -> Iterator[BulkTiling]:
     """Its inputs are loaded late if they do not fit in the registers, or if that leaves more of them to the weights."""
     if tiling.blocks_with_units > tiling.blocks or not chip.groups(tiling.sweep, "bulk", tiling.blocks):
+        return
+    if tiling.items > _MOST_ITEMS:
         return
     early = _with_rings(tiling, chip) if spare_bulk_registers(tiling) >= 0 else None
     if early:

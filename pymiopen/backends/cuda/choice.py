@@ -37,6 +37,7 @@ _MOST_ITEMS = 4
 _FEWEST_REGISTER_FRAGMENTS = 2
 _MOST_RELAY_LOADS = 8
 MOST_WAVE_LAYERS = 8  # as in kernels/wavefront.cuh
+_HOPELESS = 1.5  # times the best time. If a wavefront is so slow, one of more layers is not tried.
 
 # The packets that a thread requests from a mailbox in one trip.
 _LONG_TRIP = 8
@@ -174,21 +175,37 @@ def choose(sweep: Sweep, sequences: int, chip: Chip, exchanges: tuple[str, ...])
 
 
 def _wave_sizes(sweep: Sweep, layers: int) -> list[int]:
-    """The numbers of layers to run at once that divide a stack most evenly."""
+    """The numbers of layers for a wavefront that divide a stack most evenly."""
     if sweep.directions == 2:
-        return [1]  # a layer's first step needs the last step of the layer before
+        return []  # a layer's first step needs the last step of the layer before
     most = min(layers, MOST_WAVE_LAYERS)
-    return sorted({ceil_div(layers, ceil_div(layers, size)) for size in range(1, most + 1)})
+    return sorted({ceil_div(layers, ceil_div(layers, size)) for size in range(2, most + 1)})
+
+
+def _rounded_up(sequences: int) -> int:
+    """To 1, 2, 3, 4, 6, 8, 12 and so on, so that similar batch sizes share a wavefront's tiling."""
+    power: int = 2 ** (sequences - 1).bit_length()
+    three_quarters = 3 * power // 4
+    return three_quarters if sequences <= three_quarters else power
 
 
 def choose_for_stack(
     sweep: Sweep, layers: int, sequences: int, chip: Chip, exchanges: tuple[str, ...]
 ) -> AnyTiling | None:
-    """As `choose`, and also whether to run that many layers as wavefronts."""
-    tilings = []
+    """As `choose`, for a stack of that many layers. The tiling's `sweep.layers` says how many of them run at once."""
+    alone = choose(sweep, sequences, chip, exchanges)
+    if alone is None:
+        return None
+    best = alone
+    best_time = stack_step_nanoseconds(alone, layers, sequences, chip)
     for size in _wave_sizes(sweep, layers):
-        tiling = choose(sweep._replace(layers=size), sequences, chip, exchanges)
+        tiling = choose(sweep._replace(layers=size), _rounded_up(sequences), chip, exchanges)
         if tiling is None:
             break
-        tilings.append(tiling)
-    return min(tilings, key=lambda tiling: stack_step_nanoseconds(tiling, layers, sequences, chip), default=None)
+        time = stack_step_nanoseconds(tiling, layers, sequences, chip)
+        if time < best_time:
+            best = tiling
+            best_time = time
+        elif time > _HOPELESS * best_time:
+            break
+    return best

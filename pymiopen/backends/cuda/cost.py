@@ -49,7 +49,7 @@ NANOSECONDS = {
     "mailbox sector split": 157.9,
     "mailbox copy": 129.4,
     "wavefront": 247.0,
-    "wavefront handover": 58.8,
+    "wavefront lag": 58.8,
     "wavefront overflow": 5.7,
     "bulk": 2558.5,
     "bulk multiplying": 0.96,
@@ -166,7 +166,7 @@ def _wavefront_terms(tiling: Tiling) -> dict[str, float]:
         return {}
     return {
         "wavefront": 1,
-        "wavefront handover": tiling.sweep.layers - 1,
+        "wavefront lag": tiling.sweep.layers - 1,
         "wavefront overflow": tiling.shared_fragments * tiling.passes,
     }
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from pymiopen.backends.cuda.helpers import Helpers, Setup
 from pymiopen.backends.cuda.memory import FixedAreas, Reserve, RowAreas
-from pymiopen.backends.cuda.products import Products, product_sources
+from pymiopen.backends.cuda.products import Products
 from pymiopen.backends.cuda.recurrence import Room
 from pymiopen.backends.cuda.schedule import MARGIN, ScheduleFields, packed_tables, row_strides, table_fields
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
 from pymiopen.backends.cuda.stack import BackwardLayer, ForwardLayer, Parameters, Stack, Work
 from pymiopen.backends.cuda.tiling import PACKET_BYTES
 from pymiopen.backends.cuda.tools import Tools
+from pymiopen.backends.cuda.wavefront import most_steps
 from pymiopen.backends.direct import Addresses, DirectRnn, Sequences
 from pymiopen.ops.rnn.problem import Network
 from pymiopen.support.types import Array
@@ -30,10 +31,11 @@ _BIAS_IH = 2
 
 
 class _Pass(NamedTuple):
-    """All that a forward or backward pass needs which depends only on the batch size."""
+    """All that a forward or backward pass needs which depends only on the batch size, up to `most_steps`."""
 
     stack: Stack
     areas: FixedAreas
+    most_steps: float
 
 
 class CudaDirect(DirectRnn):
@@ -53,7 +55,7 @@ class CudaDirect(DirectRnn):
         # A small call's time goes on the host, so nothing is worked out twice.
         self._has_tilings = lru_cache(_REMEMBERED)(self._look_for_tilings)
         self._fewest_steps = lru_cache(_REMEMBERED)(self._find_fewest_steps)
-        self._pass = lru_cache(_REMEMBERED)(self._make_pass)
+        self._passes = lru_cache(_REMEMBERED)(self._make_pass)
         self._row_areas = lru_cache(_REMEMBERED)(self._make_row_areas)
         self._reserve = lru_cache(_REMEMBERED)(partial(Reserve, network, has_padding=False))
 
@@ -70,21 +72,25 @@ class CudaDirect(DirectRnn):
             return math.inf
         return self._selection.fewest_steps(self._selection.tilings(size, training), size, training, _HEAD_START)
 
-    def _make_pass(self, size: int, training: bool, backward: bool) -> _Pass:
-        tilings = self._selection.tilings(size, training)
-        tools, net = self._tools, self.network
-        with tools.lock:
-            # Together, since they then compile in parallel.
-            tools.kernels.load_for(tilings, product_sources(tools, net, training), torch_order=True)
-            stack = Stack(tools, net, tilings[-1] if backward else tilings[0], size, torch_order=True)
+    def _make_pass(self, size: int, training: bool, backward: bool, steps: float) -> _Pass:
+        tilings = self._selection.tilings(size, training, steps)
+        tiling = tilings[-1] if backward else tilings[0]
+        self._selection.load_kernels(size, training, torch_order=True)
+        with self._tools.lock:
+            stack = Stack(self._tools, self.network, tiling, size, torch_order=True)
         recurrence = stack.recurrence
         bias_parts = recurrence.bias_parts if backward else 0
-        return _Pass(stack, FixedAreas(net, recurrence.mailbox_bytes, recurrence.reads_packed, bias_parts))
+        areas = FixedAreas(self.network, recurrence.mailbox_bytes, recurrence.reads_packed, bias_parts)
+        return _Pass(stack, areas, most_steps(tiling, size))
+
+    def _pass(self, size: int, steps: int, training: bool, backward: bool) -> _Pass:
+        usual = self._passes(size, training, backward, 0)
+        return usual if steps <= usual.most_steps else self._passes(size, training, backward, math.inf)
 
     def _make_row_areas(self, size: int, steps: int, rows: int, backward: bool) -> RowAreas:
-        recurrence = self._pass(size, backward, backward).stack.recurrence
+        recurrence = self._pass(size, steps, backward, backward).stack.recurrence
         scratch_bytes = recurrence.scratch_bytes(steps, rows)
-        gradient_layers = recurrence.layers_at_once(steps, rows) if backward else 0
+        gradient_layers = recurrence.layers if backward else 0
         return RowAreas(self.network, Sequences(size, steps, rows), scratch_bytes, gradient_layers)
 
     def can_run(self, sequences: Sequences, training: bool) -> bool:
@@ -98,7 +104,7 @@ class CudaDirect(DirectRnn):
         return rows * row_bytes + other_bytes
 
     def workspace_bytes(self, sequences: Sequences, training: bool, backward: bool) -> int:
-        fixed = self._pass(sequences.size, training or backward, backward).areas
+        fixed = self._pass(sequences.size, sequences.steps, training or backward, backward).areas
         return fixed.nbytes + self._row_areas(sequences.size, sequences.steps, sequences.rows, backward).nbytes
 
     def _start(
@@ -139,7 +145,7 @@ class CudaDirect(DirectRnn):
         x, hx, cx, y, hy, cy = arrays
         size, steps, rows = sequences.size, sequences.steps, sequences.rows
         net = self.network
-        stack, fixed = self._pass(size, reserve != 0, False)
+        stack, fixed, _ = self._pass(size, steps, reserve != 0, False)
         areas = self._row_areas(size, steps, rows, False)
         kept = self._reserve(rows) if reserve else None
         base = workspace + fixed.nbytes
@@ -197,9 +203,8 @@ class CudaDirect(DirectRnn):
             return
         size, steps, rows = sequences.size, sequences.steps, sequences.rows
         net, products = self.network, self._products
-        stack, fixed = self._pass(size, True, True)
+        stack, fixed, _ = self._pass(size, steps, True, True)
         recurrence = stack.recurrence
-        at_once = recurrence.layers_at_once(steps, rows)
         areas = self._row_areas(size, steps, rows, True)
         kept = self._reserve(rows)
         base = workspace + fixed.nbytes
@@ -209,8 +214,8 @@ class CudaDirect(DirectRnn):
                 self._of_layer(parameters, layer),
                 fixed.packed.at(workspace, layer),
                 kept.saved.at(reserve, layer),
-                areas.gates.at(base, layer % at_once),
-                areas.d_recurrent.at(base, layer % at_once),
+                areas.gates.at(base, layer % recurrence.layers),
+                areas.d_recurrent.at(base, layer % recurrence.layers),
                 fixed.d_biases.at(workspace) + layer * fixed.bias_layer_bytes,
             )
             for layer in range(net.num_layers)
@@ -222,7 +227,7 @@ class CudaDirect(DirectRnn):
             packed = layers[lowest].packed if recurrence.reads_packed else 0
             self._helpers.prepare(stream, setup, matrices, backward=packed)
             if not dy:
-                self._tools.device.fill(spare_rows, 0, rows * self._output_bytes, stream)
+                self._helpers.zero(stream, spare_rows, areas.rows.nbytes)
             work = Work(stream, schedule, rows, Room(setup.filled, areas.scratch.at(base)), seed)
             bias_gradients: list[int] = []
             for index in stack.backward(work, layers, lowest, dy or spare_rows, spare_rows, (dhy, dcy, dhx, dcx)):

@@ -68,6 +68,7 @@ class Helpers:
         columns = self._row_pairs if backward else self._row_packets
         if not forward and not backward:
             matrices = ()
+            columns = 1
         for first in range(0, max(len(matrices) // directions, 1), _MOST_LAYERS):
             some = matrices[first * directions : (first + _MOST_LAYERS) * directions]
             offset = first * layer_bytes
@@ -75,6 +76,10 @@ class Helpers:
             sizes = layer_bytes // PACKET_BYTES, len(some) // directions, directions, net.gates, net.hidden_size
             warps = max(len(some) * net.gates * gate_warps, setup.filled_packets // _WARP_FILL_PACKETS, 1)
             self._run("prepare", stream, (warps, columns), *setup, *targets, *sizes, *some)
+
+    def zero(self, stream: int, address: int, nbytes: int) -> None:
+        """In whole packets. Unlike the driver's memset, a kernel in a graph holds nothing but the address."""
+        self.prepare(stream, Setup(filled=address, filled_packets=nbytes // PACKET_BYTES), ())
 
     def write(self, stream: int, target: int, table: Array) -> None:
         """Bring a table from the host without waiting, in a way that a graph can capture. It must fill whole words."""

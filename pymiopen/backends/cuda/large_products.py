@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pymiopen.backends.cuda.blas import Matrix
+from pymiopen.backends.cuda.bulk_tiling import SLICE_BYTES, STAGE_BARRIER_BYTES
 from pymiopen.backends.cuda.launch import Kernels, Source
 from pymiopen.backends.cuda.tiling import NUMBERS, ceil_div
 
@@ -13,7 +14,8 @@ _TILE = 128
 _SLICE_VALUES = 32
 _THREADS = 512
 _STAGES = 3
-_SHARED_BYTES = _STAGES * (3 * _TILE * 128 + 16)  # a's slice, b's with its corrections, and two barriers
+_STAGE_BYTES = 3 * _TILE * SLICE_BYTES + STAGE_BARRIER_BYTES  # a's slice, b's, and b's corrections
+_SHARED_BYTES = _STAGES * _STAGE_BYTES
 _SUMMING_THREADS = 256
 STRIDE_LIMIT = 2**24
 

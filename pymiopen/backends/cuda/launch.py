@@ -3,7 +3,7 @@
 import concurrent.futures
 import ctypes
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pymiopen.backends.cuda import compiler
@@ -182,11 +182,6 @@ class Kernels:
             for key, code in zip(missing, codes, strict=True):
                 self._modules[key] = self._device.call("cuModuleLoadData", code)
         return [self._modules[key] for key in wanted]
-
-    def load_for(self, tilings: Sequence[AnyTiling], others: Iterable[Source], torch_order: bool = False) -> None:
-        """Load every kernel that passes with those tilings launch, and the `others` with them."""
-        dtype = tilings[0].sweep.dtype
-        self.load([helper_source(dtype), *others, *(recurrence_source(tiling, torch_order) for tiling in tilings)])
 
     def kernel(self, source: Source, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
         file, macros = source

@@ -8,7 +8,7 @@ from pymiopen.backends.base import Call
 from pymiopen.backends.cuda.bulk_tiling import AnyTiling
 from pymiopen.backends.cuda.helpers import Helpers
 from pymiopen.backends.cuda.memory import Mailboxes, Reserve, WeightAreas, Workspace
-from pymiopen.backends.cuda.products import Products, product_sources
+from pymiopen.backends.cuda.products import Products
 from pymiopen.backends.cuda.recurrence import Room
 from pymiopen.backends.cuda.schedule import Schedule
 from pymiopen.backends.cuda.stack import BackwardLayer, ForwardLayer, Parameters, Stack, Work
@@ -53,7 +53,6 @@ class CudaPlan(GraphedPlan):
         self._drops = problem.drops
         self._offsets = _parameter_offsets(net)
 
-        tools.kernels.load_for(tilings, product_sources(tools, net, training=not problem.inference))
         self._blas = tools.blas
         self._stacks = [Stack(tools, net, tiling, problem.batch.size, torch_order=False) for tiling in tilings]
         recurrences = [stack.recurrence for stack in self._stacks]

@@ -26,7 +26,7 @@ def _has_own_large_products(tools: Tools, net: Network) -> bool:
 
 
 def product_sources(tools: Tools, net: Network, training: bool) -> list[Source]:
-    """The kernels that a pass may launch. They are loaded with the others, so that no length has to wait for one."""
+    """The kernels that a pass may launch."""
     if not _has_own_large_products(tools, net):
         return []
     orders = [large_products.PROJECTION]

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from pymiopen.backends.base import aligned
 from pymiopen.backends.cuda.bulk_tiling import AnyTiling, BulkTiling
+from pymiopen.backends.cuda.helpers import Helpers
 from pymiopen.backends.cuda.schedule import ScheduleFields
 from pymiopen.backends.cuda.tiling import ceil_div
 from pymiopen.backends.cuda.tools import Tools
+from pymiopen.ops.rnn.problem import Network
 
 
 class LayerJob(NamedTuple):
@@ -46,14 +48,10 @@ class Recurrence:
         self._groups = self._launch_groups = ceil_div(sequences, tiling.batch)
         if tiling.has_mailboxes or sweep.layers > 1:
             self._launch_groups = min(self._groups, tools.kernels.chip.groups(sweep, tiling.exchange, tiling.blocks))
-        self.layers = sweep.layers  # the most that any call takes
+        self.layers = sweep.layers  # the most that one call takes
         # The backward kernel leaves this many partial sums of each bias's gradient.
         self.bias_parts = self._groups * tiling.side_by_side
         self.mailbox_bytes = sweep.layers * self._launch_groups * sweep.directions * tiling.mailbox_bytes
-
-    def layers_at_once(self, steps: int, rows: int) -> int:
-        """The most that a call of this size may take."""
-        return 1
 
     def scratch_bytes(self, steps: int, rows: int) -> int:
         return 0
@@ -76,9 +74,9 @@ class BulkRecurrence(Recurrence):
 
     reads_packed = False
 
-    def __init__(self, tools: Tools, tiling: BulkTiling, sequences: int, torch_order: bool) -> None:
+    def __init__(self, tools: Tools, net: Network, tiling: BulkTiling, sequences: int, torch_order: bool) -> None:
         super().__init__(tools, tiling, sequences, torch_order)
-        self._device = tools.device
+        self._helpers = Helpers(tools, net)
         self._counter_bytes = aligned(tiling.counter_bytes(self._launch_groups))
         self._scratch_bytes = self._counter_bytes + tiling.scratch_bytes(self._launch_groups)
 
@@ -90,6 +88,6 @@ class BulkRecurrence(Recurrence):
         counters = room.scratch
         weight_source = *job.matrices, counters + self._counter_bytes, counters
         for first_group, blocks in self._launches():
-            self._device.fill(counters, 0, self._counter_bytes, stream)
+            self._helpers.zero(stream, counters, self._counter_bytes)
             grid = blocks, self._directions, 1
             self._kernel(stream, grid, *schedule, first_group, room.mailboxes, *weight_source, job.inputs, *job.fields)

@@ -44,7 +44,10 @@ def _has_other_workers() -> bool:
     Other daemon threads do not count. Most programs have some, for progress bars and for loading data.
     """
     this_thread = threading.get_ident()
-    return sum(not thread.daemon or thread.ident == this_thread for thread in threading.enumerate()) > 1
+    workers = [thread for thread in threading.enumerate() if not thread.daemon and thread.ident != this_thread]
+    # A thread that Python did not start, such as autograd's, works for one worker, which waits for it.
+    is_foreign = isinstance(threading.current_thread(), threading._DummyThread)  # noqa: SLF001
+    return len(workers) > (1 if is_foreign else 0)
 
 
 def _batch_key(sequences: Sequences) -> Hashable:

@@ -7,7 +7,6 @@ from pymiopen.backends.base import Plan
 from pymiopen.backends.cuda.direct import CudaDirect
 from pymiopen.backends.cuda.handover import HandedPlan
 from pymiopen.backends.cuda.plan import CudaPlan
-from pymiopen.backends.cuda.products import product_sources
 from pymiopen.backends.cuda.replay import ReplayedRnn
 from pymiopen.backends.cuda.selection import MOST_ROWS, NoTilingError, Selection
 from pymiopen.backends.cuda.tools import Tools
@@ -48,7 +47,7 @@ class CudaRnn(RnnImplementation):
         try:
             if batch.rows > MOST_ROWS:
                 raise NoTilingError(f"the kernels take at most {MOST_ROWS:,} rows")
-            tilings = selection.tilings(batch.size, training)
+            tilings = selection.tilings(batch.size, training, batch.steps)
         except NoTilingError as reason:
             if selection.forced:
                 raise UnsupportedError(f"with PYMIOPEN_CUDA_EXCHANGE={selection.forced}, {reason}") from None
@@ -57,10 +56,10 @@ class CudaRnn(RnnImplementation):
         if batch.steps < fewest_steps:
             if fewest_steps < math.inf:
                 # Compile now even though cuDNN takes this call, so that a longer sequence will not stall.
-                with self._tools.lock:
-                    self._tools.kernels.load_for(tilings, product_sources(self._tools, problem.network, training))
+                selection.load_kernels(batch.size, training, torch_order=False)
             # Without cuDNN our own kernels run. That only costs speed, and `engine` says which ran.
             with suppress(UnsupportedError):
                 return self._handed(problem, "cuDNN is faster for this shape")
+        selection.load_kernels(batch.size, training, torch_order=False)
         with self._tools.lock:
             return CudaPlan(self._tools, problem, tilings)

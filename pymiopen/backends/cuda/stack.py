@@ -52,7 +52,7 @@ class Work(NamedTuple):
 
 def recurrence_for(tools: Tools, net: Network, tiling: AnyTiling, sequences: int, torch_order: bool) -> Recurrence:
     if isinstance(tiling, BulkTiling):
-        return BulkRecurrence(tools, tiling, sequences, torch_order)
+        return BulkRecurrence(tools, net, tiling, sequences, torch_order)
     if tiling.sweep.layers > 1:
         return Wavefront(tools, net, tiling, sequences, torch_order)
     return Recurrence(tools, tiling, sequences, torch_order)
@@ -71,8 +71,8 @@ class Stack:
         self._products = Products(tools, net)
         self._state_bytes = sequences * net.output_size * net.numpy_dtype.itemsize  # of one layer
 
-    def _waves(self, work: Work, layers: range) -> list[range]:
-        size = self.recurrence.layers_at_once(work.schedule.steps, work.rows)
+    def _waves(self, layers: range) -> list[range]:
+        size = self.recurrence.layers
         return [layers[first : first + size] for first in range(0, len(layers), size)]
 
     def _own_states(self, layer: int, states: Sequence[int]) -> list[int]:
@@ -83,7 +83,7 @@ class Stack:
         """`states` are hx, cx, hy and cy. `gates` is room for one layer's. In inference, outputs may share room."""
         stream, rows = work.stream, work.rows
         layer_input = x
-        for wave in self._waves(work, range(len(layers))):
+        for wave in self._waves(range(len(layers))):
             first, last = wave[0], wave[-1]
             if weights := layers[first].parameters.weight_ih:
                 self._products.project(stream, first, rows, layer_input, weights, gates)
@@ -116,7 +116,7 @@ class Stack:
         """
         stream, rows = work.stream, work.rows
         d_output = dy
-        for wave in self._waves(work, range(len(layers) - 1, lowest - 1, -1)):
+        for wave in self._waves(range(len(layers) - 1, lowest - 1, -1)):
             last = wave[-1]
             jobs = []
             for index in wave:

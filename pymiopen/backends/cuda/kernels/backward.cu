@@ -27,13 +27,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(const __grid_c
     const BackwardJob &job = wave.own().job;
     const Place place(job.schedule, job.first_group);
 #if WAVEFRONT
-    if (is_projector()) return project(wave.own().handover, place);
+    if (is_projector()) return project(wave.own().bridge, place);
 #endif
     Exchange exchange(shared_memory(), job.mailboxes);
     if (!place.warp_runs_cell()) return work_without_cell(exchange, job.weights, place.steps);
     begin_work_with_cell();
 
-    const Link link(wave.own().handover, place);
+    const Link link(wave.own().bridge, place);
     const Rows<const Value, SAVED> all_saved(job.saved, place);
     const Rows<const Value, 1> all_dy(job.dy, place);
     const Rows<Value, GATES> all_d_input(job.d_input, place);

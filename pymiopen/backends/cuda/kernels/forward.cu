@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     const ForwardJob &job = wave.own().job;
     const Place place(job.schedule, job.first_group);
 #if WAVEFRONT
-    if (is_projector()) return project(wave.own().handover, place);
+    if (is_projector()) return project(wave.own().bridge, place);
 #endif
     Exchange exchange(shared_memory(), job.mailboxes);
     const int skipped = job.hx ? 0 : 1; // with no hx, the first step's product is zero and is skipped
@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(const __grid_co
     if (!place.warp_runs_cell()) return work_without_cell(exchange, job.weights, rounds);
     begin_work_with_cell();
 
-    const Link link(wave.own().handover, place);
+    const Link link(wave.own().bridge, place);
     const Rows<const Value, GATES> all_projected(job.projected, place);
     const Rows<Value, 1> all_y(job.y, place);
     const Rows<Value, SAVED> all_saved(job.saved, place);

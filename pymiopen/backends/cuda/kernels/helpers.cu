@@ -98,7 +98,7 @@ DEVICE void pack_backward(const PackJob &job) {
 struct PrepareJob {
     int *starts; // a full batch's Schedule::starts, with its margins
     alignas(8) u32 start_count, margin, step_stride;
-    uint4 *filled; // with `filling` in every word: mailboxes, or a wavefront's handovers
+    uint4 *filled; // with `filling` in every word: mailboxes, or a wavefront's bridges
     u64 filled_packets;
     alignas(8) u32 filling;
     PackJob pack;

@@ -9,7 +9,8 @@
 #include "matrix.cuh"
 #include "ring.cuh"
 
-constexpr int TILE = COLUMNS; // rows and columns; large_products.py repeats these four
+// large_products.py repeats TILE, THREADS and STAGES.
+constexpr int TILE = COLUMNS; // rows and columns
 constexpr int BRINGING_THREADS = 2 * WARPGROUP_THREADS;
 constexpr int MULTIPLYING_THREADS = 2 * WARPGROUP_THREADS;
 constexpr int THREADS = MULTIPLYING_THREADS + BRINGING_THREADS;

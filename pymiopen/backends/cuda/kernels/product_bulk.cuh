@@ -6,7 +6,7 @@
 
 using Exchange = BulkExchange;
 
-// A block's registers, divided unevenly. bulk_tiling.py repeats the multiplying threads' share.
+// A block's registers, divided unevenly. registers.py repeats the multiplying threads' share.
 constexpr int COPYING_REGISTERS = WARPGROUPS == 2 ? 40 : 32;
 constexpr int MULTIPLYING_REGISTERS = WARPGROUPS == 2 ? 232 : 160;
 

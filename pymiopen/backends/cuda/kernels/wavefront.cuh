@@ -4,8 +4,8 @@
 // the input weights between it and the next, a step at a time. Those weights have the shape of the recurrent ones, so
 // it uses the same tiling. All the blocks must be running at once.
 //
-// Nothing waits for a later layer, since every step has memory of its own. The host fills that memory with ones, which
-// is a NaN that nobody writes, so a value's reader polls until it finds something else.
+// Nothing waits for a later layer, since every step has memory of its own. The host sets every bit of that memory,
+// which gives a NaN that nobody writes, so a value's reader polls until it finds something else.
 #pragma once
 #include "dropout.cuh"
 #include "place.cuh"
@@ -13,7 +13,7 @@
 constexpr int MOST_WAVE_LAYERS = WAVEFRONT ? 8 : 1; // choice.py repeats it
 
 // What lies between a layer and the next in the pass's order. After a launch's last layer it is all zeros.
-struct Handover {
+struct Bridge {
     const uint4 *weights; // packed by helpers.cu
     uint4 *relay;         // [groups][steps][SLOTS]: the layer's vectors for the projector
     Value *target;        // [rows][GATES_OUT][HIDDEN]: the next layer's inputs
@@ -24,7 +24,7 @@ struct Handover {
 template <class Job> struct Wave {
     struct Layer {
         Job job;
-        Handover handover;
+        Bridge bridge;
     } layers[MOST_WAVE_LAYERS];
 
     DEVICE const Layer &own() const { return layers[WAVEFRONT ? blockIdx.z / 2 : 0]; }
@@ -34,7 +34,7 @@ template <class Job> struct Wave {
 
 // A layer that runs alone has nothing to wait for or to hand over.
 struct Link {
-    DEVICE Link(const Handover &, const Place &) {}
+    DEVICE Link(const Bridge &, const Place &) {}
     template <class Arrived, class Reload> DEVICE void await(Arrived, Reload) const {}
     DEVICE void drop(float (&)[2], int, int) const {}
     DEVICE void relay(int, int, const float *, const float *) const {}
@@ -48,16 +48,15 @@ DEVICE bool is_projector() { return blockIdx.z % 2; }
 
 // A layer's ties to its neighbours.
 class Link {
-    const Handover &handover;
+    const Bridge &bridge;
     const Place &place;
     const Mask mask;
 
   public:
-    DEVICE Link(const Handover &handover, const Place &place)
-        : handover(handover), place(place), mask(handover.dropout) {}
+    DEVICE Link(const Bridge &bridge, const Place &place) : bridge(bridge), place(place), mask(bridge.dropout) {}
 
     DEVICE uint4 *relayed(int step) const {
-        return handover.relay + (u64(place.first_rank / BATCH) * place.schedule.steps + step) * SLOTS;
+        return bridge.relay + (u64(place.first_rank / BATCH) * place.schedule.steps + step) * SLOTS;
     }
 
     // Reloads a step's inputs until all have arrived. The first layer's were there before the launch, and may be
@@ -69,7 +68,7 @@ class Link {
 
     // Dropout on an item's pair of values, in the row that `start` gives.
     DEVICE void drop(float (&pair)[2], int start, int item) const {
-        if (!handover.dropout.seed) return;
+        if (!bridge.dropout.seed) return;
         const u64 row = start + u64(place.rank(item)) * place.schedule.sequence_stride;
         FOR_UNROLLED (int half = 0; half < 2; half++) pair[half] *= mask[row * HIDDEN + place.unit + half];
     }
@@ -77,7 +76,7 @@ class Link {
     // Gives the projector an item's part of the step's vector. Inactive items must be given too.
     DEVICE void relay(int step, int item, const float *first, const float *second) const {
         const Part part = place.part(item, first, second);
-        if (!handover.relay || !part.exists) return;
+        if (!bridge.relay || !part.exists) return;
         FOR_UNROLLED (int gate = 0; gate < GATES_IN; gate++) {
             Pair pair = part.pairs[gate];
             FOR_UNROLLED (u32 &word : pair.words) word = min(word, UNWRITTEN - 1); // which is still a NaN
@@ -125,9 +124,9 @@ DEVICE void store_projections(const Link &link, const Place &place, const Rows<V
 }
 
 // The whole kernel, for a projector.
-DEVICE void project(const Handover &handover, const Place &place) {
-    const Link link(handover, place);
-    const Rows<Value, GATES_OUT> rows(handover.target, place);
+DEVICE void project(const Bridge &bridge, const Place &place) {
+    const Link link(bridge, place);
+    const Rows<Value, GATES_OUT> rows(bridge.target, place);
     if (CELL_WARPS && place.warp_runs_cell()) {
         FOR_ROLLED (int step = 0; step < place.steps; step++) {
             const int start = place.start(step);
@@ -138,7 +137,7 @@ DEVICE void project(const Handover &handover, const Place &place) {
         return;
     }
     if (!place.steps) return;
-    Product product(handover.weights, place.steps);
+    Product product(bridge.weights, place.steps);
     const SharedVectors vectors(shared_memory(), 0);
     RelayReads reads;
     reads.request(link.relayed(0));
