@@ -33,9 +33,9 @@ print(json.dumps([(code[:4].hex(), log) for code, log in results]))
 
 
 @given(
-    sweep=st.builds(
-        Sweep, st.sampled_from(MODES), st.sampled_from(DTYPES), st.integers(1, 3000), st.integers(1, 2), st.booleans()
-    ),
+    sweep=st.tuples(
+        st.sampled_from(MODES), st.sampled_from(DTYPES), st.integers(1, 3000), st.integers(1, 2), st.booleans()
+    ).map(lambda fields: Sweep(*fields)),
     sequences=st.integers(1, 300) | st.integers(1, 2**24),
     layers=st.integers(1, 12),
     chip=st.sampled_from([H100, A100, RTX_3060]),
