@@ -26,7 +26,7 @@ from pymiopen.torch.choice import job_for
 from timing import ROUNDS, SteadyCalls, geometric_mean, medians_in_turn, print_table, read_shapes
 
 MODES = ("inference", "training")
-_BATCHES = 12  # more than any cache of plans holds
+_BATCHES = 12  # more than any cache of plans holds, but few enough for our layers to replay them as graphs
 _MOST_DISAGREEMENT = 0.02  # TF32 and fp16 differ from call to call by far less
 
 

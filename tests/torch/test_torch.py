@@ -239,7 +239,7 @@ def test_autocast_takes_no_type_that_it_does_not_cast(dtype):
 @pytest.mark.parametrize(("backend", "hidden"), [("auto", 8), ("cuda", 8), ("auto", 2048)])
 @pytest.mark.cudnn
 def test_a_training_step_in_a_cuda_graph(backend, hidden, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # torch.nn runs a layer that does not fit
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # in case torch.nn runs the large layer
     theirs = torch.nn.LSTM(6, hidden, 2, dropout=1e-9).double()
     ours = pymiopen.torch.convert(copy.deepcopy(theirs).float().cuda(), backend, "ieee")
     x = torch.zeros(5, 4, 6, device="cuda")
