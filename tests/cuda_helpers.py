@@ -1,5 +1,7 @@
 """What the tests of the cuda back end's kernels share."""
 
+from functools import cache
+
 import pytest
 
 import pymiopen
@@ -17,9 +19,14 @@ def is_on_rig():
     return "rig" in pymiopen.RNN("gru", 1, 1, backend="cuda").device.name
 
 
+@cache
+def this_chip():
+    return Tools(0).kernels.chip
+
+
 def force_exchange(monkeypatch, name):
     """Skips the test if this GPU lacks what the exchange needs."""
-    chip = Tools(0).kernels.chip
+    chip = this_chip()
     if (name == "cluster" and not chip.clusters) or (name == "bulk" and not chip.has_matrix_instructions):
         pytest.skip(f"this GPU cannot run the {name} exchange")
     monkeypatch.setenv("PYMIOPEN_CUDA_EXCHANGE", name)

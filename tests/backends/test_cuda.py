@@ -8,15 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cuda_helpers import force_exchange, is_on_rig, ragged, real_gpu, verified
 
 import pymiopen
+from cuda_helpers import force_exchange, is_on_rig, ragged, real_gpu, this_chip, verified
 from helpers import MODES, assert_close, cli, distance, execute, python, random
 from pymiopen import RNN, DeviceArray
 from pymiopen.backends.cuda.choice import choose
 from pymiopen.backends.cuda.cost import break_even_steps
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
-from pymiopen.backends.cuda.tools import Tools
 
 pytestmark = pytest.mark.cuda
 OPERATIONS = {"float32": "rnn_seq", "float16": "rnn_seqfp16", "bfloat16": "rnn_seqbfp16"}
@@ -272,7 +271,7 @@ class TestOnTheRig:
 
     def test_without_cudnn_our_kernels_run_all_that_fits(self):
         command = "rnnfp16 -m lstm -n 4096 -k 1 -W 4 -H 256 -c 1 -i 1"
-        tiling = choose(Sweep("lstm", "float16", 256, 1, False), 4096, chip := Tools(0).kernels.chip, EXCHANGES)
+        tiling = choose(Sweep("lstm", "float16", 256, 1, False), 4096, chip := this_chip(), EXCHANGES)
         assert break_even_steps([tiling], 4096, chip) > 1
         verified(command)
         message = pymiopen.run("rnn -m lstm -H 2048 -k 1", "cuda").record.message

@@ -1,8 +1,8 @@
 """The cuda back end's bulk exchange, for wide batches and large layers. test_cuda.py runs its tests on it too."""
 
 import pytest
-from cuda_helpers import force_exchange, hopper_tools, is_on_rig, ragged, real_gpu, verified
 
+from cuda_helpers import force_exchange, hopper_tools, is_on_rig, ragged, real_gpu, verified
 from helpers import MODES
 from pymiopen.backends.cuda.selection import Selection
 from pymiopen.ops.catalog import parse

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from cuda_helpers import A100, H100, RTX_3060
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cuda_helpers import A100, H100, RTX_3060
 from helpers import MODES, WITHOUT_CUDA_RIG, cli, python
 from pymiopen.backends.cuda import compiler, large_products
 from pymiopen.backends.cuda.casts import cast_source

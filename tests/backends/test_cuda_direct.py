@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import sympy
 import torch
-from cuda_helpers import H100, force_exchange
 from torch.nn.utils.rnn import PackedSequence
 
+from cuda_helpers import H100, force_exchange
 from helpers import assert_close, distance, random, torch_module
 from pymiopen import DeviceArray, UnsupportedError
 from pymiopen.backends import open_backend

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cuda_helpers import hopper_tools, is_on_rig, real_gpu, verified
 
+from cuda_helpers import hopper_tools, is_on_rig, real_gpu, verified
 from helpers import distance, random
 from pymiopen import DeviceArray
 from pymiopen.backends.cuda import large_products

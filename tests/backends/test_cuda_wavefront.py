@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from cuda_helpers import H100, force_exchange, is_on_rig, ragged, real_gpu, verified
 
+from cuda_helpers import H100, force_exchange, is_on_rig, ragged, real_gpu, this_chip, verified
 from helpers import random
 from pymiopen import RNN
 from pymiopen.backends.cuda import cost, wavefront
 from pymiopen.backends.cuda.choice import choose, choose_for_stack
 from pymiopen.backends.cuda.tiling import EXCHANGES, Sweep
-from pymiopen.backends.cuda.tools import Tools
 
 pytestmark = pytest.mark.cuda
 
@@ -72,8 +71,8 @@ def test_deep_stacks_that_fill_the_chip(command):
 def test_more_sequences_than_the_chip_takes_at_once(monkeypatch):
     force_exchange(monkeypatch, "block")
     size = 400 if is_on_rig() else 3000
-    tiling = choose(Sweep("gru", "float32", 8, 1, False, layers=3), size, Tools(0).kernels.chip, ("block",))
-    assert size > tiling.batch * Tools(0).kernels.chip.groups(tiling.sweep, "block", 1)
+    tiling = choose(Sweep("gru", "float32", 8, 1, False, layers=3), size, this_chip(), ("block",))
+    assert size > tiling.batch * this_chip().groups(tiling.sweep, "block", 1)
     # The rule would run so many a layer at a time.
     monkeypatch.setattr(cost, "_WAVE_NANOSECONDS", 10**9)
     assert "3 layers at once" in verified(f"rnn_seq -m gru {ragged(size, 3)} -I 3 -W 3 -H 8 -l 3 -b 1 -i 1").engine

@@ -6,7 +6,7 @@ the same sizes as this file, so the two must change together.
 
 from typing import NamedTuple
 
-from pymiopen.backends.cuda.tiling import BOXES, PACKET_BYTES, Sweep, Tiling, ceil_div
+from pymiopen.backends.cuda.tiling import BOXES, FLOAT_BYTES, PACKET_BYTES, Sweep, Tiling, ceil_div
 
 WARPGROUP_THREADS = 128
 WARPGROUP_ROWS = 64
@@ -14,7 +14,6 @@ SLICE_PACKETS = 8
 SLICE_BYTES = SLICE_PACKETS * PACKET_BYTES  # of one row or vector
 STAGE_BARRIER_BYTES = 16  # for each place in a ring
 
-_FLOAT_BYTES = 4
 _SLICE_ALIGNMENT = 1024
 _SUM_PADDING = 4  # floats after each sequence's sums, to avoid bank conflicts in shared memory
 _COUNTER_BYTES = 128
@@ -39,7 +38,7 @@ class BulkTiling(NamedTuple):
         return "bulk"
 
     @property
-    def has_mailboxes(self) -> bool:
+    def needs_all_blocks_running(self) -> bool:
         return True
 
     @property
@@ -112,7 +111,7 @@ class BulkTiling(NamedTuple):
 
     @property
     def shared_sum_bytes(self) -> int:
-        return _FLOAT_BYTES * self.batch * (self.block_rows + _SUM_PADDING) if self.keeps_own_sums else 0
+        return FLOAT_BYTES * self.batch * (self.block_rows + _SUM_PADDING) if self.keeps_own_sums else 0
 
     @property
     def shared_bytes(self) -> int:
@@ -132,7 +131,7 @@ class BulkTiling(NamedTuple):
 
     def scratch_bytes(self, groups: int) -> int:
         """For the streamed weights, and for any sums in global memory."""
-        sums = groups * _FLOAT_BYTES * self.batch * self.panel_rows if self.parts > 1 else 0
+        sums = groups * FLOAT_BYTES * self.batch * self.panel_rows if self.parts > 1 else 0
         return self.sweep.directions * self.blocks * (self.streamed_bytes + sums)
 
     @property

@@ -156,11 +156,12 @@ def _block_sizes(sweep: Sweep, chip: Chip) -> list[int]:
 
 def candidates(sweep: Sweep, sequences: int, chip: Chip, exchanges: Sequence[str]) -> Iterator[AnyTiling]:
     """The tilings worth pricing. Each fits on the chip, and has one of those exchanges."""
+    block_sizes = _block_sizes(sweep, chip)
     for exchange in exchanges:
         if exchange == "bulk":
             yield from bulk_candidates(sweep, sequences, chip)
         elif exchange != "stream" or sweep.layers == 1:  # a projector needs room for its vectors in shared memory
-            for units in _block_sizes(sweep, chip):
+            for units in block_sizes:
                 yield from _group_tilings(sweep, exchange, units, sequences, chip)
 
 
@@ -193,11 +194,10 @@ def choose_for_stack(
     sweep: Sweep, layers: int, sequences: int, chip: Chip, exchanges: tuple[str, ...]
 ) -> AnyTiling | None:
     """As `choose`, for a stack of that many layers. The tiling's `sweep.layers` says how many of them run at once."""
-    alone = choose(sweep, sequences, chip, exchanges)
-    if alone is None:
+    best = choose(sweep, sequences, chip, exchanges)
+    if best is None:
         return None
-    best = alone
-    best_time = stack_step_nanoseconds(alone, layers, sequences, chip)
+    best_time = stack_step_nanoseconds(best, layers, sequences, chip)
     for size in _wave_sizes(sweep, layers):
         tiling = choose(sweep._replace(layers=size), _rounded_up(sequences), chip, exchanges)
         if tiling is None:

@@ -129,12 +129,12 @@ def _product_terms(tiling: Tiling) -> dict[str, float]:
         counts["overflow wait"] = overflow_reads
         return counts
 
-    is_fp32 = tiling.sweep.is_full_fp32
-    products = _TF32_PRODUCTS * columns if is_fp32 else columns
+    is_full_fp32 = tiling.sweep.is_full_fp32
+    products = _TF32_PRODUCTS * columns if is_full_fp32 else columns
     counts["vector read"] = vector_reads
     counts["mma"] = scheduler_fragments * products
     counts["mma in a row"] = thread_fragments * products
-    counts["tf32 split"] = scheduler_fragments * passes if is_fp32 else 0
+    counts["tf32 split"] = scheduler_fragments * passes if is_full_fp32 else 0
     return counts
 
 

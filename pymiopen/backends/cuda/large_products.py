@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.bulk_tiling import SLICE_BYTES, STAGE_BARRIER_BYTES
 from pymiopen.backends.cuda.launch import Kernels, Source
-from pymiopen.backends.cuda.tiling import NUMBERS, ceil_div
+from pymiopen.backends.cuda.tiling import FLOAT_BYTES, NUMBERS, ceil_div
 
 # As in the kernel.
 _TILE = 128
@@ -19,7 +19,6 @@ _SHARED_BYTES = _STAGES * _STAGE_BYTES
 _SUMMING_THREADS = 256
 STRIDE_LIMIT = 2**24
 
-_FLOAT_BYTES = 4
 _MOST_PARTS = 64
 
 # Measured on an H200. A rate is what one multiprocessor gets through in a nanosecond.
@@ -56,7 +55,7 @@ def best_division(shape: tuple[int, int, int], multiprocessors: int, room_bytes:
     rows, columns, depth = shape
     tiles = ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
     slices = ceil_div(depth, _SLICE_VALUES)
-    most_parts = min(_MOST_PARTS, slices, room_bytes // (_FLOAT_BYTES * rows * columns))
+    most_parts = min(_MOST_PARTS, slices, room_bytes // (FLOAT_BYTES * rows * columns))
 
     best = None
     best_time = _CUBLAS_LAUNCH_NANOSECONDS + rows * columns * depth / _CUBLAS_RATE / multiprocessors

@@ -202,7 +202,7 @@ class Kernels:
                 tiling.threads,
                 tiling.shared_bytes,
                 cluster=tiling.blocks if tiling.exchange == "cluster" else 0,
-                cooperative=tiling.has_mailboxes or tiling.sweep.layers > 1,
+                cooperative=tiling.needs_all_blocks_running,
             )
         return self._recurrences[tiling, torch_order]
 

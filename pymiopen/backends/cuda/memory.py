@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from pymiopen.backends.base import aligned
 from pymiopen.backends.cuda.schedule import table_bytes
-from pymiopen.backends.cuda.tiling import SAVED, biases, ceil_div, packet_values
+from pymiopen.backends.cuda.tiling import FLOAT_BYTES, SAVED, biases, ceil_div, packet_values
 from pymiopen.backends.direct import Sequences
 from pymiopen.ops.rnn.problem import Network, Problem
 
 _FRAGMENT_BYTES = 128  # four packets of each of two neighbouring rows
-_FLOAT_BYTES = 4
 _SEED_BYTES = 8
 
 
@@ -23,7 +22,7 @@ def packed_layer_bytes(net: Network) -> int:
 
 def bias_sum_bytes(net: Network, bias_parts: int) -> int:
     """Of one layer's partial sums of the bias gradients. Layers follow each other with no alignment between them."""
-    return _FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
+    return FLOAT_BYTES * bias_parts * biases(net.mode) * net.output_size
 
 
 def _blas_bytes(net: Network) -> int:

@@ -7,7 +7,7 @@ from pymiopen.backends.cuda import large_products
 from pymiopen.backends.cuda.blas import Matrix
 from pymiopen.backends.cuda.helpers import SUMS_IN_A_WARP
 from pymiopen.backends.cuda.launch import Source
-from pymiopen.backends.cuda.tiling import SAVED, ceil_div
+from pymiopen.backends.cuda.tiling import SAVED, Sweep, ceil_div
 from pymiopen.backends.cuda.tools import Tools
 from pymiopen.ops.rnn.problem import Network
 
@@ -20,7 +20,7 @@ _SMALLEST_HIDDEN_FOR_OWN = 64  # a smaller layer's products would gain too littl
 
 
 def _has_own_large_products(tools: Tools, net: Network) -> bool:
-    is_full_fp32 = net.dtype == "float32" and net.precision != "tf32"
+    is_full_fp32 = Sweep.of(net, backward=False).is_full_fp32
     is_large = net.hidden_size >= _SMALLEST_HIDDEN_FOR_OWN
     return is_full_fp32 and is_large and tools.kernels.chip.has_matrix_instructions
 

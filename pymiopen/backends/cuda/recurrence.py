@@ -43,28 +43,26 @@ class Recurrence:
     def __init__(self, tools: Tools, tiling: AnyTiling, sequences: int, torch_order: bool) -> None:
         sweep = tiling.sweep
         self._kernel = tools.kernels.recurrence(tiling, torch_order)
-        self._group_blocks = tiling.blocks
         self._directions = sweep.directions
-        self._groups = self._launch_groups = ceil_div(sequences, tiling.batch)
-        if tiling.has_mailboxes or sweep.layers > 1:
-            self._launch_groups = min(self._groups, tools.kernels.chip.groups(sweep, tiling.exchange, tiling.blocks))
+        groups = ceil_div(sequences, tiling.batch)
+        self._launch_groups = groups
+        if tiling.needs_all_blocks_running:
+            self._launch_groups = min(groups, tools.kernels.chip.groups(sweep, tiling.exchange, tiling.blocks))
+        # Each launch's first group, and its blocks along x.
+        firsts = range(0, groups, self._launch_groups)
+        self._launches = [(first, min(self._launch_groups, groups - first) * tiling.blocks) for first in firsts]
         self.layers = sweep.layers  # the most that one call takes
         # The backward kernel leaves this many partial sums of each bias's gradient.
-        self.bias_parts = self._groups * tiling.side_by_side
+        self.bias_parts = groups * tiling.side_by_side
         self.mailbox_bytes = sweep.layers * self._launch_groups * sweep.directions * tiling.mailbox_bytes
 
     def scratch_bytes(self, steps: int, rows: int) -> int:
         return 0
 
-    def _launches(self) -> list[tuple[int, int]]:
-        """Each one's first group, and its blocks along x."""
-        firsts = range(0, self._groups, self._launch_groups)
-        return [(first, min(self._launch_groups, self._groups - first) * self._group_blocks) for first in firsts]
-
     def __call__(self, stream: int, schedule: ScheduleFields, rows: int, room: Room, jobs: Sequence[LayerJob]) -> None:
         """Queue those layers, in the pass's order."""
         (job,) = jobs
-        for first_group, blocks in self._launches():
+        for first_group, blocks in self._launches:
             grid = blocks, self._directions, 1
             self._kernel(stream, grid, *schedule, first_group, room.mailboxes, job.packed, job.inputs, *job.fields)
 
@@ -87,7 +85,7 @@ class BulkRecurrence(Recurrence):
         (job,) = jobs
         counters = room.scratch
         weight_source = *job.matrices, counters + self._counter_bytes, counters
-        for first_group, blocks in self._launches():
+        for first_group, blocks in self._launches:
             self._helpers.zero(stream, counters, self._counter_bytes)
             grid = blocks, self._directions, 1
             self._kernel(stream, grid, *schedule, first_group, room.mailboxes, *weight_source, job.inputs, *job.fields)

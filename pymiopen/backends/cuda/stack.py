@@ -66,7 +66,6 @@ class Stack:
 
     def __init__(self, tools: Tools, net: Network, tiling: AnyTiling, sequences: int, torch_order: bool) -> None:
         self.recurrence = recurrence_for(tools, net, tiling, sequences, torch_order)
-        self._net = net
         self._helpers = Helpers(tools, net)
         self._products = Products(tools, net)
         self._state_bytes = sequences * net.output_size * net.numpy_dtype.itemsize  # of one layer

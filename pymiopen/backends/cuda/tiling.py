@@ -31,7 +31,7 @@ _FAST_TF32 = (80, 90, 100, 103)
 
 HOPPER = 90  # no other architecture has its matrix instructions
 
-_FLOAT_BYTES = 4
+FLOAT_BYTES = 4
 _SUM_PADDING = 4  # floats after each sequence's partial sums, to avoid bank conflicts in shared memory
 _CLUSTER_BARRIER_PACKETS = 8  # the shared memory that a cluster's barriers take
 
@@ -70,7 +70,7 @@ class Sweep(NamedTuple):
 
     @classmethod
     def of(cls, network: Network, backward: bool) -> "Sweep":
-        tf32 = network.dtype == "float32" and network.precision == "tf32"
+        tf32 = network.precision == "tf32"
         return cls(network.mode, network.dtype, network.hidden_size, network.directions, backward, tf32)
 
     @property
@@ -205,6 +205,11 @@ class Tiling(NamedTuple):
         return self.exchange in ("grid", "stream")
 
     @property
+    def needs_all_blocks_running(self) -> bool:
+        """Blocks that wait for each other through global memory would hang if one of them had no room to start."""
+        return self.has_mailboxes or self.sweep.layers > 1
+
+    @property
     def mailbox_bytes(self) -> int:
         """Of one group and direction."""
         return BOXES * self.slots * PACKET_BYTES if self.has_mailboxes else 0
@@ -245,7 +250,7 @@ class Tiling(NamedTuple):
         weight_packets = self.shared_fragments * self.product_threads
         rows = TILE_ROWS * self.row_warps * self.warp_tiles
         sums = self.depth_warps * self.batch * (rows + _SUM_PADDING)
-        return PACKET_BYTES * (vector_packets + weight_packets) + _FLOAT_BYTES * sums
+        return PACKET_BYTES * (vector_packets + weight_packets) + FLOAT_BYTES * sums
 
     @property
     def macros(self) -> dict[str, object]:

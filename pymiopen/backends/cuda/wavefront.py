@@ -66,7 +66,7 @@ class Wavefront(Recurrence):
             matrices = [job.next_matrix for job in jobs[:-1]]
             self._prepare(stream, matrices, room.scratch, first_relay, bridges * (relay_bytes + target_bytes))
 
-        for first_group, blocks in self._launches():
+        for first_group, blocks in self._launches:
             fields: list[int] = []
             inputs = jobs[0].inputs
             for index, job in enumerate(jobs):
